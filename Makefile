@@ -1,0 +1,29 @@
+# Every target sets up what it needs, inside this folder and without root.
+PYTHON ?= python3
+BIN := .venv/bin
+export PATH := $(CURDIR)/$(BIN):$(PATH)
+
+.PHONY: setup demo test lint
+setup: .venv/ready
+
+.venv/ready: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --editable . --group dev
+	scripts/get-program nats-server
+	touch $@
+
+demo: setup
+	@$(BIN)/python demo/run.py
+
+test: setup
+	$(BIN)/pytest -q -n 3
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# The slower suites, one file each.
+include $(wildcard make/*.mk)

@@ -1,0 +1,1 @@
+"""The hook model: the catalog, event and result models, merge rules and wire messages."""

@@ -1,0 +1,115 @@
+"""Who must be asked: plugins' manifests, and the operator's word on them."""
+
+import hashlib
+from collections import Counter
+from functools import cached_property
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, Field, model_validator
+
+from bus_middleware.errors import EventError
+from bus_middleware.hooks.catalog import HOOKS, Permission, find_hook
+from bus_middleware.hooks.model import Budget, Closed, Model, Token
+
+POLICY_PLUGIN = "policy"
+MAX_HANDLERS = 2_000  # in one plugin
+
+OnError = Literal["reject", "warn", "log"]
+OnFailure = Literal["block", "skip"]
+
+
+def _known(name: str) -> str:
+    try:
+        return find_hook(name).name
+    except EventError as error:
+        raise ValueError(str(error)) from None
+
+
+HookName = Annotated[str, AfterValidator(_known)]
+
+
+class HandlerSpec(Closed):
+    hook: HookName
+    name: str = Field(min_length=1, max_length=256)
+    priority: int = Field(0, ge=-1_000_000_000, le=1_000_000_000)
+    tools: list[Annotated[str, Field(min_length=1)]] | None = Field(None, min_length=1)
+    """Globs over tool names, in any letter case; absent for every tool."""
+    timeout_ms: Budget | None = None
+    on_error: OnError = "reject"
+    on_failure: OnFailure | None = None
+
+    @model_validator(mode="after")
+    def _tools_need_a_tool_hook(self) -> Self:
+        if self.tools and not HOOKS[self.hook].has_tool:
+            raise ValueError(f"tools cannot filter {self.hook}, whose events name no tool")
+        return self
+
+
+class Manifest(Model):
+    name: Token
+    version: str = Field("", max_length=256)
+    handlers: list[HandlerSpec] = Field(max_length=MAX_HANDLERS)
+
+    @model_validator(mode="after")
+    def _names_differ(self) -> Self:
+        for (hook, name), count in Counter((h.hook, h.name) for h in self.handlers).items():
+            if count > 1:
+                raise ValueError(f"two handlers of {hook} are named {name!r}; give one another name")
+        return self
+
+    @cached_property
+    def revision(self) -> str:
+        return hashlib.sha256(self.model_dump_json(exclude_defaults=True).encode()).hexdigest()[:12]
+
+
+class HookSettings(Closed):
+    timeout_ms: Budget | None = None
+    timeouts: dict[HookName, Budget] = {}
+    allow_conversation_access: bool | None = None
+    """Off by default, except for the policy's own validators."""
+    allow_prompt_injection: bool = True
+
+
+class PluginEntry(Closed):
+    """One of the policy file's `plugins.entries`."""
+
+    required: bool = False
+    hooks: HookSettings = Field(default_factory=HookSettings)
+
+
+class Overrides(Model):
+    entries: dict[Token, PluginEntry] = {}
+    policy_version: str | None = None
+    """Set when the service has a policy file: what the `version` of its plugin's manifest starts with."""
+
+    def entry(self, plugin: str) -> PluginEntry:
+        return self.entries.get(plugin) or PluginEntry()
+
+    def permits(self, plugin: str, permission: Permission) -> bool:
+        settings = self.entry(plugin).hooks
+        if permission == "allowPromptInjection":
+            return settings.allow_prompt_injection
+        granted = settings.allow_conversation_access
+        return plugin == POLICY_PLUGIN if granted is None else granted
+
+    def denial(self, plugin: str, handler: HandlerSpec) -> str | None:
+        """Why this handler may not run, and the remedy; None if it may."""
+        for permission in HOOKS[handler.hook].needs:
+            if not self.permits(plugin, permission):
+                return f"{handler.hook} needs plugins.entries.{plugin}.hooks.{permission}: true in the policy"
+        return None
+
+    def budget_ms(self, plugin: str, handler: HandlerSpec) -> int:
+        settings = self.entry(plugin).hooks
+        own = handler.timeout_ms or HOOKS[handler.hook].budget_ms
+        return settings.timeouts.get(handler.hook) or settings.timeout_ms or own
+
+
+class Roster(Model):
+    """What a coordinator decides by: one revision of each plugin."""
+
+    manifests: list[Manifest] = []
+    disabled: list[str] = []
+    overrides: Overrides = Field(default_factory=Overrides)
+    missing: list[str] = []
+    """Required plugins that have not registered. While there is one, the roster is not complete."""

@@ -1,0 +1,1 @@
+"""What lasts: the roster, approvals, the log and plugin state."""

@@ -1,0 +1,37 @@
+"""What every built-in validator is: a model of its options that can turn itself into a handler."""
+
+from abc import abstractmethod
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar
+
+from bus_middleware.hooks.model import Closed, Json
+from bus_middleware.validators.tools import ToolTable
+from bus_middleware.worker.context import Context
+
+Check = Callable[[Any, Context], Awaitable[Json | None]]
+
+
+@dataclass(frozen=True)
+class Site:
+    """Where in the policy a validator stands."""
+
+    name: str
+    """Its key under `validators`. Every refusal starts with it."""
+    hook: str
+    folder: Path
+    """The policy file's folder, where relative paths start."""
+    tools: ToolTable
+
+
+class Validator(Closed):
+    """The fields are the options under `with`."""
+
+    default_hooks: ClassVar[tuple[str, ...]] = ("before_tool_call",)
+    possible_hooks: ClassVar[tuple[str, ...]] = ("before_tool_call",)
+    default_priority: ClassVar[int] = 0
+
+    @abstractmethod
+    def handler(self, site: Site) -> Check:
+        """Called once for each hook, at load. Raises ValueError for options that cannot work."""

@@ -1,0 +1,1 @@
+"""Plugins, and the loop that serves them."""
