@@ -1,0 +1,142 @@
+"""Which parameters of which tool are commands, paths and URLs. The table is tools.json, by lower-case tool name.
+
+Host adapters start a process for each call, so this module imports only what is quick to import.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator, Mapping
+
+    Entry = Mapping[str, list[str]]
+    """A kind of value (`command`, `read`, `url`...), to the dotted paths of the parameters that hold one."""
+
+with open(os.path.join(os.path.dirname(__file__), "tools.json"), "rb") as _file:  # noqa: PTH118, PTH120, PTH123
+    TABLE: dict[str, Entry] = json.load(_file)
+
+PATH_KINDS = ("read", "write", "patch", "search", "cwd", "media")
+
+_TYPE_NAMES = {dict: "an object", list: "a list", str: "text", bool: "a boolean", type(None): "null"}
+# Hosts trim a header line with JavaScript's or Rust's idea of white space.
+_PATCH_HEADER = r"(?m)^((?:[^\S\n]|\ufeff)*+)\*\*\* (Add File|Delete File|Update File|Move to): (.*)"
+
+
+class FieldError(ValueError):
+    """A parameter cannot be judged. The message starts with its name and says what to send instead."""
+
+
+def wrong_type(field: str, value: object, wanted: str) -> FieldError:
+    return FieldError(f"{field} is {_TYPE_NAMES.get(type(value), 'a number')}; send {wanted}.")
+
+
+def walk(params: object, dotted: str) -> list[tuple[str, object]]:
+    """The values at a dotted path, each with its own name, such as `records[1].date`.
+
+    `*` is every element of a list or object, and digits index a list. An absent key gives nothing, and so does a
+    null under a key that ends in `?`. Raises FieldError where the path runs into something that has no parts.
+    """
+    found = [("", params)]
+    for step in dotted.split("."):
+        key = step.removesuffix("?")
+        found = [
+            (name, part)
+            for field, value in found
+            for name, part in _parts(field, value, key)
+            if part is not None or key == step
+        ]
+    return found
+
+
+def _parts(field: str, value: object, key: str) -> list[tuple[str, object]]:
+    if isinstance(value, dict):
+        keys = value if key == "*" else (key,) if key in value else ()
+        return [(f"{field}.{each}" if field else each, value[each]) for each in keys]
+    if isinstance(value, list) and key == "*":
+        return [(f"{field}[{index}]", part) for index, part in enumerate(value)]
+    if isinstance(value, list) and key.isdecimal():
+        return [(f"{field}[{key}]", part) for part in value[int(key) : int(key) + 1]]
+    raise wrong_type(field, value, "a list" if key == "*" else "an object")
+
+
+def texts(entry: Entry, kind: str, params: object) -> Iterator[tuple[str, str]]:
+    """The name and value of each parameter of one kind. Raises FieldError for a value that is not text."""
+    for dotted in entry.get(kind, ()):
+        for field, value in walk(params, dotted):
+            if not isinstance(value, str):
+                raise wrong_type(field, value, "text")
+            yield field, value
+
+
+def known_names(tool_name: str) -> list[str]:
+    """What the table may call a tool, best first. Hosts put an MCP server's name before its tools' names."""
+    name = tool_name.strip().lower()
+    if "__" in name:
+        return [name, name.rpartition("__")[2]]
+    if name.startswith("mcp_"):  # Gemini CLI's `mcp_server_tool` does not show where the server's name ends
+        words = name.split("_")
+        return [name, *("_".join(words[start:]) for start in range(2, len(words)))]
+    return [name]
+
+
+def built_in_entry(tool_name: str) -> Entry:
+    return next((TABLE[name] for name in known_names(tool_name) if name in TABLE), {})
+
+
+def patch_paths(patch: str) -> Iterator[str]:
+    """Every file that an `apply_patch` envelope adds, deletes, updates or moves to."""
+    updating, header_end = False, 0
+    for header in re.finditer(_PATCH_HEADER, patch):
+        indent, verb, path = header.groups()
+        # Inside an update, an indented line is context, until some other `***` line ends the update.
+        in_hunk = updating and patch.find("\n***", header_end, header.start()) < 0
+        follows_update = header.start() == header_end + 1
+        header_end = header.end()
+        if indent and in_hunk and not follows_update:
+            continue
+        updating = verb in ("Update File", "Move to")
+        yield path.rstrip().rstrip("\ufeff")
+
+
+def is_remote(source: str) -> bool:
+    """Whether a parameter that takes a path or a URL holds a URL other than a `file:` one."""
+    return (
+        re.match(r"(?i)[\0- @]*+(?!file:)(?:(?:https?|ftp|wss?|data):|[a-z][a-z0-9+.\t\r\n-]++:[/\\])", source)
+        is not None
+    )
+
+
+def paths_of(entry: Entry, kind: str, params: object) -> Iterator[tuple[str, str]]:
+    """The parameter's name and the path as given, for each path of one kind. Raises FieldError."""
+    for field, text in texts(entry, kind, params):
+        if kind == "patch":
+            if "*** Begin Patch" not in text:
+                raise FieldError(f"{field} is not a patch; start it with *** Begin Patch.")
+            yield from ((field, path) for path in patch_paths(text))
+        elif kind in ("read", "write") or (text and not (kind == "media" and is_remote(text))):
+            yield field, text
+
+
+def plain_path(given: str) -> str:
+    """A path as hosts read it: trimmed, and without an `@` or `file://` before it. `~` is left to the caller."""
+    path = given.strip().removeprefix("@")
+    if "</arg_value>" in path and path.rstrip(">").endswith("</arg_value"):  # OpenClaw drops this slip of some models
+        path = path.rstrip(">").removesuffix("</arg_value")
+    if path[:5].lower() != "file:":
+        return path
+    from urllib.parse import unquote, urlsplit
+
+    return unquote(urlsplit(path.replace("\\", "/")).path)
+
+
+def touched_paths(tool_name: str, params: object) -> list[str]:
+    """The paths in a call, as given: the keys that a host puts in `event.resolvedPaths`."""
+    entry = built_in_entry(tool_name)
+    try:
+        return list(dict.fromkeys(path for kind in PATH_KINDS for _, path in paths_of(entry, kind, params)))
+    except FieldError:
+        return []  # the validator meets the same fault, and says what it is
