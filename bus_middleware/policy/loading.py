@@ -1,0 +1,138 @@
+"""From a file to a `Policy`, and from a `Policy` to a running plugin."""
+
+import asyncio
+import hashlib
+import json
+from collections.abc import AsyncIterator, Iterable, Iterator
+from contextlib import ExitStack, asynccontextmanager, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from bus_middleware.errors import BusError, PolicyError
+from bus_middleware.hooks.roster import MAX_HANDLERS, POLICY_PLUGIN, Overrides
+from bus_middleware.policy.entries import Entry, ScriptUse, blaming, entries
+from bus_middleware.policy.model import LogSettings, PolicyFile, parse
+from bus_middleware.validators.documents import read_document
+from bus_middleware.worker.plugin import Plugin
+
+if TYPE_CHECKING:
+    from bus_middleware.validators.scripts.runner import Script
+
+MAX_SCRIPTS = 100  # each is a process
+MAX_FILE_BYTES = 16 * 1024 * 1024
+
+Stamp = tuple[int, int, int, int] | None
+
+
+def stamp(path: Path) -> Stamp:
+    """Changes when the file is written, replaced or removed, or a link on the way to it is."""
+    try:
+        status = path.stat()
+    except (OSError, ValueError):
+        return None
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+@dataclass(frozen=True)
+class Policy:
+    path: Path
+    overrides: Overrides
+    log: LogSettings
+    secrets: list[str] = field(repr=False)
+    """The values of the environment variables that its `secrets` validators name."""
+    entries: list[Entry]
+    stamps: dict[Path, Stamp]
+    """Its files as they were when it was loaded."""
+
+    @property
+    def files(self) -> list[Path]:
+        """The policy file, and the scripts and schemas that it names."""
+        return list(self.stamps)
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[Plugin]:
+        """The plugin "policy", with its scripts loaded and warm until the block ends. Raises PolicyError."""
+        with ExitStack() as stack:
+            with _naming(self.path):
+                sources = {path: _read(entry, path) for entry in self.entries for path in entry.files}
+                scripts = await self._start_scripts(sources, stack)
+                version = f"{self.overrides.policy_version}-{_digest(sources.values())}"
+                plugin = Plugin(POLICY_PLUGIN, version=version)
+                for entry in self.entries:
+                    plugin.on(
+                        entry.site.hook,
+                        name=entry.name,
+                        priority=entry.priority,
+                        tools=entry.tools,
+                        timeout_ms=entry.settings.timeout_ms,
+                        on_error=entry.settings.on_error,
+                        on_failure=entry.settings.on_failure,
+                    )(entry.handler(scripts))
+            yield plugin
+
+    async def _start_scripts(self, sources: dict[Path, bytes], stack: ExitStack) -> "dict[Path, Script]":
+        keys = {entry.use.path: entry.key for entry in self.entries if isinstance(entry.use, ScriptUse)}
+        if not keys:
+            return {}
+        from bus_middleware.validators.scripts.runner import Script
+
+        if len(keys) > MAX_SCRIPTS:
+            raise ValueError(f"names {len(keys)} scripts; the limit is {MAX_SCRIPTS}")
+        scripts = {path: stack.enter_context(Script(path, sources[path])) for path in keys}
+        faults = await asyncio.gather(*(script.start() for script in scripts.values()))
+        for (path, key), fault in zip(keys.items(), faults, strict=True):
+            if fault:
+                raise ValueError(f"{key}: {path} {fault}")
+        return scripts
+
+
+def load_policy(path: Path | str) -> Policy:
+    """Reads and checks the file alone: its scripts and schema files need not exist until `running()`."""
+    path = Path(path)
+    with _naming(path):
+        stamps = {path.absolute(): stamp(path)}
+        document = read_document(path)
+        if document is None:
+            raise ValueError("is empty, so it would check nothing; `busmw init` writes a starter")
+        if isinstance(document, dict):  # a section whose lines are all commented out reads as null
+            document = {key: {} if value is None else value for key, value in document.items()}
+        file = parse(PolicyFile, document)
+        declared = entries(file, path.absolute().parent)
+        if not (declared or file.plugins.entries):
+            raise ValueError("would check nothing; add validators, toolValidationHooks or plugins.entries")
+        if len(declared) > MAX_HANDLERS:
+            raise ValueError(f"declares {len(declared)} handlers; the limit is {MAX_HANDLERS}")
+        for entry in declared:
+            if entry.files:
+                entry.condition()
+                stamps |= {path: stamp(path) for path in entry.files}
+            else:
+                entry.handler({})
+
+    enforced = file.model_dump(include={"validators", "tool_validation_hooks", "tools"}, exclude_defaults=True)
+    overrides = Overrides(entries=file.plugins.entries, policy_version=_digest([json.dumps(enforced).encode()]))
+    secrets = {value for entry in declared for value in getattr(entry.use, "guarded_values", ())}
+    return Policy(path, overrides, file.log, sorted(secrets), declared, stamps)
+
+
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, BusError) as error:
+        raise PolicyError(" ".join(f"{path}: {error}".splitlines())) from None
+
+
+def _read(entry: Entry, path: Path) -> bytes:
+    with blaming(entry.key):
+        try:
+            if path.stat().st_size > MAX_FILE_BYTES:
+                raise ValueError(f"{path} is larger than the limit of {MAX_FILE_BYTES >> 20} MiB")
+            return path.read_bytes()
+        except OSError as error:
+            raise ValueError(f"{path} cannot be read: {error.strerror}") from None
+
+
+def _digest(parts: Iterable[bytes]) -> str:
+    return hashlib.sha256(b"".join(hashlib.sha256(part).digest() for part in parts)).hexdigest()[:12]

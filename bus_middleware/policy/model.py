@@ -1,0 +1,92 @@
+"""The shape of the policy file, and one line for whatever does not fit it."""
+
+from datetime import timedelta
+from types import UnionType
+from typing import Annotated, Any, TypeVar, Union, get_args, get_origin
+
+from pydantic import BaseModel, Field, ValidationError
+
+from bus_middleware.errors import did_you_mean
+from bus_middleware.hooks.model import Budget, Closed, Json, Token
+from bus_middleware.hooks.roster import OnError, OnFailure, PluginEntry
+from bus_middleware.validators.tools import ToolFields
+from bus_middleware.validators.units import Duration, Size, Text, Texts
+
+M = TypeVar("M", bound=BaseModel)
+
+
+class Settings(Closed):
+    """What any validator may set."""
+
+    priority: int | None = Field(None, ge=-999_000_000, le=999_000_000, description="Higher goes first.")
+    timeout_ms: Budget | None = None
+    on_error: OnError = Field("reject", description="What a refusal does.")
+    on_failure: OnFailure | None = Field(None, description="What a timeout or a crash does.")
+    when: Text | None = Field(None, description="CEL. The validator runs only where this is true.")
+
+
+class ValidatorEntry(Settings):
+    use: Text = Field(description="A built-in, or the path of a .js, .cjs, .mjs or .py script.")
+    tools: Texts | None = Field(None, description="Globs over tool names, in any letter case.")
+    hooks: Texts | None = None
+    options: Json | None = Field(None, alias="with")
+
+
+class ToolHooks(Settings):
+    before: Texts | None = Field(None, description="Scripts that decide the call, each a tier below the last.")
+    after: Texts | None = Field(None, description="Scripts that look at the result.")
+
+
+class Plugins(Closed):
+    entries: dict[Token, PluginEntry] = Field({})
+
+
+class LogSettings(Closed):
+    max_age: Annotated[Duration, Field(ge=timedelta(seconds=1))] = timedelta(days=30)
+    max_bytes: Size = 10**9
+
+
+class PolicyFile(Closed):
+    editor_schema: str | None = Field(None, alias="$schema")
+    validators: dict[Annotated[str, Field(min_length=1, max_length=128)], ValidatorEntry] = Field({})
+    tool_validation_hooks: dict[Text, ToolHooks] = Field({})
+    plugins: Plugins = Field(default_factory=Plugins)
+    tools: dict[Text, ToolFields] = Field({})
+    log: LogSettings = Field(default_factory=LogSettings)
+
+
+_WORDING = {
+    "missing": "is required",
+    "model_type": "must be a mapping of keys to values",
+    "dict_type": "must be a mapping of keys to values",
+    "list_type": "must be a list",
+    "string_type": "must be text (put it in quotes)",
+    "too_short": "must not be empty",
+}
+
+
+def parse(model: type[M], value: object, root: str = "") -> M:
+    """Raises ValueError with `path.to.key: what is wrong`."""
+    try:
+        return model.model_validate(value)
+    except ValidationError as error:
+        # A misspelt key is also a missing one; the misspelling is the more useful to hear of.
+        fault = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
+    message = _WORDING.get(fault["type"]) or fault["msg"].removeprefix("Value error, ").replace("Input should", "must")
+    if fault["type"] == "extra_forbidden":
+        known = _keys_at(model, fault["loc"][:-1])
+        message = "unknown key" + (did_you_mean(str(fault["loc"][-1]), known) or f" (known: {', '.join(known)})")
+    path = ".".join(str(part) for part in (root, *fault["loc"]) if part not in ("", "[key]"))
+    raise ValueError(f"{path}: {message}" if path else message)
+
+
+def _keys_at(kind: Any, path: tuple[int | str, ...]) -> list[str]:
+    """The keys of the model that `path` leads to, from the type `kind`."""
+    if get_origin(kind) in (Annotated, Union, UnionType):
+        return [key for member in get_args(kind) for key in _keys_at(member, path)]
+    if get_origin(kind) in (dict, list):
+        return _keys_at(get_args(kind)[-1], path[1:]) if path else []
+    if not (isinstance(kind, type) and issubclass(kind, BaseModel)):
+        return []
+    fields = {field.alias or name: field.annotation for name, field in kind.model_fields.items()}
+    return _keys_at(fields.get(str(path[0])), path[1:]) if path else list(fields)

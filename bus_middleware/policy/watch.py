@@ -1,0 +1,27 @@
+"""Noticing edits. Polling sees what change notifications miss: swapped links, network and container mounts."""
+
+import asyncio
+from collections.abc import AsyncIterator
+
+from bus_middleware.errors import PolicyError
+from bus_middleware.policy.loading import Policy, load_policy, stamp
+
+POLL_SECONDS = 0.1
+
+
+async def watch_policy(policy: Policy) -> AsyncIterator[Policy | PolicyError]:
+    """The policy again after each edit since it was loaded, or what is wrong with the edit."""
+    loaded = previous = policy.stamps
+    while True:
+        await asyncio.sleep(POLL_SECONDS)
+        current = {path: stamp(path) for path in loaded}
+        # Half a file can be a valid policy that checks less, so it must hold still for one poll.
+        if current != loaded and current == previous:
+            change: Policy | PolicyError
+            try:
+                change = await asyncio.to_thread(load_policy, policy.path)
+                loaded = change.stamps
+            except PolicyError as error:
+                change, loaded = error, current
+            yield change
+        previous = current

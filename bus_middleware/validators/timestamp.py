@@ -1,0 +1,141 @@
+"""`timestamp`: dates in a call lie near now. Models tend to write the year of their training."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta, tzinfo
+from functools import cached_property
+from itertools import islice
+from typing import Literal
+
+from pydantic import Field
+
+from bus_middleware.hooks.events import ToolCall
+from bus_middleware.hooks.model import Json
+from bus_middleware.hooks.tools import FieldError, walk
+from bus_middleware.validators.base import Check, Site, Validator
+from bus_middleware.validators.units import Duration, Texts, spell_duration
+from bus_middleware.worker.context import Context
+
+MAX_NAMED = 5  # faults in one refusal
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+_UNITS = {"s": "seconds", "ms": "milliseconds", "us": "microseconds", "ns": "nanoseconds"}
+_NUMBER = re.compile(r"-?[0-9]{1,24}(\.[0-9]{1,12})?")
+_ISO = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}([T ][0-9:.,+Z -]{2,32})?|[0-9]{8}T[0-9:.,+Z-]{2,32}")
+
+Value = int | float | str
+
+
+class Timestamp(Validator):
+    fields: Texts = Field(description="Dotted paths in the params; `*` is any element.")
+    unit: Literal["s", "ms", "us", "ns"] = Field("ms", description="Of epoch numbers and digit strings.")
+    past: Duration = timedelta(days=180)
+    future: Duration = timedelta(days=180)
+    timezone: str = Field("UTC", description="Of ISO text that has no offset, such as Asia/Shanghai.")
+
+    def handler(self, site: Site) -> Check:
+        if any("" in field.split(".") for field in self.fields):
+            raise ValueError("fields: a path has an empty step; write it like records.*.date")
+        paths = [".".join(f"{step.removesuffix('?')}?" for step in field.split(".")) for field in self.fields]
+        self.zone  # noqa: B018 - a wrong name fails at load
+
+        async def check(event: ToolCall, ctx: Context) -> Json | None:
+            faults = list(islice(self._faults(paths, event.params, ctx.now), MAX_NAMED + 1))
+            if len(faults) > MAX_NAMED:
+                faults[-1] = "More are wrong; check them all."
+            return {"block": True, "blockReason": f"{site.name}: {' '.join(faults)}"} if faults else None
+
+        return check
+
+    @cached_property
+    def zone(self) -> tzinfo:
+        if self.timezone == "UTC":
+            return UTC
+        from zoneinfo import ZoneInfo
+
+        try:
+            return ZoneInfo(self.timezone)
+        except (KeyError, ValueError, OSError):
+            raise ValueError(f"timezone: {self.timezone!r:.60} is not known (try Asia/Shanghai or UTC)") from None
+
+    def _faults(self, paths: list[str], params: Json, now: datetime) -> Iterator[str]:
+        for path in paths:
+            try:
+                for field, value in walk(params, path):
+                    if fault := self._fault(value, now):
+                        yield f"{field:.200} {fault}"
+            except FieldError as error:
+                yield f"{error!s:.300}"
+
+    def _fault(self, value: object, now: datetime) -> str | None:
+        if isinstance(value, bool) or not isinstance(value, Value):
+            return self._unreadable(now)
+        if self._fits(value, now):
+            return None
+        number = _number(value)
+        if number is not None:
+            for unit, per_second in _PER_SECOND.items():
+                likely = int(number * _PER_SECOND[self.unit] // per_second)
+                if unit != self.unit and self._fits(likely, now):
+                    return f"is in {_UNITS[unit]}, not {_UNITS[self.unit]}. Did you mean {likely}?"
+        moment = self._read(value)
+        if moment is None:
+            return self._unreadable(now)
+        likely_value = next((other for other in self._other_years(value, moment, now) if self._fits(other, now)), None)
+        window = f"at most {spell_duration(self.past)} before now and {spell_duration(self.future)} after"
+        advice = f"Send a time {window}." if likely_value is None else f"Did you mean {likely_value}?"
+        return f"is {_spell(moment)}, {_distance(moment - now)}; now is {_spell(now)}. {advice}"
+
+    def _unreadable(self, now: datetime) -> str:
+        epoch = int(now.timestamp() * _PER_SECOND[self.unit])
+        return f"is not a time. Send epoch {_UNITS[self.unit]} or ISO 8601 text; now is {epoch}, {_spell(now)}."
+
+    def _fits(self, value: Value, now: datetime) -> bool:
+        moment = self._read(value)
+        if moment is None:
+            return False
+        whole_day = isinstance(value, str) and len(value.strip()) == 10 and value.count("-") == 2
+        return moment - now <= self.future and now - moment <= self.past + timedelta(days=whole_day)
+
+    def _read(self, value: Value) -> datetime | None:
+        with suppress(ValueError, OverflowError):
+            if (number := _number(value)) is not None:
+                return _EPOCH + timedelta(seconds=number / _PER_SECOND[self.unit])
+            if _ISO.fullmatch(text := str(value).strip().upper()):
+                moment = datetime.fromisoformat(text)
+                return moment.replace(tzinfo=moment.tzinfo or self.zone).astimezone(UTC)
+        return None
+
+    def _other_years(self, value: Value, moment: datetime, now: datetime) -> Iterator[Value]:
+        """The same day and time in this year and its neighbours, spelt as `value` is."""
+        if not 180 < abs((moment - now).days) < 3660:  # nearer or further than this, the year is not the slip
+            return
+        number = _number(value)
+        for year in (now.year, now.year + 1, now.year - 1):
+            if number is None:
+                yield f"{year:04}{str(value).strip()[4:]}"
+                continue
+            with suppress(ValueError, OverflowError):  # 29 February
+                local = moment.astimezone(self.zone)
+                shift = local.replace(year=year).astimezone(UTC) - moment
+                yield int(number) + int(shift.total_seconds()) * _PER_SECOND[self.unit]
+
+
+def _number(value: Value) -> int | float | None:
+    if not isinstance(value, str):
+        return value if abs(value) < 1e24 else None
+    match = _NUMBER.fullmatch(value.strip())
+    return None if match is None else float(match[0]) if match[1] else int(match[0])
+
+
+def _spell(moment: datetime) -> str:
+    return moment.isoformat(timespec="seconds" if moment.second else "minutes").replace("+00:00", "Z")
+
+
+def _distance(delta: timedelta) -> str:
+    seconds = abs(delta.total_seconds())
+    sizes = (("days", 86_400), ("hours", 3_600), ("minutes", 60))
+    name, size = next(((name, size) for name, size in sizes if seconds >= 2 * size), ("seconds", 1))
+    return f"{seconds / size:.0f} {name} {'ago' if delta < timedelta() else 'from now'}"
