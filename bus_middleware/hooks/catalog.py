@@ -10,11 +10,12 @@ from bus_middleware.errors import EventError, did_you_mean, explain
 from bus_middleware.hooks import events as e
 from bus_middleware.hooks import merge
 from bus_middleware.hooks import results as r
-from bus_middleware.hooks.merge import by_field, concatenate, first, join
+from bus_middleware.hooks.merge import Merge, Rule, by_field, concatenate, first, join
 from bus_middleware.hooks.model import Json, Model
 
 Kind = Literal["guard", "modify", "claim", "evaluate", "observe"]
 Permission = Literal["allowConversationAccess", "allowPromptInjection"]
+_NOTHING = by_field()
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ class Hook:
     kind: Kind
     event: type[e.Event]
     result: type[Model] | None = None
-    merge: merge.Merge = by_field()  # noqa: RUF009
+    merge: Merge = _NOTHING
     _: KW_ONLY
     refusal: Refusal | None = None
     rewrites: str | None = None
@@ -80,8 +81,8 @@ _P: tuple[Permission] = ("allowPromptInjection",)
 _PROMPT = ("prompt", "messages", "systemPrompt", "currentUserMessage", "attachments", "queuedInjections")
 _INBOUND = ("content", "body", "bodyForAgent", "transcript", "replyToBody", "media", "originalMedia", "location")
 _MODEL = {"modelOverride": first, "providerOverride": first}
-_CONTEXT = {"prependContext": join, "appendContext": join}
-_BUILD = _CONTEXT | {
+_CONTEXT: dict[str, Rule] = {"prependContext": join, "appendContext": join}
+_BUILD: dict[str, Rule] = _CONTEXT | {
     "systemPrompt": first,
     "prependSystemContext": join,
     "appendSystemContext": join,

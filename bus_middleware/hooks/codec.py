@@ -42,7 +42,7 @@ def check(value: Any, room: int = MAX_DEPTH) -> None:
 def pack(value: Any) -> bytes:
     """A lone surrogate, which a model's cut-off emoji leaves and UTF-8 cannot hold, becomes U+FFFD."""
     try:
-        return msgpack.Packer(buf_size=1024).pack(value)  # packb would allocate 256 KiB for each call
+        return msgpack.packb(value)
     except UnicodeEncodeError:
         return pack(_well_formed(value))
     except OverflowError:

@@ -9,9 +9,10 @@ from bus_middleware.hooks.model import Json
 from bus_middleware.hooks.results import ApprovalRequest, Choice, Severity
 
 Merge = Callable[[list[Json]], Json]
+Rule = Callable[[list[Any]], Any]
 
 
-def by_field(**rules: Callable[[list[Any]], Any]) -> Merge:
+def by_field(**rules: Rule) -> Merge:
     """Merges each named field by its own rule, and drops the others."""
 
     def merge(results: list[Json]) -> Json:

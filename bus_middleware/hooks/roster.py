@@ -7,7 +7,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from bus_middleware.errors import EventError
+from bus_middleware.errors import EventError, PluginError
 from bus_middleware.hooks.catalog import HOOKS, Permission, find_hook
 from bus_middleware.hooks.model import Budget, Closed, Model, Token
 
@@ -98,6 +98,11 @@ class Overrides(Model):
             if not self.permits(plugin, permission):
                 return f"{handler.hook} needs plugins.entries.{plugin}.hooks.{permission}: true in the policy"
         return None
+
+    def admit(self, manifest: Manifest) -> None:
+        for handler in manifest.handlers:
+            if denial := self.denial(manifest.name, handler):
+                raise PluginError(f"plugin {manifest.name}, handler {handler.name}: {denial}")
 
     def budget_ms(self, plugin: str, handler: HandlerSpec) -> int:
         settings = self.entry(plugin).hooks

@@ -7,7 +7,9 @@ from bus_middleware.hooks.model import Json
 
 Outcome = Literal["allow", "block", "cancel", "ask", "handled"]
 FailureKind = Literal["timeout", "error", "malformed", "overloaded", "unavailable", "denied", "limit"]
-Status = Literal["pass", "result", "rewrite", "superseded", "block", "cancel", "ask", "handled", "warn", "log", FailureKind]
+Status = Literal[
+    "pass", "result", "rewrite", "superseded", "block", "cancel", "ask", "handled", "warn", "log", FailureKind
+]
 FAILURES = frozenset(get_args(FailureKind))
 
 

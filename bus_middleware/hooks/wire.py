@@ -1,5 +1,6 @@
 """The messages between coordinators, workers and the service. docs/protocol.md says who sends what, and when."""
 
+from collections.abc import Callable
 from functools import cache
 from typing import Annotated, Any, Final, Literal, NotRequired, TypeVar, cast
 
@@ -15,10 +16,16 @@ VERSION: Final = 1
 HEARTBEAT_S = 1.0
 LAPSE_S = 3.5
 """A replica that has not been heard for this long is not live."""
+POLL_S = 1.0
+FRESH_S = 1.5
+"""A coordinator whose last poll is older than this polls again before it decides."""
 WORKING_S = 0.1
 """How often a worker says that it is still working on a call."""
 SILENCE_S = 0.3
 """A call that has had no word for this long is sent again."""
+
+ApprovalMode = Literal["wait", "ask", "nobody"]
+"""If a person must approve: wait for one, return the `ask` verdict, or apply `timeoutBehavior` at once."""
 
 Message = TypeVar("Message")
 
@@ -106,18 +113,17 @@ class Poll(Envelope):
     leaving: NotRequired[bool]
 
 
-class Emit(Envelope):
+class Emit(TypedDict):
     """Host to service. The reply is the verdict."""
 
+    v: NotRequired[Literal[1]]
     event: Json
     ctx: NotRequired[Json]
     deadlineMs: NotRequired[Annotated[int, Field(gt=0)]]
-    approval: NotRequired[Literal["wait", "ask", "nobody"]]
+    approval: NotRequired[ApprovalMode]
 
 
-@cache
-def _adapter(shape: type) -> TypeAdapter[Any]:
-    return TypeAdapter(shape)
+_adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
 def validate(shape: type[Message], message: object) -> Message:

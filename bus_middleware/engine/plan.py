@@ -1,0 +1,105 @@
+"""From a roster to routes: whom to ask about an event, in what order, and which calls that takes."""
+
+import re
+from dataclasses import dataclass
+from fnmatch import translate
+from functools import cached_property, lru_cache
+from itertools import groupby, takewhile
+
+from bus_middleware.hooks.catalog import HOOKS, Hook
+from bus_middleware.hooks.roster import OnError, Roster
+from bus_middleware.hooks.wire import Wanted
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Handler:
+    """A declared handler with the operator's overrides applied."""
+
+    plugin: str
+    revision: str
+    name: str
+    tier: int
+    budget_ms: int
+    on_error: OnError
+    failure_blocks: bool
+    tools: re.Pattern[str] | None
+    denial: str | None
+
+
+Tier = tuple[Handler, ...]
+
+
+class Leg:
+    """What one call asks of one plugin."""
+
+    def __init__(self, hook: Hook, tiers: tuple[Tier, ...]) -> None:
+        self.hook = hook
+        self.tiers = tiers
+        self.head = tiers[0][0]
+        self.wanted = [[Wanted(name=h.name, budgetMs=h.budget_ms) for h in tier] for tier in tiers]
+        self.shortest_budget_s = min(h.budget_ms for tier in tiers for h in tier) / 1000
+
+
+class Route:
+    """Tiers still to be asked, highest first. Routes are shared between events and never change."""
+
+    def __init__(self, hook: Hook, tiers: tuple[Tier, ...]) -> None:
+        self.hook = hook
+        self.tiers = tiers
+        self._rests: dict[int, Route] = {}
+
+    @cached_property
+    def legs(self) -> tuple[Leg, ...]:
+        """The next calls: one for each plugin in the top tier, or one for a run of tiers that one plugin has alone."""
+        top = self.tiers[0]
+        plugins = dict.fromkeys(h.plugin for h in top)
+        if len(plugins) > 1:
+            return tuple(Leg(self.hook, (tuple(h for h in top if h.plugin == plugin),)) for plugin in plugins)
+        return (Leg(self.hook, tuple(takewhile(lambda tier: all(h.plugin in plugins for h in tier), self.tiers))),)
+
+    def after(self, count: int) -> "Route":
+        if count not in self._rests:
+            self._rests[count] = Route(self.hook, self.tiers[count:])
+        return self._rests[count]
+
+
+class Plan:
+    """A roster, arranged for deciding."""
+
+    def __init__(self, roster: Roster) -> None:
+        self.roster = roster
+        self.revisions = {m.name: m.revision for m in roster.manifests if m.name not in roster.disabled}
+        self.handlers: dict[str, list[Handler]] = {}
+        """By hook, in the order that answers are folded: tier, plugin name, order of declaration."""
+        for manifest in sorted(roster.manifests, key=lambda m: m.name):
+            for spec in manifest.handlers if manifest.name in self.revisions else ():
+                handler = Handler(
+                    plugin=manifest.name,
+                    revision=manifest.revision,
+                    name=spec.name,
+                    tier=spec.priority,
+                    budget_ms=roster.overrides.budget_ms(manifest.name, spec),
+                    on_error=spec.on_error,
+                    failure_blocks=spec.on_error == "reject"
+                    and (spec.on_failure or HOOKS[spec.hook].on_failure) == "block",
+                    tools=re.compile("|".join(map(translate, spec.tools)), re.IGNORECASE) if spec.tools else None,
+                    denial=roster.overrides.denial(manifest.name, spec),
+                )
+                self.handlers.setdefault(spec.hook, []).append(handler)
+        for handlers in self.handlers.values():
+            handlers.sort(key=lambda h: -h.tier)
+        self.route = lru_cache(4096)(self._route)
+        self.arrange = lru_cache(1024)(_arrange)
+
+    def _route(self, hook: Hook, tool: str | None) -> Route:
+        """An event that names no tool goes to every handler: better asked in vain than passed over."""
+        handlers = self.handlers.get(hook.name, ())
+        return self.arrange(hook, tuple(h for h in handlers if not (tool and h.tools) or h.tools.match(tool)))
+
+
+def _arrange(hook: Hook, handlers: tuple[Handler, ...]) -> Route:
+    if hook.kind == "claim":
+        return Route(hook, tuple((handler,) for handler in handlers))
+    if hook.kind in ("evaluate", "observe"):
+        return Route(hook, (handlers,) if handlers else ())
+    return Route(hook, tuple(tuple(tier) for _, tier in groupby(handlers, key=lambda h: h.tier)))
