@@ -1,0 +1,134 @@
+"""Turns one event into one verdict."""
+
+import asyncio
+import secrets
+import time
+from contextlib import suppress
+from datetime import datetime
+from itertools import count
+
+from pydantic import ValidationError
+
+from bus_middleware.coordinator.dispatch import RECONNECT_S, Dispatcher
+from bus_middleware.coordinator.emission import Emission
+from bus_middleware.coordinator.view import LiveView, View
+from bus_middleware.engine import ruling
+from bus_middleware.engine.decision import Decision
+from bus_middleware.engine.ruling import Ruling
+from bus_middleware.errors import EventError, LimitError, explain
+from bus_middleware.hooks.catalog import find_hook
+from bus_middleware.hooks.codec import check, pack
+from bus_middleware.hooks.events import HostContext
+from bus_middleware.hooks.model import Json
+from bus_middleware.hooks.roster import Roster
+from bus_middleware.transport.link import Link
+
+_EMPTY = pack({})
+
+
+class Coordinator:
+    def __init__(self, link: Link, roster: Roster | None = None) -> None:
+        """Follows the service's roster, unless it is given one."""
+        self.id = secrets.token_hex(6)
+        self.link = link
+        self.view = View(roster) if roster else LiveView(link, self.id)
+        self.dispatcher = Dispatcher(link, self.view, self.id, restart=self._start, abort=self._abort)
+        self._loop = asyncio.get_running_loop()
+        self._numbers = count(1)
+
+    async def open(self) -> None:
+        await self.link.subscribe(self.link.subjects.reply(self.id, "*"), self.dispatcher.receive)
+        await self.view.open()
+
+    def close(self) -> None:
+        for emission in {flight.emission for flight in self.dispatcher.flights.values()}:
+            self._abort(emission, "the coordinator is shutting down")
+        self.dispatcher.close()
+        self.view.close()
+
+    def accept(self, hook_name: str, event: Json, ctx: Json | None, now: datetime | None = None) -> Emission:
+        """Checks an event and takes a copy of it. Raises EventError; one past a limit comes back `unchecked`."""
+        hook = find_hook(hook_name)
+        hook.parse(event)
+        now_ms = int((now.timestamp() if now else time.time()) * 1000)
+        emission = Emission(f"{self.id}{next(self._numbers):x}", hook, _EMPTY, _EMPTY, now_ms)
+        if hook.has_tool:
+            emission.tool = event.get("toolName")
+        try:
+            if ctx is not None:
+                HostContext.__pydantic_validator__.validate_python(ctx)
+                check(ctx)
+                emission.ctx = pack(ctx)
+            check(event)
+            packed = pack(event)
+            size, limit = len(packed) + len(emission.ctx), self.link.max_event_bytes
+            if size > limit:
+                raise LimitError(f"{size:,} bytes, past the limit of {limit:,} bytes")
+            emission.event = packed
+        except ValidationError as error:
+            raise EventError(f"{hook.name}: {explain(error, 'ctx')}") from None
+        except LimitError as error:
+            emission.ctx = emission.ctx if len(emission.ctx) < 65536 else _EMPTY
+            self._unchecked(emission, f"This event cannot be checked: {error}. Send less at a time.")
+        return emission
+
+    async def decide(self, emission: Emission) -> None:
+        """Finishes the emission, whatever breaks. Cancelling this cancels its running handlers."""
+        if self.link.down_since is not None or self.view.fresh_until < emission.started:
+            await self._catch_up(emission)
+        emission.done = done = self._loop.create_future()
+        try:
+            self._start(emission)
+            await done
+        finally:
+            if emission.flights:
+                self.dispatcher.ground(emission)
+
+    async def _catch_up(self, emission: Emission) -> None:
+        link = self.link
+        with suppress(TimeoutError):
+            async with asyncio.timeout(min(emission.deadline - time.monotonic(), 5)):
+                while link.down_since is not None and time.monotonic() - link.down_since < RECONNECT_S:
+                    await asyncio.sleep(0.01)
+                if link.down_since is None and self.view.fresh_until < time.monotonic():
+                    await self.view.refresh()
+
+    def _start(self, emission: Emission) -> None:
+        """Begins, or begins again when a revision that it was using has been replaced."""
+        hook, plan = emission.hook, self.view.plan
+        if plan is None:
+            self._abort(emission, f"there is no roster ({self.view.problem})")
+        elif plan.roster.missing and hook.guarding and not emission.only:
+            self._abort(emission, f"the required plugin {plan.roster.missing[0]} has not registered; start its worker")
+        elif emission.deadline <= time.monotonic():
+            self._abort(emission, "the host's deadline passed")
+        elif self.link.down_since is not None and hook.name in plan.handlers:
+            self._abort(emission, "cut off from the bus")
+        else:
+            route = plan.route(hook, emission.tool)
+            if emission.only:
+                plugin, names = emission.only
+                wanted = (h for tier in route.tiers for h in tier if h.plugin == plugin)
+                route = plan.arrange(hook, tuple(h for h in wanted if names is None or h.name in names))
+            if emission.flights:
+                self.dispatcher.ground(emission)
+            emission.plan = plan
+            emission.decision = Decision(route, emission.event, self.link.max_event_bytes - len(emission.ctx))
+            self.dispatcher.advance(emission, emission.decision.start())
+
+    def _abort(self, emission: Emission, why: str) -> None:
+        self.dispatcher.ground(emission)
+        reason = (
+            f"Validator outage, not a policy decision: {why}. Try again later. The operator can run `busmw status`."
+        )
+        self._unchecked(emission, reason)
+
+    def _unchecked(self, emission: Emission, reason: str) -> None:
+        """Finishes an event that its handlers could not all be asked about."""
+        hook, plan = emission.hook, self.view.plan
+        emission.unchecked = True
+        if hook.guarding or (plan and any(h.failure_blocks for h in plan.handlers.get(hook.name, ()))):
+            emission.finish(ruling.failed(hook, reason, emission.event))
+        else:
+            emission.finish(Ruling("allow", None, {}))
+            emission.verdict.warnings.append(reason)

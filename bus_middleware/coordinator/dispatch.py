@@ -1,0 +1,314 @@
+"""Gets each call answered, at least once and within its budget.
+
+A call goes first to its plugin's queue group. After silence, a bounce or "overloaded" it goes again, under the same
+id, to a live replica not yet tried. One timer serves all calls, so a call that is answered at once never touches it.
+"""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from itertools import count
+from math import inf
+from time import monotonic
+
+from bus_middleware.coordinator.emission import Emission
+from bus_middleware.coordinator.view import View
+from bus_middleware.engine.answers import Failure
+from bus_middleware.engine.decision import Call
+from bus_middleware.engine.plan import Handler, Leg
+from bus_middleware.hooks import wire
+from bus_middleware.hooks.codec import pack
+from bus_middleware.transport.link import Link, Message, batches
+
+BATCH = 16
+"""Calls in one message: enough to share its cost, few enough to spread over replicas."""
+GRACE_S = 0.35
+"""How long a revision may have no listener, as when its workers move to another NATS node."""
+RECONNECT_S = 1.0
+"""How long calls wait for our own connection to come back."""
+_RETRY_S = 0.03
+_BYTES_PER_S = 20e6  # at the least, so that a large event's time on the wire is not taken for silence
+_NO_REPLICA = Failure("unavailable", "has no live replica")
+_OVERLOADED = Failure("overloaded", "is overloaded on every replica")
+
+
+class Flight:
+    """A call that has left."""
+
+    replica: str | None = None
+    """Who said that it is working on it."""
+    target: str | None = None
+    """The replica that it was last sent to; None for the queue group."""
+    message = 0
+    tried: frozenset[str] = frozenset()
+    rounds = 0
+    """How often every replica has been tried."""
+
+    def __init__(self, call_id: str, emission: Emission, call: Call, now: float) -> None:
+        self.id = call_id
+        self.emission = emission
+        self.call = call
+        self.size = len(call.event) + len(emission.ctx) + 150
+        self.tier_since = self.heard = now
+        self.resend_at = now + self.patience()
+
+    def patience(self) -> float:
+        return wire.SILENCE_S * (1 << min(self.rounds, 3)) + self.size / _BYTES_PER_S
+
+    def wire(self) -> wire.Call:
+        emission = self.emission
+        call: wire.Call = {
+            "id": self.id,
+            "eventId": emission.id,
+            "now": emission.now_ms,
+            "event": self.call.event,
+            "ctx": emission.ctx,
+        }
+        if self.call.rewrote:
+            call["rewrote"] = self.call.rewrote
+        if emission.extra:
+            call.update(emission.extra)  # type: ignore[typeddict-item]
+        return call
+
+
+class Dispatcher:
+    def __init__(
+        self,
+        link: Link,
+        view: View,
+        coordinator: str,
+        *,
+        restart: Callable[[Emission], None],
+        abort: Callable[[Emission, str], None],
+    ) -> None:
+        self.flights: dict[str, Flight] = {}
+        self._link, self._view, self._coordinator = link, view, coordinator
+        self._restart, self._abort = restart, abort
+        self._loop = asyncio.get_running_loop()
+        self._numbers = count(1)
+        self._unsent: dict[tuple[Leg, str | None], list[Flight]] = defaultdict(list)
+        self._heard: dict[str, float] = {}  # by replica
+        self._bounced: dict[str, tuple[float, float]] = {}  # by revision: the first and the last time
+        self._timer: asyncio.TimerHandle | None = None
+        self._timer_at = inf
+        self._excused = False
+
+    def advance(self, emission: Emission, calls: list[Call]) -> None:
+        """Acts on what the engine returned."""
+        assert emission.decision
+        if ruling := emission.decision.ruling:
+            self.ground(emission)
+            emission.finish(ruling)
+        elif calls:
+            if emission.flights:
+                self.ground(emission)
+            now = monotonic()
+            for call in calls:
+                flight = Flight(f"{self._coordinator}-{next(self._numbers)}", emission, call, now)
+                self.flights[flight.id] = flight
+                emission.flights.append(flight)
+                self._post(flight, emission.prefer)
+                due = min(flight.resend_at, now + call.leg.shortest_budget_s, emission.deadline)
+                if due < self._timer_at:
+                    self._wake_at(due)
+
+    def ground(self, emission: Emission) -> None:
+        """Ends its calls. One whose replica is not known yet is cancelled when that says "still working"."""
+        for flight in emission.flights:
+            del self.flights[flight.id]
+            leg = flight.call.leg
+            if flight.replica and len(flight.call.answers) < sum(map(len, leg.tiers)):
+                self._cancel(leg.head.plugin, flight.replica, [flight.id])
+        emission.flights = []
+
+    def close(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+
+    def receive(self, message: Message) -> None:
+        sender = message.subject.rpartition(".")[2]  # permissions vouch for the subject, not for the body
+        if not message.data:
+            self._on_bounce(sender)
+            return
+        body = wire.read(wire.Answers, message.data)
+        replica, now, unwanted = body["replica"], monotonic(), []
+        self._heard[replica] = now
+        for answer in body["answers"]:
+            flight = self.flights.get(answer["id"])
+            if flight is None:
+                if len(answer) == 1:
+                    unwanted.append(answer["id"])
+            elif flight.call.leg.head.plugin == sender:
+                self._on_answer(flight, replica, answer, now)
+        if unwanted:
+            self._cancel(sender, replica, unwanted)
+
+    def _on_answer(self, flight: Flight, replica: str, answer: wire.Answer, now: float) -> None:
+        if self._bounced:
+            self._bounced.pop(flight.call.leg.head.revision, None)
+        if answer.get("overloaded"):
+            flight.tried |= {replica}
+            if flight.replica is None and not self._try_another(flight, now):
+                self._fail(flight, _OVERLOADED, now)
+            return
+        flight.replica, flight.heard = replica, now
+        answers = answer.get("results", {})
+        if "errors" in answer:
+            answers |= {name: Failure("error", f"failed ({text:.500})") for name, text in answer["errors"].items()}
+        self._take(flight, answers, answer.get("ms", {}), now)
+
+    def _take(self, flight: Flight, answers: Mapping[str, object], ms: Mapping[str, float], now: float) -> None:
+        emission = flight.emission
+        decision = emission.decision
+        assert decision
+        tiers_asked = decision.tiers_asked
+        calls = decision.take(flight.call, answers, ms, (now - emission.started) * 1000)
+        if calls or decision.ruling:
+            self.advance(emission, calls)
+            return
+        flight.resend_at = max(flight.resend_at, flight.heard + flight.patience())
+        if decision.tiers_asked != tiers_asked:
+            flight.tier_since = now
+            self._wake_at(now + flight.call.leg.shortest_budget_s)
+
+    def _fail(self, flight: Flight, failure: Failure, now: float, handlers: list[Handler] | None = None) -> None:
+        assert flight.emission.decision
+        names = [h.name for h in handlers or flight.emission.decision.awaited(flight.call)]
+        self._take(flight, dict.fromkeys(names, failure), dict.fromkeys(names, (now - flight.tier_since) * 1000), now)
+
+    def _on_bounce(self, number: str) -> None:
+        """Nobody listened where one of our messages went."""
+        now = monotonic()
+        for flight in [f for f in self.flights.values() if str(f.message) == number]:
+            if flight.id not in self.flights:
+                continue
+            revision = flight.call.leg.head.revision
+            if flight.target:
+                if not self._try_another(flight, now):
+                    self._resend(flight, None, now)
+                continue
+            first, last = self._bounced.get(revision, (now, now))
+            first = first if now - last < 1 else now
+            self._bounced[revision] = first, now
+            if self._superseded(flight):
+                self._restart(flight.emission)
+            elif now - first > GRACE_S:
+                self._fail(flight, _NO_REPLICA, now)
+            else:
+                flight.replica = None
+                flight.resend_at = now + _RETRY_S
+                self._wake_at(flight.resend_at)
+
+    def _superseded(self, flight: Flight) -> bool:
+        plan, head = self._view.plan, flight.call.leg.head
+        return plan is None or plan.revisions.get(head.plugin) != head.revision
+
+    def _try_another(self, flight: Flight, now: float) -> bool:
+        live = self._view.replicas.get(flight.call.leg.head.revision, ())
+        untried = [replica for replica in live if replica not in flight.tried]
+        if untried:
+            self._resend(flight, max(untried, key=lambda replica: self._heard.get(replica, 0)), now)
+        return bool(untried)
+
+    def _resend(self, flight: Flight, replica: str | None, now: float) -> None:
+        flight.replica = None
+        flight.resend_at = now + flight.patience()
+        self._post(flight, replica)
+        self._wake_at(flight.resend_at)
+
+    def _on_silence(self, flight: Flight, now: float) -> None:
+        revision, silent_s = flight.call.leg.head.revision, now - flight.heard
+        live = self._view.replicas.get(revision, ())
+        if flight.replica:
+            flight.tried |= {flight.replica}
+        if revision in self._bounced:
+            self._resend(flight, None, now)
+        elif not live and self._superseded(flight):
+            self._restart(flight.emission)
+        elif not live and silent_s > wire.LAPSE_S:
+            self._fail(flight, _NO_REPLICA, now)
+        elif live and silent_s < 2 * wire.SILENCE_S and all(now - self._heard.get(r, 0) < wire.WORKING_S for r in live):
+            flight.resend_at = now + wire.WORKING_S  # all are answering, so it is only behind other calls
+        elif not self._try_another(flight, now):
+            flight.tried = frozenset()
+            flight.rounds += 1
+            self._resend(flight, None, now)
+
+    def _post(self, flight: Flight, replica: str | None) -> None:
+        if not self._unsent:
+            self._link.before_send(self._send)
+        if replica:
+            flight.tried |= {replica}
+        flight.target = replica
+        self._unsent[flight.call.leg, replica].append(flight)
+
+    def _send(self) -> None:
+        unsent, self._unsent = self._unsent, defaultdict(list)
+        subjects = self._link.subjects
+        for (leg, replica), flights in unsent.items():
+            head, hook = leg.head, leg.hook.name
+            subject = (
+                subjects.replica(head.plugin, replica)
+                if replica
+                else subjects.call(hook, head.tier, head.plugin, head.revision)
+            )
+            for batch in batches(flights, lambda flight: flight.size, BATCH):
+                number = next(self._numbers)
+                for flight in batch:
+                    flight.message = number
+                calls = [flight.wire() for flight in batch]
+                body = {
+                    "v": wire.VERSION,
+                    "coordinator": self._coordinator,
+                    "hook": hook,
+                    "tiers": leg.wanted,
+                    "calls": calls,
+                }
+                self._link.send(subject, pack(body), reply=subjects.reply(self._coordinator, str(number)))
+
+    def _cancel(self, plugin: str, replica: str, call_ids: list[str]) -> None:
+        self._link.notify(self._link.subjects.replica(plugin, replica), {"cancel": call_ids})
+
+    def _wake_at(self, due: float) -> None:
+        if due < self._timer_at:
+            self.close()
+            self._timer_at = due
+            self._timer = self._loop.call_later(max(due - monotonic(), 0.002), self._sweep)
+
+    def _sweep(self) -> None:
+        now = monotonic()
+        late, self._timer_at = now - self._timer_at > 0.05, inf
+        self._excused = late and not self._excused
+        if self._excused:  # we were the ones who stalled: first read the answers that came meanwhile
+            self._wake_at(now + 0.02)
+            return
+        due = min((self._look_after(flight, now) for flight in list(self.flights.values())), default=inf)
+        self._wake_at(max(due, now + len(self.flights) * 1e-5))
+        if len(self._heard) > 10_000:
+            self._heard.clear()
+
+    def _look_after(self, flight: Flight, now: float) -> float:
+        """Does what is due for one call. Returns when to look again."""
+        emission, down_since = flight.emission, self._link.down_since
+        assert emission.decision
+        if flight.id not in self.flights or not (awaited := emission.decision.awaited(flight.call)):
+            return inf
+        spent_ms = (now - flight.tier_since) * 1000
+        budget_ms = min(h.budget_ms for h in awaited)
+        if now >= emission.deadline:
+            names = ", ".join(f"{h.plugin}/{h.name}" for h in awaited[:5])
+            self._abort(emission, f"the host's deadline passed before {names} answered")
+        elif down_since is not None and (now - down_since > RECONNECT_S or spent_ms >= budget_ms):
+            self._abort(emission, "cut off from the bus")
+        elif spent_ms >= budget_ms:
+            overdue = [h for h in awaited if h.budget_ms == budget_ms]
+            absent = flight.call.leg.head.revision in self._bounced
+            self._fail(
+                flight, _NO_REPLICA if absent else Failure("timeout", f"timed out after {budget_ms} ms"), now, overdue
+            )
+            return now
+        elif down_since is not None:
+            flight.resend_at = now + _RETRY_S
+        elif now >= flight.resend_at:
+            self._on_silence(flight, now)
+        return min(flight.resend_at, flight.tier_since + budget_ms / 1000, emission.deadline)

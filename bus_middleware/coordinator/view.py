@@ -1,0 +1,108 @@
+"""What a coordinator knows of the roster, and how it keeps that fresh."""
+
+import asyncio
+from time import monotonic
+
+from bus_middleware.engine.plan import Plan
+from bus_middleware.errors import BusError
+from bus_middleware.hooks.model import Json
+from bus_middleware.hooks.roster import Roster
+from bus_middleware.hooks.wire import FRESH_S, POLL_S
+from bus_middleware.transport.link import Link, Message, NoRespondersError
+
+_ANSWER_S = 0.5
+
+
+class View:
+    """A fixed roster."""
+
+    fresh_until = float("inf")
+    problem = ""
+    """Why there is no plan."""
+
+    def __init__(self, roster: Roster | None) -> None:
+        self.plan = Plan(roster) if roster else None
+        self.replicas: dict[str, list[str]] = {}
+        """The live ones, by revision."""
+
+    async def open(self) -> None:
+        pass
+
+    def close(self) -> None:
+        pass
+
+    async def refresh(self) -> None:
+        """Returns once the service has answered, or has been found missing."""
+
+
+class LiveView(View):
+    """Is told of changes, and polls as well. With no service, it goes on with the last roster that it had."""
+
+    def __init__(self, link: Link, coordinator: str) -> None:
+        super().__init__(None)
+        self.fresh_until = 0.0
+        self._link = link
+        self._coordinator = coordinator
+        self._have = ""
+        self._at_least = 0
+        self._told = False
+        self._polling: asyncio.Task[None] | None = None
+
+    async def open(self) -> None:
+        await self._link.subscribe(self._link.subjects.roster_changed, self._on_notice)
+        await self.refresh()
+        self._ticking = self._link.spawn(self._tick())
+
+    def close(self) -> None:
+        self._ticking.cancel()
+        if self._polling:
+            self._polling.cancel()
+        self._link.notify(self._link.subjects.service("roster"), self._body() | {"leaving": True})
+
+    async def refresh(self) -> None:
+        await asyncio.shield(self._poll_soon())
+
+    def _on_notice(self, message: Message) -> None:
+        self._at_least = int(message.data) if message.data.isdigit() and len(message.data) < 19 else 0
+        self._told = True
+        self._poll_soon()
+
+    def _poll_soon(self) -> asyncio.Task[None]:
+        if self._polling is None or self._polling.done():
+            self._polling = self._link.spawn(self._poll())
+        return self._polling
+
+    async def _tick(self) -> None:
+        while True:
+            await asyncio.sleep(POLL_S if self.plan else POLL_S / 10)
+            self._poll_soon()
+
+    def _body(self) -> Json:
+        return {"coordinator": self._coordinator, "have": self._have, "atLeast": self._at_least}
+
+    async def _poll(self) -> None:
+        """Asks until nothing is new: the last request is what tells the service that we have the roster."""
+        tries = 2  # the first request after a long sleep may go into a connection that the server has dropped
+        while tries:
+            asked, self._told = monotonic(), False
+            try:
+                timeout = _ANSWER_S if self.plan else 3 * _ANSWER_S
+                reply = await self._link.request(self._link.subjects.service("roster"), self._body(), timeout)
+            except BusError as error:
+                self.problem = str(error)
+                tries = 0 if isinstance(error, NoRespondersError) else tries - 1
+                continue
+            self.replicas = reply["replicas"]
+            if "roster" in reply:
+                self._adopt(reply)
+            elif not self._told:
+                self.fresh_until = asked + FRESH_S
+                return
+        self.fresh_until = monotonic() + POLL_S + 2 * _ANSWER_S  # events need not wait on each poll that will fail
+
+    def _adopt(self, reply: Json) -> None:
+        self._have = reply["version"]
+        try:
+            self.plan = Plan(Roster.model_validate(reply["roster"]))
+        except ValueError:
+            self.plan, self.problem = None, "this coordinator cannot read the service's roster; upgrade it"

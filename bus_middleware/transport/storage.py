@@ -1,0 +1,99 @@
+"""Key-value buckets in JetStream. Only the service opens them."""
+
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, TypeVar
+
+import nats.errors
+from nats.js import JetStreamContext
+from nats.js import errors as js_errors
+from nats.js.kv import KeyValue
+
+from bus_middleware.errors import UnavailableError
+from bus_middleware.hooks.codec import pack, unpack
+from bus_middleware.transport.connection import NatsLink
+
+Created = TypeVar("Created")
+
+_NOT_CLUSTERED = 10074
+
+
+@contextmanager
+def store_errors() -> Iterator[None]:
+    try:
+        yield
+    except (nats.errors.Error, OSError, TimeoutError) as error:
+        why = getattr(error, "description", None) or type(error).__name__
+        raise UnavailableError(f"JetStream is not available ({why}); is it enabled on this NATS?") from None
+
+
+def jetstream(link: NatsLink) -> JetStreamContext:
+    return link.client.jetstream(timeout=2)
+
+
+async def replicated(create: Callable[[int], Awaitable[Created]]) -> Created:
+    """Creates something with three replicas, or with one on a server that is in no cluster."""
+    try:
+        return await create(3)
+    except js_errors.APIError as error:
+        if error.err_code != _NOT_CLUSTERED:
+            raise
+    return await create(1)
+
+
+class Bucket:
+    """Values are JSON data; keys are tokens, joined by dots. The bucket is made when it is found missing."""
+
+    def __init__(self, link: NatsLink, name: str, *, max_age_s: float | None = None) -> None:
+        self._link = link
+        self._name = f"{link.subjects.namespace}_{name}"
+        self._max_age_s = max_age_s
+        self._opened: KeyValue | None = None
+
+    async def get(self, key: str) -> tuple[Any, int]:
+        """The value and its revision, or (None, 0)."""
+        with self._errors():
+            try:
+                entry = await (await self._open()).get(key)
+            except js_errors.KeyNotFoundError:
+                return None, 0
+        return unpack(entry.value or b"\xc0"), entry.revision or 0
+
+    async def swap(self, key: str, value: Any, revision: int) -> int | None:
+        """Writes only over that revision. Returns the new one, or None if another writer came first."""
+        with self._errors():
+            bucket = await self._open()
+            with suppress(js_errors.KeyWrongLastSequenceError):
+                return await (
+                    bucket.update(key, pack(value), revision) if revision else bucket.create(key, pack(value))
+                )
+        return None
+
+    async def update(self, key: str, change: Callable[[Any], Any]) -> tuple[Any, int]:
+        """Applies `change` atomically. It may run several times, and must not edit its argument."""
+        while True:
+            old, revision = await self.get(key)
+            if (new := change(old)) == old:
+                return old, revision
+            if written := await self.swap(key, new, revision):
+                return new, written
+
+    async def _open(self) -> KeyValue:
+        if self._opened is None:
+            js = jetstream(self._link)
+            try:
+                self._opened = await js.key_value(self._name)
+            except js_errors.BucketNotFoundError:
+                self._opened = await replicated(
+                    lambda n: js.create_key_value(bucket=self._name, replicas=n, ttl=self._max_age_s)
+                )
+        return self._opened
+
+    @contextmanager
+    def _errors(self) -> Iterator[None]:
+        try:
+            with store_errors():
+                yield
+        except UnavailableError:
+            self._opened = None
+            raise

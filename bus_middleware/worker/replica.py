@@ -1,0 +1,83 @@
+"""One replica of one plugin on the bus: it listens, registers, sends heartbeats, and leaves without losing a call."""
+
+import asyncio
+import logging
+import secrets
+from contextlib import suppress
+from time import monotonic
+
+from bus_middleware.errors import BusError, PluginError, UnavailableError
+from bus_middleware.hooks.model import Json
+from bus_middleware.hooks.wire import HEARTBEAT_S
+from bus_middleware.transport.link import Link, Subscription
+from bus_middleware.worker.plugin import Plugin
+from bus_middleware.worker.runner import Runner
+
+log = logging.getLogger(__name__)
+
+
+class Replica:
+    problem: str | None = None
+    """Shown to the operator in `busmw status`."""
+
+    def __init__(self, plugin: Plugin, link: Link) -> None:
+        self.id = secrets.token_hex(6)
+        self.manifest = plugin.manifest()
+        self._link = link
+        self._runner = Runner(plugin, link, self.id)
+        self._subscriptions: list[Subscription] = []
+        self._heart: asyncio.Task[None] | None = None
+
+    async def listen(self) -> None:
+        subjects, name, receive = self._link.subjects, self.manifest.name, self._runner.receive
+        self._subscriptions = [
+            await self._link.subscribe(subjects.call("*", "*", name, self.manifest.revision), receive, queue=name),
+            await self._link.subscribe(subjects.replica(name, self.id), receive),
+        ]
+
+    async def register(self) -> None:
+        """Waits for a service if there is none. When this returns, the coordinators know the plugin."""
+        start, said = monotonic(), False
+        while True:
+            try:
+                await self._tell("register", {"manifest": self.manifest.wire()}, timeout=5)
+                break
+            except UnavailableError as error:
+                if not said and monotonic() > start + 3:
+                    said = True
+                    log.warning("%s is waiting to register: %s", self.manifest.name, error)
+                await asyncio.sleep(0.2 if said else 0.03)
+        self._heart = self._link.spawn(self._beat(monotonic()))
+
+    async def leave(self, drain_s: float = 30) -> None:
+        """Says goodbye first, so that coordinators turn elsewhere before this replica stops listening."""
+        if self._heart:
+            self._heart.cancel()
+            with suppress(BusError):
+                await self._tell("heartbeat", {"revision": self.manifest.revision, "leaving": True}, timeout=3)
+        end = monotonic() + drain_s
+        for subscription in self._subscriptions:
+            await subscription.drain()
+            while self._runner.jobs and monotonic() < end:
+                await asyncio.sleep(0.01)
+        self._runner.close()
+
+    async def _beat(self, registered: float) -> None:
+        while True:
+            beat: Json = {"revision": self.manifest.revision} | (
+                {"problem": self.problem[:2000]} if self.problem else {}
+            )
+            pause = asyncio.get_running_loop().time() + HEARTBEAT_S
+            try:
+                if not (await self._tell("heartbeat", beat, timeout=HEARTBEAT_S)).get("known"):
+                    age_ms = int((monotonic() - registered) * 1000)
+                    await self._tell("register", {"manifest": self.manifest.wire(), "ageMs": age_ms}, timeout=3)
+            except PluginError as error:
+                log.error("%s", error)
+            except BusError:
+                pass  # decisions go on while the service is away
+            await asyncio.sleep(pause - asyncio.get_running_loop().time())
+
+    async def _tell(self, verb: str, body: Json, timeout: float) -> Json:
+        subject = self._link.subjects.plugin(self.manifest.name, verb)
+        return await self._link.request(subject, {"replica": self.id} | body, timeout)

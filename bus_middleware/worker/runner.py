@@ -1,0 +1,230 @@
+"""Runs one plugin's calls: tier by tier, within their budgets, and up to a cap.
+
+Handlers run in lanes. A lane is a task that takes one handler after another, so handlers that never wait cost no task
+each. When one does wait, another lane takes over the rest; a task therefore belongs to one handler at a time, and
+cancelling it cancels only that one.
+"""
+
+import asyncio
+import logging
+from collections import deque
+from time import monotonic
+from typing import Any
+
+from bus_middleware.errors import LimitError, ProtocolError
+from bus_middleware.hooks import wire
+from bus_middleware.hooks.catalog import HOOKS
+from bus_middleware.hooks.codec import check, pack, unpack
+from bus_middleware.hooks.model import Json
+from bus_middleware.transport.link import Link, Message
+from bus_middleware.worker.context import Context
+from bus_middleware.worker.invoking import Invoker
+from bus_middleware.worker.job import Job, Outbox
+from bus_middleware.worker.plugin import Plugin
+
+log = logging.getLogger(__name__)
+
+MAX_QUEUED = 10_000
+MAX_HELD_BYTES = 256 * 1024 * 1024
+REMEMBER_S = 2.0
+"""How long a slow call's answer is kept, for a resend that crosses it on the way."""
+
+
+class Runner:
+    def __init__(self, plugin: Plugin, link: Link, replica: str) -> None:
+        self.plugin = plugin
+        self.jobs: dict[str, Job] = {}
+        self._link = link
+        self._loop = asyncio.get_running_loop()
+        self._outbox = Outbox(link, plugin.name, replica)
+        self._invoker = Invoker()
+        self._queue: deque[Job] = deque()
+        self._ready: deque[tuple[Job, str]] = deque()
+        self._answered: dict[str, Job] = {}
+        self._started = 0
+        self._held_bytes = 0
+        self._usual_s = 0.0  # a moving average of a call's time
+        self._idle_lane: asyncio.Future[None] | None = None
+        self._relief_due = False
+        self._timer: asyncio.TimerHandle | None = None
+
+    def receive(self, message: Message) -> None:
+        body = unpack(message.data)
+        if isinstance(body, dict) and "cancel" in body:
+            for call_id in wire.validate(wire.Cancels, body)["cancel"]:
+                if job := self.jobs.get(call_id):
+                    self._end(job)
+        else:
+            self._admit(wire.validate(wire.Calls, body))
+        self._wake()
+
+    def close(self) -> None:
+        for job in list(self.jobs.values()):
+            self._end(job)
+        self._invoker.close()
+        if self._timer:
+            self._timer.cancel()
+
+    def _admit(self, message: wire.Calls) -> None:
+        if not (message["tiers"] and all(message["tiers"])):
+            raise ProtocolError("a call must name a handler in each tier")
+        now, coordinator = monotonic(), message["coordinator"]
+        for call in message["calls"]:
+            if known := self.jobs.get(call["id"]) or self._answered.get(call["id"]):
+                self._outbox.add(coordinator, call["id"], known)
+            elif self._full() or (self._started >= self.plugin.concurrency and self._overloaded(message)):
+                self._outbox.add(coordinator, call["id"], {"id": call["id"], "overloaded": True})
+            else:
+                job = self.jobs[call["id"]] = Job(call, message, now)
+                self._held_bytes += job.size
+                self._queue.append(job)
+        if self._timer is None:
+            self._timer = self._loop.call_later(wire.WORKING_S / 2, self._tick)
+
+    def _full(self) -> bool:
+        return len(self._queue) >= MAX_QUEUED or self._held_bytes > MAX_HELD_BYTES
+
+    def _overloaded(self, message: wire.Calls) -> bool:
+        """Whether a new call would spend more than a quarter of its budget in the queue."""
+        wait_s = len(self._queue) * self._usual_s / self.plugin.concurrency
+        return wait_s * 4000 > min(wanted["budgetMs"] for wanted in message["tiers"][0])
+
+    def _has_work(self) -> bool:
+        return bool(self._ready or (self._queue and self._started < self.plugin.concurrency))
+
+    def _wake(self) -> None:
+        self._relief_due = False
+        if not self._has_work():
+            return
+        lane, self._idle_lane = self._idle_lane, None
+        if lane and not lane.done():
+            lane.set_result(None)
+        else:
+            self._link.spawn(self._lane())
+
+    async def _lane(self) -> None:
+        task = asyncio.current_task()
+        assert task
+        while True:
+            while self._has_work():
+                if not self._ready:
+                    self._start(self._queue.popleft())
+                    continue
+                job, name = self._ready.popleft()
+                if not self._relief_due and (self._ready or self._queue):
+                    self._relief_due = True
+                    self._loop.call_soon(self._wake)  # happens only once this lane waits
+                if not job.over and name not in job.ms:
+                    await self._run(job, name, task)
+                if task.cancelling():
+                    return
+            if self._idle_lane:
+                return
+            self._idle_lane = self._loop.create_future()
+            await self._idle_lane
+
+    def _start(self, job: Job) -> None:
+        if not job.over:
+            self._started += 1
+            job.started = monotonic()
+            self._begin_tier(job)
+
+    def _begin_tier(self, job: Job) -> None:
+        tier = job.message["tiers"][job.tier]
+        job.left = len(tier)
+        for wanted in tier:
+            self._ready.append((job, wanted["name"]))
+
+    async def _run(self, job: Job, name: str, task: asyncio.Task[Any]) -> None:
+        call, hook = job.call, job.message["hook"]
+        ctx = Context(call, name, self._ask)
+        job.running[name] = task, ctx
+        result = error = None
+        start = monotonic()
+        try:
+            handler = self.plugin.handlers[hook, name]
+            event = HOOKS[hook].parse(unpack(call["event"]))  # a copy for each handler
+            if "resolution" in call:
+                await self._invoker.resolve(handler, event, ctx, call["resolution"])
+            elif handler.is_async:
+                result = await handler.function(event, ctx)
+            else:
+                result = await self._invoker.call(handler, handler.function, event, ctx)
+            if result is not None:
+                result = self._invoker.to_wire(handler, ctx, result)
+                job.answer_bytes += self._measure(result)
+        except (Exception, asyncio.CancelledError, SystemExit, KeyboardInterrupt, BaseExceptionGroup) as raised:
+            error = f"{type(raised).__name__}: {raised}"[:500]
+            if not ctx.cancelled and not task.cancelling():
+                log.exception("%s/%s failed", self.plugin.name, name)
+        if ctx.cancelled:
+            return
+        del job.running[name]
+        now = monotonic()
+        job.ms[name] = (now - start) * 1000
+        if error is None:
+            job.results[name] = result
+        else:
+            job.errors[name] = error
+        job.answer_bytes += 2 * len(name) + (2000 if error else 16)
+        if result is not None or error:
+            job.spoke = True
+        self._outbox.add(job.message["coordinator"], call["id"], job)
+        self._advance(job, now)
+
+    def _measure(self, result: object) -> int:
+        check(result)
+        size = len(pack(result))
+        if size > self._link.max_event_bytes:
+            raise LimitError(f"the result is {size:,} bytes, past the limit of {self._link.max_event_bytes:,}")
+        return size
+
+    def _advance(self, job: Job, now: float) -> None:
+        """Notes that one handler is done. The call stops after the first tier that has anything to say."""
+        job.left -= 1
+        if job.left:
+            return
+        if not job.spoke and job.tier + 1 < len(job.message["tiers"]):
+            job.tier += 1
+            job.tier_since = now
+            self._begin_tier(job)
+            return
+        self._usual_s += (now - job.started - self._usual_s) / 8
+        if now - job.received > wire.WORKING_S:
+            job.tier_since = now
+            self._answered[job.call["id"]] = job
+        self._end(job, started=True)
+
+    def _end(self, job: Job, *, started: bool = False) -> None:
+        job.over = True
+        del self.jobs[job.call["id"]]
+        self._held_bytes -= job.size
+        if started or job.left:
+            self._started -= 1
+        for name in list(job.running) if job.running else ():
+            job.stop(name)
+
+    def _tick(self) -> None:
+        """Ends handlers whose budget has run out, and says "still working" for the rest."""
+        now = monotonic()
+        for job in list(self.jobs.values()):
+            spent_ms, tier = (now - job.tier_since) * 1000, job.message["tiers"][job.tier]
+            overdue = [w["name"] for w in tier if w["budgetMs"] < spent_ms and w["name"] not in job.ms]
+            if overdue and not job.left:
+                if len(overdue) == len(tier):
+                    self._end(job)
+                continue
+            for name in overdue:  # the coordinator keeps the same time, and needs no word of it
+                job.stop(name)
+                job.ms[name] = spent_ms
+                job.spoke = True
+                self._advance(job, now)
+            if not job.over and now - job.received > wire.WORKING_S / 4:
+                self._outbox.add(job.message["coordinator"], job.call["id"], {"id": job.call["id"]})
+        self._queue = deque(job for job in self._queue if not job.over)
+        self._answered = {key: job for key, job in self._answered.items() if now - job.tier_since < REMEMBER_S}
+        self._timer = self._loop.call_later(wire.WORKING_S, self._tick) if self.jobs or self._answered else None
+        self._wake()
+
+    async def _ask(self, verb: str, body: Json) -> Json:
+        return await self._link.request(self._link.subjects.plugin(self.plugin.name, verb), body)
