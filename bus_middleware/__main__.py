@@ -1,0 +1,3 @@
+from bus_middleware.cli import main
+
+main()

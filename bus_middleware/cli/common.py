@@ -1,0 +1,90 @@
+"""What several commands share."""
+
+import asyncio
+import json
+import signal
+import sys
+from collections.abc import Coroutine, Mapping
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+import typer
+import uvloop
+
+Result = TypeVar("Result")
+
+
+def _moment(text: str) -> datetime:
+    try:
+        moment = datetime.fromisoformat(text)
+    except ValueError:
+        raise typer.BadParameter(f"{text!r} is not a time such as 2027-01-02T09:00:00Z.") from None
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON Lines.")]
+Now = Annotated[datetime | None, typer.Option(parser=_moment, metavar="ISO", help="The events' time (UTC by default).")]
+PolicyFile = Annotated[Path | None, typer.Argument(help="The policy file.", show_default=False)]
+Port = Annotated[int | None, typer.Option(min=0, max=65535, help="The HTTP port; 0 picks a free one.")]
+
+
+def run(work: Coroutine[Any, Any, Result]) -> Result:
+    return uvloop.run(work)
+
+
+def run_until_stopped(work: Coroutine[Any, Any, None]) -> None:
+    """The first SIGINT, SIGTERM or SIGHUP cancels `work`, which then cleans up; a second one ends the process."""
+    signals = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+    async def main() -> None:
+        loop, task = asyncio.get_running_loop(), asyncio.ensure_future(work)
+
+        def stop() -> None:
+            task.cancel()
+            for number in signals:
+                signal.signal(number, signal.SIG_DFL)
+
+        for number in signals:
+            if signal.getsignal(number) != signal.SIG_IGN or number != signal.SIGHUP:  # as under nohup
+                loop.add_signal_handler(number, stop)
+        with suppress(asyncio.CancelledError):
+            await task
+
+    run(main())
+
+
+def ask_service(verb: str, body: Mapping[str, Any] | None = None, timeout: float = 8) -> dict[str, Any]:
+    """One request to the running service, as the operator."""
+    from bus_middleware.transport.address import locate
+    from bus_middleware.transport.connection import open_link
+
+    async def ask() -> dict[str, Any]:
+        async with open_link(locate("operator")) as link:
+            return await link.request(link.subjects.service(verb), body or {}, timeout)
+
+    return run(ask())
+
+
+def printable(text: object) -> str:
+    """One line that cannot drive a terminal: control and direction characters are spelled out."""
+    text = str(text)
+    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def print_json(value: object) -> None:
+    """Text in any script stays readable, unless it has characters that could drive a terminal."""
+    line = json.dumps(value, ensure_ascii=False)
+    print(line if line.isprintable() else json.dumps(value), flush=True)
+
+
+def print_table(header: list[str], rows: list[list[object]]) -> None:
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table(*header, box=None, pad_edge=False, header_style="dim")
+    for row in rows:
+        table.add_row(*(Text(printable(cell)) for cell in row))
+    Console(width=None if sys.stdout.isatty() else 200).print(table)

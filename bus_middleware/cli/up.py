@@ -1,0 +1,47 @@
+import asyncio
+import os
+from contextlib import AsyncExitStack
+from pathlib import Path
+
+import typer
+
+from bus_middleware.cli.common import PolicyFile, Port, run_until_stopped
+from bus_middleware.cli.worker import worker_process
+from bus_middleware.transport.server import private_server
+
+app = typer.Typer()
+
+DEFAULT_POLICY = Path("busmw.yaml")
+
+
+@app.command()
+def up(policy: PolicyFile = None, port: Port = None) -> None:
+    """Run a private nats-server, the service and the policy's worker. The policy is ./busmw.yaml by default."""
+    for name in ("BUSMW_URL", "BUSMW_CREDS"):  # they name another NATS
+        os.environ.pop(name, None)
+    run_until_stopped(_up(policy or (DEFAULT_POLICY if DEFAULT_POLICY.exists() else None), port))
+
+
+async def _up(path: Path | None, port: int | None) -> None:
+    async with AsyncExitStack() as stack:
+        nats = await stack.enter_async_context(private_server())
+        worker = await stack.enter_async_context(worker_process(str(path)).running()) if path else None
+        await nats.ready()
+
+        # Imported only now, so that it overlaps with the children's start.
+        from bus_middleware.policy import load_policy
+        from bus_middleware.service.app import serving
+        from bus_middleware.transport.address import locate
+        from bus_middleware.transport.connection import open_link
+        from bus_middleware.web import server
+
+        policy = load_policy(path) if path else None
+        link = await stack.enter_async_context(open_link(locate("service")))
+        service = await stack.enter_async_context(serving(link, policy, [lambda s: server.run(s, "127.0.0.1", port)]))
+        if worker:
+            await worker.ready()
+        enforcing = (
+            f"enforcing {path}" if path else "no policy file, so only workers' plugins decide (try `busmw init`)"
+        )
+        print(f"ready: {enforcing}\nconsole: {server.login_link(service)}", flush=True)
+        await asyncio.Future()

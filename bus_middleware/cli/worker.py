@@ -1,0 +1,53 @@
+import asyncio
+import os
+import sys
+import threading
+from contextlib import AsyncExitStack
+from typing import Annotated
+
+import typer
+
+from bus_middleware.cli.common import run_until_stopped
+from bus_middleware.transport.children import Child
+
+app = typer.Typer()
+
+_READY = "worker ready"
+
+
+@app.command()
+def worker(
+    target: Annotated[str, typer.Argument(help="A policy file, a .py file or module:name.")],
+    replicas: Annotated[int, typer.Option(min=1, max=256, help="How many processes to run.")] = 1,
+) -> None:
+    """Serve plugins until stopped. SIGTERM finishes the calls in hand first."""
+    run_until_stopped(_serve(target) if replicas == 1 else _supervise(target, replicas))
+    if any(thread.name.startswith("busmw-handler") for thread in threading.enumerate()):
+        sys.stdout.flush()
+        os._exit(0)  # Python would wait for ever on a handler that hangs in its thread
+
+
+def worker_process(target: str) -> Child:
+    command = [sys.executable, "-P", "-m", "bus_middleware", "worker", target]
+    child = Child(
+        f"the worker for {target}", command, lambda line: line.startswith(_READY), env={"PYTHONUNBUFFERED": "1"}
+    )
+    child.on_line = lambda line: print(line, file=sys.stderr, flush=True)
+    return child
+
+
+async def _serve(target: str) -> None:
+    from bus_middleware.service.workers import serve_target
+
+    async with serve_target(target) as names:
+        print(f"{_READY}: {', '.join(names)}", flush=True)
+        await asyncio.Future()
+
+
+async def _supervise(target: str, replicas: int) -> None:
+    async with AsyncExitStack() as stack:
+        children = [await stack.enter_async_context(worker_process(target).running()) for _ in range(replicas)]
+        for child in children:
+            await child.ready()
+        print(f"{_READY}: {replicas} replicas of {target}", flush=True)
+        await asyncio.Future()

@@ -1,0 +1,148 @@
+"""`busmw serve`: a coordinator for hosts that embed none, and the only writer of KV and streams."""
+
+import asyncio
+import logging
+import secrets
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
+from time import monotonic
+
+from bus_middleware.coordinator.bus import Bus, open_bus
+from bus_middleware.errors import PolicyError, UnavailableError
+from bus_middleware.hooks import wire
+from bus_middleware.hooks.model import Json
+from bus_middleware.masking import Masker
+from bus_middleware.policy import Policy
+from bus_middleware.policy.watch import watch_policy
+from bus_middleware.service import activity, approvals, log, observers, plugins, state
+from bus_middleware.service.ledger import Ledger
+from bus_middleware.service.roster import RosterKeeper
+from bus_middleware.transport.connection import NatsLink
+
+logger = logging.getLogger(__name__)
+
+Verb = Callable[[Json], Awaitable[Json]]
+Part = Callable[["Service"], AbstractAsyncContextManager[object]]
+
+STORE_WAIT_S = 30
+"""A cluster that has just started takes some seconds to elect its leaders."""
+DRAIN_S = 15
+
+
+class Service:
+    """What the service's parts share."""
+
+    bus: Bus
+    http: str | None = None
+    """The address of the HTTP API, once it listens."""
+
+    def __init__(self, link: NatsLink, policy: Policy | None) -> None:
+        self.id = secrets.token_hex(6)
+        self.link = link
+        self.roster = RosterKeeper(link)
+        self.verbs: dict[str, Verb] = {}
+        """What `busmw.service.<verb>` answers; the HTTP API calls the same functions."""
+        self.reporters: list[Callable[[], Awaitable[Json]]] = []
+        """Each adds its keys to the status, and its `problems` to the list."""
+        self.listeners: list[Callable[[str, list[Json]], None]] = []
+        """Each is given the hook and the masked records of every batch that this service stores."""
+        self.policy_problem: str | None = None
+        self._deciding = 0
+        self._hold(policy)
+
+    async def offer(self, verb: str, answer: Verb) -> None:
+        self.verbs[verb] = answer
+        await self.link.respond(self.link.subjects.service(verb), lambda _, body: answer(body))
+
+    async def decide(self, hook: str, body: Json) -> Json:
+        """A host's event in, its verdict out."""
+        emit = wire.validate(wire.Emit, body)
+        self._deciding += 1
+        try:
+            verdict = await self.bus.emit(
+                hook,
+                emit["event"],
+                emit.get("ctx"),
+                deadline_ms=emit.get("deadlineMs"),
+                approval=emit.get("approval", "ask"),
+            )
+        finally:
+            self._deciding -= 1
+        return verdict.to_json()
+
+    async def status(self, _: Json) -> Json:
+        described = plugins.describe(self.roster)
+        problems = [*plugins.problems(described), *filter(None, [self.roster.store_problem])]
+        if self.policy_problem and not any(self.policy_problem in problem for problem in problems):
+            problems.append(self.policy_problem)
+        status: Json = {
+            "nats": str(self.link.address),
+            "http": self.http,
+            "policy": self.policy and str(self.policy.path),
+            "coordinators": self.roster.coordinators,
+            "plugins": described,
+        }
+        for report in await asyncio.gather(*(report() for report in self.reporters), return_exceptions=True):
+            if isinstance(report, BaseException):
+                problems.append(str(report))
+            else:
+                problems += report.pop("problems", [])
+                status |= report
+        return {"ok": not problems, "problems": list(dict.fromkeys(problems))} | status
+
+    async def follow(self, policy: Policy) -> None:
+        async for change in watch_policy(policy):
+            if isinstance(change, PolicyError):
+                self.policy_problem = f"kept the last good policy, since the edit is broken: {change}"
+                continue
+            self._hold(change)
+            await _patiently(lambda: self.roster.change(self.apply_policy), float("inf"))
+            self.policy_problem = None
+
+    def apply_policy(self, ledger: Ledger) -> Ledger:
+        """A service with no policy file leaves the stored overrides as they are."""
+        return ledger.override(self.policy.overrides) if self.policy else ledger
+
+    async def drain(self) -> None:
+        end = monotonic() + DRAIN_S
+        while self._deciding and monotonic() < end:
+            await asyncio.sleep(0.01)
+
+    def _hold(self, policy: Policy | None) -> None:
+        self.policy = policy
+        self.masker = Masker(policy.secrets if policy else ())
+
+
+async def _patiently(attempt: Callable[[], Awaitable[None]], wait_s: float) -> None:
+    end = monotonic() + wait_s
+    while True:
+        try:
+            return await attempt()
+        except UnavailableError as error:
+            if monotonic() > end:
+                raise
+            logger.warning("waiting: %s", error)
+            await asyncio.sleep(1)
+
+
+@asynccontextmanager
+async def serving(link: NatsLink, policy: Policy | None, fronts: Sequence[Part] = ()) -> AsyncIterator[Service]:
+    """Runs the service. `fronts`, such as the HTTP API, start last and stop first."""
+    service = Service(link, policy)
+    async with AsyncExitStack() as stack:
+        await _patiently(lambda: service.roster.open(service.apply_policy), STORE_WAIT_S)
+        for keeper in (log.run, state.run):  # these outlast the coordinator, which sends its last records on closing
+            await stack.enter_async_context(keeper(service))
+        service.bus = await stack.enter_async_context(open_bus(link))
+        for part in (approvals.run, observers.run, activity.run, *fronts):
+            await stack.enter_async_context(part(service))
+        await service.offer("plugins", lambda body: plugins.switch(service, body))
+        await service.offer("status", service.status)
+        if policy:
+            stack.callback(link.spawn(service.follow(policy)).cancel)
+        hosts = await link.respond(
+            link.subjects.hook("*"), lambda subject, body: service.decide(subject.rpartition(".")[2], body)
+        )
+        stack.push_async_callback(service.drain)
+        stack.push_async_callback(hosts.drain)
+        yield service

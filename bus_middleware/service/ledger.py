@@ -1,0 +1,87 @@
+"""The stored roster, and the rules by which it changes. Each rule returns a new ledger; none does I/O."""
+
+import secrets
+from collections.abc import Container
+from typing import Literal, Self
+
+from pydantic import Field
+
+from bus_middleware.errors import LimitError
+from bus_middleware.hooks.model import Model
+from bus_middleware.hooks.roster import POLICY_PLUGIN, Manifest, Overrides, Roster
+
+MAX_PLUGINS = 2_000
+
+
+class Revision(Model):
+    manifest: Manifest
+    appeared_ms: int
+    left: bool = False
+    """Its last replica said goodbye."""
+
+
+class Ledger(Model):
+    format: Literal[1] = 1
+    epoch: str = Field(default_factory=lambda: secrets.token_hex(4))
+    """Tells one store from another, whose revision numbers start over."""
+    plugins: dict[str, list[Revision]] = {}
+    """Oldest first: the last revision is the one in use."""
+    disabled: list[str] = []
+    overrides: Overrides = Field(default_factory=Overrides)
+
+    def find(self, plugin: str, revision: str) -> Revision | None:
+        return next((r for r in self.plugins.get(plugin, ()) if r.manifest.revision == revision), None)
+
+    def appear(self, manifest: Manifest, appeared_ms: int, *, newest: bool) -> Self:
+        """Adds a revision: as the newest whatever the clocks say, or else in its place by time."""
+        if manifest.name not in self.plugins and len(self.plugins) >= MAX_PLUGINS:
+            raise LimitError(f"the roster is at its limit of {MAX_PLUGINS:,} plugins; remove some")
+        others = [r for r in self.plugins.get(manifest.name, ()) if r.manifest.revision != manifest.revision]
+        if newest and others:
+            appeared_ms = max(appeared_ms, others[-1].appeared_ms + 1)
+        revisions = sorted([*others, Revision(manifest=manifest, appeared_ms=appeared_ms)], key=lambda r: r.appeared_ms)
+        return self._with(manifest.name, revisions)
+
+    def mark(self, plugin: str, revision: str, *, left: bool) -> Self:
+        found = self.find(plugin, revision)
+        if found is None:
+            return self
+        return self._with(
+            plugin, [r.model_copy(update={"left": left}) if r is found else r for r in self.plugins[plugin]]
+        )
+
+    def settle(self, live: Container[str]) -> Self:
+        """Forgets older revisions that are gone. The newest gives way to a live one only if it left cleanly."""
+        plugins = {}
+        for name, (*older, newest) in self.plugins.items():
+            older = [r for r in older if r.manifest.revision in live]
+            gone = newest.left and newest.manifest.revision not in live
+            plugins[name] = older if older and gone else [*older, newest]
+        return self.model_copy(update={"plugins": plugins})
+
+    def switch(self, plugin: str, *, on: bool) -> Self:
+        disabled = set(self.disabled) - {plugin} if on else {*self.disabled, plugin}
+        return self.model_copy(update={"disabled": sorted(disabled)})
+
+    def remove(self, plugin: str) -> Self:
+        plugins = {name: revisions for name, revisions in self.plugins.items() if name != plugin}
+        return self.model_copy(update={"plugins": plugins}).switch(plugin, on=True)
+
+    def override(self, overrides: Overrides) -> Self:
+        return self.model_copy(update={"overrides": overrides})
+
+    def missing(self, live: Container[str]) -> list[str]:
+        names = [name for name, entry in self.overrides.entries.items() if entry.required and name not in self.plugins]
+        if (version := self.overrides.policy_version) is not None:
+            # A dead revision of some other policy does not say which calls this policy guards.
+            manifest = self.plugins[POLICY_PLUGIN][-1].manifest if POLICY_PLUGIN in self.plugins else None
+            if not manifest or not (manifest.version.startswith(version) or manifest.revision in live):
+                names.append(POLICY_PLUGIN)
+        return sorted(set(names) - set(self.disabled))
+
+    def roster(self, live: Container[str]) -> Roster:
+        manifests = [revisions[-1].manifest for revisions in self.plugins.values()]
+        return Roster(manifests=manifests, disabled=self.disabled, overrides=self.overrides, missing=self.missing(live))
+
+    def _with(self, plugin: str, revisions: list[Revision]) -> Self:
+        return self.model_copy(update={"plugins": self.plugins | {plugin: revisions}})
