@@ -1,7 +1,7 @@
 """The validators that a policy declares, in either of its two forms, as one list."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -49,12 +49,12 @@ class Entry:
         file = getattr(self.use, "file", None)
         return [self.site.folder / file] if file else []
 
-    def handler(self, scripts: "dict[Path, Script]") -> Check:
+    def handler(self, scripts: "dict[Path, Script]", secrets: Sequence[str] = ()) -> Check:
         if isinstance(self.use, ScriptUse):
             from bus_middleware.validators.scripts.contract import script_handler
 
             shadow = self.settings.on_error == "log"
-            check = script_handler(scripts[self.use.path], self.site, self.use.options, shadow=shadow)
+            check = script_handler(scripts[self.use.path], self.site, self.use.options, secrets, shadow=shadow)
         else:
             with blaming(f"{self.key}.with"):
                 check = self.use.handler(self.site)

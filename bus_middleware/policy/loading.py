@@ -68,7 +68,7 @@ class Policy:
                         timeout_ms=entry.settings.timeout_ms,
                         on_error=entry.settings.on_error,
                         on_failure=entry.settings.on_failure,
-                    )(entry.handler(scripts))
+                    )(entry.handler(scripts, self.secrets))
             yield plugin
 
     async def _start_scripts(self, sources: dict[Path, bytes], stack: ExitStack) -> "dict[Path, Script]":

@@ -4,7 +4,7 @@ from datetime import timedelta
 from types import UnionType
 from typing import Annotated, Any, TypeVar, Union, get_args, get_origin
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field, ValidationError, field_validator
 
 from bus_middleware.errors import did_you_mean
 from bus_middleware.hooks.model import Budget, Closed, Json, Token
@@ -23,6 +23,13 @@ class Settings(Closed):
     on_error: OnError = Field("reject", description="What a refusal does.")
     on_failure: OnFailure | None = Field(None, description="What a timeout or a crash does.")
     when: Text | None = Field(None, description="CEL. The validator runs only where this is true.")
+
+    @field_validator("when", "tools", "hooks", "before", "after", mode="before", check_fields=False)
+    @classmethod
+    def _has_a_value(cls, value: object) -> object:
+        if value is None:  # read as absent, a half-written key would change what is checked
+            raise ValueError("has no value; give it one, or remove the key")
+        return value
 
 
 class ValidatorEntry(Settings):

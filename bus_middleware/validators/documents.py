@@ -1,6 +1,7 @@
 """Reading a policy or a schema: YAML or JSON5, by the file's ending."""
 
 import json
+import re
 import warnings
 from collections import Counter
 from pathlib import Path
@@ -60,10 +61,15 @@ def _unique(pairs: Any) -> dict[str, Any]:
 def _yaml(text: str) -> Any:
     from ruamel.yaml import YAML
     from ruamel.yaml.error import YAMLError
+    from ruamel.yaml.tokens import TagToken
 
     yaml = YAML(typ="safe", pure=True)
     try:
         with warnings.catch_warnings(action="ignore"):
+            # YAML would drop the `!` of `when: ! has(x)` as a tag, and so turn the condition round.
+            for token in YAML(typ="safe", pure=True).scan(text) if re.search(r"(?<![^\s\[{,])!", text) else ():
+                if isinstance(token, TagToken):
+                    raise ValueError(f"line {token.start_mark.line + 1}: put a value that starts with ! in quotes")
             root = yaml.compose(text)
             if root is None:
                 return None
@@ -80,10 +86,7 @@ def _vet(node: Any, sizes: dict[int, int]) -> int:
     """Refuses what YAML allows and a policy must not hold, and keeps dates and keys as text. Returns the size."""
     if id(node) in sizes:
         return sizes[id(node)]
-    line, tag = f"line {node.start_mark.line + 1}", str(node.tag)
-    if not tag.startswith("tag:yaml.org,2002:"):
-        raise ValueError(f"{line}: {tag} is read as a YAML tag; put a value that starts with ! in quotes")
-    if tag.endswith((":timestamp", ":value")):
+    if str(node.tag).endswith((":timestamp", ":value")):
         node.tag = "tag:yaml.org,2002:str"
     if node.id == "scalar":
         return len(node.value) + 4
@@ -92,7 +95,9 @@ def _vet(node: Any, sizes: dict[int, int]) -> int:
     children = node.value if node.id == "sequence" else [child for pair in node.value for child in pair]
     size = sizes[id(node)] = 4 + sum(_vet(child, sizes) for child in children)
     if size > MAX_EXPANDED:
-        raise ValueError(f"{line}: aliases expand past the limit of {MAX_EXPANDED // 1024} KiB")
+        raise ValueError(
+            f"line {node.start_mark.line + 1}: aliases expand past the limit of {MAX_EXPANDED // 1024} KiB"
+        )
     return size
 
 

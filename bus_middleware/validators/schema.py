@@ -9,6 +9,7 @@ import jsonschema_rs
 from jsonschema_rs import ValidationError, ValidationErrorKind
 from pydantic import Field, model_validator
 
+from bus_middleware.hooks.codec import pack
 from bus_middleware.hooks.events import ToolCall
 from bus_middleware.hooks.model import Json
 from bus_middleware.validators.base import Check, Site, Validator
@@ -17,6 +18,7 @@ from bus_middleware.validators.units import Text
 from bus_middleware.worker.context import Context
 
 MAX_NAMED = 5  # faults in one refusal
+MAX_LISTED_BYTES = 16_384  # larger params get their first fault only: the library builds all faults to give any
 
 _VALUE = "the value"  # stands for it in messages, since it may be huge or secret
 _HOLD_NAMED_SCHEMAS = {"properties", "patternProperties", "dependentSchemas", "$defs", "definitions"}
@@ -56,10 +58,20 @@ class Schema(Validator):
         async def check(event: ToolCall, ctx: Context) -> Json | None:
             if validator.is_valid(event.params):
                 return None
-            faults = dict.fromkeys(map(_describe, islice(validator.iter_errors(event.params), MAX_NAMED)))
+            faults = dict.fromkeys(map(_describe, _errors(validator, event.params)))
             return {"block": True, "blockReason": f"{site.name}: {'; '.join(faults)}. Correct the call and retry."}
 
         return check
+
+
+def _errors(validator: Any, params: Json) -> Iterator[ValidationError]:
+    if len(pack(params)) <= MAX_LISTED_BYTES:
+        yield from islice(validator.iter_errors(params), MAX_NAMED)
+        return
+    try:
+        validator.validate(params)
+    except ValidationError as first:
+        yield first
 
 
 def _compile(schema: Any) -> Any:

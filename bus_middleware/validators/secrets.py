@@ -21,12 +21,13 @@ from bus_middleware.worker.context import Context
 log = logging.getLogger(__name__)
 
 MIN_LENGTH = 6  # of a guarded value; a shorter one would be found in ordinary text
+MAX_MASKS = 10_000  # in one string of a call
 
 # Parameters that are searched for, replaced or only read by someone: a mask in them overwrites nothing.
 _NOT_WRITTEN = re.compile(r"(?i)old_?(text|str|string)|pattern|query|search|regex|message|prompt|task|description")
 _NAMES_THE_MASK = re.compile(r"(?i)(mask|redact|placeholder|marker|censor|expect)\w*\W*$")
 _REACH = 120  # characters of the line that are read on each side of a mask
-_QUOTE = r"""\\?["'`]"""
+_QUOTE = r"""\\?["']"""
 # Each is what stands before a mask that is a value, and what stands after.
 _VALUE_PLACES = [
     (re.compile(f"(?:{before})$"), re.compile(after))
@@ -35,7 +36,10 @@ _VALUE_PLACES = [
         (r"\w=", ""),  # KEY=…  ?token=…
         (r"^[ \t+-]*(?:export )?[\w.-]+ *[:=] *", r"\s*(?:[#;,].*)?$"),  # key: …
         (r"[{,] *[\w.-]+: *", r" *[,}]"),  # {key: …}
+        (rf"[:=] *\[(?:[^][]*, *)?{_QUOTE}", _QUOTE),  # "keys": ["…"]
+        (rf"^[ \t+-]*(?:{_QUOTE})?", rf"(?:{_QUOTE},?)?\s*$"),  # alone on its line, as a private key was
         (r"://[^\s/:]*:", "@"),
+        (r"://\S*/(?:bot)?", ""),
         (rf"(?:\bBearer|\s--[\w-]*(?:key|token|password|secret)) +(?:{_QUOTE})?", ""),
         (r"<(?!code|tt|td|em|b>|span)[\w:-]+>", "</"),
     )
@@ -94,6 +98,8 @@ def _strings(value: Any, path: tuple[str | int, ...]) -> Iterator[tuple[tuple[st
 def _fault(masker: Masker, path: tuple[str | int, ...], text: str) -> str | None:
     if secrets := masker.find(text):
         return f"holds {secrets[0].kind}. Leave it out, or refer to it by the name of an environment variable."
+    if text.count(MASK) > MAX_MASKS:
+        return f"holds {MASK} more often than the limit of {MAX_MASKS} times. Send it in parts."
     if MASK in text and _writes_the_mask(str(path[-1]), text):
         return (
             f"would write {MASK} as a value. That is a mask over a secret that you were not shown, and writing it"

@@ -74,19 +74,28 @@ class Timestamp(Validator):
             return self._unreadable(now)
         if self._fits(value, now):
             return None
-        number = _number(value)
-        if number is not None:
-            for unit, per_second in _PER_SECOND.items():
-                likely = int(number * _PER_SECOND[self.unit] // per_second)
-                if unit != self.unit and self._fits(likely, now):
-                    return f"is in {_UNITS[unit]}, not {_UNITS[self.unit]}. Did you mean {likely}?"
+        if (number := _number(value)) is not None and (fault := self._wrong_unit(number, now)):
+            return fault
         moment = self._read(value)
         if moment is None:
             return self._unreadable(now)
-        likely_value = next((other for other in self._other_years(value, moment, now) if self._fits(other, now)), None)
+        likely = self._in_the_right_year(value, now)
         window = f"at most {spell_duration(self.past)} before now and {spell_duration(self.future)} after"
-        advice = f"Send a time {window}." if likely_value is None else f"Did you mean {likely_value}?"
+        advice = f"Send a time {window}." if likely is None else f"Did you mean {likely}?"
         return f"is {_spell(moment)}, {_distance(moment - now)}; now is {_spell(now)}. {advice}"
+
+    def _wrong_unit(self, number: float, now: datetime) -> str | None:
+        for unit in _PER_SECOND.keys() - {self.unit}:
+            converted = int(number * _PER_SECOND[self.unit] // _PER_SECOND[unit])
+            fault = f"is in {_UNITS[unit]}, not {_UNITS[self.unit]}"
+            if self._fits(converted, now):
+                return f"{fault}. Did you mean {converted}?"
+            if likely := self._in_the_right_year(converted, now):
+                return f"{fault}, and in the wrong year. Did you mean {likely}?"
+        return None
+
+    def _in_the_right_year(self, value: Value, now: datetime) -> Value | None:
+        return next((other for other in self._other_years(value, now) if self._fits(other, now)), None)
 
     def _unreadable(self, now: datetime) -> str:
         epoch = int(now.timestamp() * _PER_SECOND[self.unit])
@@ -108,9 +117,10 @@ class Timestamp(Validator):
                 return moment.replace(tzinfo=moment.tzinfo or self.zone).astimezone(UTC)
         return None
 
-    def _other_years(self, value: Value, moment: datetime, now: datetime) -> Iterator[Value]:
+    def _other_years(self, value: Value, now: datetime) -> Iterator[Value]:
         """The same day and time in this year and its neighbours, spelt as `value` is."""
-        if not 180 < abs((moment - now).days) < 3660:  # nearer or further than this, the year is not the slip
+        moment = self._read(value)
+        if not (moment and 180 < abs((moment - now).days) < 3660):  # nearer or further, the year is not the slip
             return
         number = _number(value)
         for year in (now.year, now.year + 1, now.year - 1):

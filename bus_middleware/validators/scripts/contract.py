@@ -1,6 +1,7 @@
 """What a script is given, and what its answer means."""
 
 import logging
+from collections.abc import Sequence
 from typing import Any
 
 from bus_middleware.hooks.model import Json
@@ -12,7 +13,7 @@ from bus_middleware.worker.context import Context
 log = logging.getLogger(__name__)
 
 
-def script_handler(script: Script, site: Site, options: Json | None, *, shadow: bool) -> Check:
+def script_handler(script: Script, site: Site, options: Json | None, secrets: Sequence[str], *, shadow: bool) -> Check:
     """In `shadow` mode the complaint of an `after` script is logged, and the model does not hear of it."""
     constant = {"hook": site.hook, "options": options or {}}
 
@@ -34,8 +35,9 @@ def script_handler(script: Script, site: Site, options: Json | None, *, shadow: 
     async def after(event: Any, ctx: Context) -> None:
         outcome = {"result": event.result, "error": event.error, "durationMs": event.duration_ms}
         if reason := await complaint(event, ctx, outcome):
-            text = f"The result of {event.tool_name} failed a check. {reason}"
-            log.warning("%r", Masker().text(text))
+            # A complaint may quote the result, which the model is otherwise shown only redacted.
+            text = Masker(secrets).text(f"The result of {event.tool_name} failed a check. {reason}")
+            log.warning("%r", text)
             if ctx.session_key and not shadow:
                 await ctx.inject(text, idempotency_key=f"{ctx.event_id}:{site.name}")
 

@@ -15,7 +15,9 @@ let validate;
 let busy = false;
 
 // Without this, JSON.stringify(params) would throw on an integer past 2^53.
-Object.defineProperty(BigInt.prototype, "toJSON", { value: BigInt.prototype.toString, writable: true });
+BigInt.prototype.toJSON = function () {
+  return this.toString();
+};
 // A promise that nobody awaits belongs to no call, so it must not end the others.
 process.on("unhandledRejection", (error) => console.error(error));
 

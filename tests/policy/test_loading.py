@@ -1,0 +1,124 @@
+import shutil
+from datetime import timedelta
+
+import pytest
+
+from bus_middleware.errors import PolicyError
+from bus_middleware.policy import load_policy
+from tests.policy.support import call, judge, policy_bus, write
+
+DATES = "validators:\n  dates:\n    use: timestamp\n    with: {fields: [日期], past: 30d}\n"
+BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for n in range(1, 40))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "is empty"),
+        ("# nothing\n", "is empty"),
+        ("validators:\n", "would check nothing"),
+        ("log: {maxAge: 1d}", "would check nothing"),
+        ("[1]", "must be a mapping"),
+        ("validator: {}", "validator: unknown key (did you mean validators?)"),
+        (DATES.replace("30d", "30 dais"), 'validators.dates.with.past: "30 dais" is not a duration (try 30d, 12h or'),
+        (DATES.replace("fields", "feilds"), "validators.dates.with.feilds: unknown key (did you mean fields?)"),
+        (DATES.replace("timestamp", "timestmp"), "did you mean timestamp?"),
+        (DATES + "    onEror: log", "validators.dates.onEror: unknown key (did you mean onError?)"),
+        (DATES + "    onError: ignore", "validators.dates.onError: must be 'reject', 'warn' or 'log'"),
+        (DATES + "    tools: []", "validators.dates.tools: must not be empty"),
+        (DATES + "    tools:", "validators.dates.tools: has no value"),
+        (DATES + "    tools: [*]", "not YAML: line 5"),
+        (DATES + "    hooks: [before_tool_cal]", "did you mean before_tool_call?"),
+        (DATES + "    hooks: [message_sending]", "only on before_tool_call"),
+        (DATES + "    when: evnt.toolName == 'a'", "validators.dates: when is not valid CEL"),
+        (DATES + "    when: !has(ctx.agentId)", "starts with ! in quotes"),
+        (DATES + "    when: ! has(ctx.agentId)", "starts with ! in quotes"),
+        (DATES + DATES, "line 5: the key 'validators' appears twice"),
+        (DATES + "log: {maxBytes: lots}", 'log.maxBytes: "lots" is not a size'),
+        (
+            "plugins: {entries: {pii: {hooks: {timeoutMS: 5}}}}",
+            "pii.hooks.timeoutMS: unknown key (did you mean timeoutMs",
+        ),
+        ("toolValidationHooks: {exec: {onError: warn}}", "toolValidationHooks.exec: checks nothing"),
+        ("toolValidationHooks: {exec: {before: check.sh}}", "'check.sh' is not a .js"),
+        pytest.param(BOMB, "aliases expand past the limit", id="bomb"),
+        ("a: &a [*a]", "nested deeper than the limit"),
+        pytest.param("#" * 600_000, "larger than the limit of 512 KiB", id="large"),
+    ],
+)
+def test_a_fault_is_one_line_with_the_file_and_the_key(tmp_path, text, message):
+    path = write(tmp_path, text, "busmw.yaml")
+    with pytest.raises(PolicyError) as raised:
+        load_policy(path)
+    assert str(raised.value).startswith(f"{path}: ")
+    assert message in str(raised.value)
+    assert "\n" not in str(raised.value)
+
+
+@pytest.mark.parametrize("comment", ["", "// json5\n"])
+def test_json_refuses_a_repeated_key(tmp_path, comment):
+    with pytest.raises(PolicyError, match="'validators' appears twice"):
+        load_policy(write(tmp_path, comment + '{"validators": {}, "validators": {}}'))
+
+
+def test_the_version_depends_on_what_is_enforced_and_not_on_its_spelling_or_place(tmp_path):
+    def version(data, name="busmw.yaml"):
+        (tmp_path / name).write_bytes(data.encode())
+        return load_policy(tmp_path / name).overrides.policy_version
+
+    as_json5 = '{validators: {dates: {use: "timestamp", with: {fields: ["日期"], past: "30d"},}}} // note'
+    assert version(DATES) == version("\ufeff" + DATES.replace("\n", "\r\n")) == version(as_json5, "other.json")
+    assert version(DATES) != version(DATES.replace("30d", "31d"))
+
+
+def test_another_encoding_is_named_as_the_cause(tmp_path):
+    (tmp_path / "p.yaml").write_bytes(DATES.encode("utf-16"))
+    with pytest.raises(PolicyError, match="save it as UTF-8"):
+        load_policy(tmp_path / "p.yaml")
+
+
+def test_entries_alone_are_a_policy_and_the_log_has_bounds(tmp_path):
+    policy = load_policy(write(tmp_path, {"plugins": {"entries": {"pii": {"required": True}}}}))
+    assert policy.overrides.entry("pii").required
+    assert (policy.log.max_age, policy.log.max_bytes) == (timedelta(days=30), 10**9)
+    policy = load_policy(write(tmp_path, DATES + "log: {maxAge: 1h30m, maxBytes: 2GB}", "p.yaml"))
+    assert (policy.log.max_age, policy.log.max_bytes) == (timedelta(minutes=90), 2 * 10**9)
+
+
+async def test_yaml_anchors_merge_and_dates_stay_text(tmp_path):
+    text = """
+validators:
+  a: &shared {use: schema, tools: a, with: {schema: {properties: {day: {const: 2027-01-02}}}}}
+  b: {<<: *shared, tools: B*}
+"""
+    async with policy_bus(write(tmp_path, text, "p.yaml")) as bus:
+        assert await call(bus, {"day": "2027-01-02"}, tool="bee")
+        assert not await call(bus, {"day": "2027-01-03"}, tool="bee")
+
+
+async def test_a_missing_script_stops_running_but_not_loading(tmp_path):
+    policy = load_policy(write(tmp_path, {"toolValidationHooks": {"exec": {"before": "gone.js"}}}))
+    assert policy.files == [tmp_path / "busmw.json", tmp_path / "gone.js"]
+    with pytest.raises(PolicyError, match=r"toolValidationHooks.exec.before: .*gone.js cannot be read"):
+        async with policy.running():
+            pass
+
+
+async def test_an_edited_script_is_a_new_revision_and_a_moved_one_is_not(tmp_path):
+    async def revision(folder):
+        async with load_policy(folder / "busmw.json").running() as plugin:
+            return plugin.manifest().revision
+
+    here, there = tmp_path / "here", tmp_path / "there"
+    here.mkdir()
+    write(here, {"toolValidationHooks": {"exec": {"before": "v.py"}}})
+    write(here, "validate = print", "v.py")
+    shutil.copytree(here, there)
+    assert await revision(here) == await revision(there)
+    write(there, "validate = max", "v.py")
+    assert await revision(here) != await revision(there)
+
+
+@pytest.mark.parametrize(("ctx", "outcome"), [({"agentId": "ops"}, "ask"), ({"agentId": "x"}, "allow"), ({}, "block")])
+async def test_when_selects_calls_and_its_error_is_a_failure(tmp_path, ctx, outcome):
+    assert (await judge(tmp_path, "approval", None, {}, ctx, when="ctx.agentId == 'ops'")).outcome == outcome
