@@ -1,20 +1,19 @@
-"""The private nats-server of `busmw up`: on loopback, behind generated credentials, with its data in BUSMW_HOME."""
+"""The private nats-server of `busmw up`: on loopback, behind generated roles, with its data in BUSMW_HOME."""
 
-import fcntl
 import os
-import secrets
 import shutil
 import socket
 import sys
-from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from pathlib import Path
+from typing import get_args
 
 from bus_middleware.errors import BusError
+from bus_middleware.transport.address import chosen_namespace
 from bus_middleware.transport.children import Child
-from bus_middleware.transport.home import make_home, read_home, write_home
-
-_MIB = 1024 * 1024
+from bus_middleware.transport.home import read_home, sole_use, write_home
+from bus_middleware.transport.roles import Role, User, write_roles
 
 
 def find_server() -> str:
@@ -35,32 +34,18 @@ def free_port(wanted: int = 0) -> int:
         return free_port()
 
 
-@contextmanager
-def _sole_use(home: Path) -> Iterator[None]:
-    with (home / "up.lock").open("w") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise BusError(f"another `busmw up` is running on {home}; stop it, or set BUSMW_HOME") from None
-        yield
-
-
 @asynccontextmanager
 async def private_server() -> AsyncIterator[Child]:
-    """Keeps its port and credentials from run to run, so that workers and hosts reconnect by themselves."""
-    program, home = find_server(), make_home()
-    with _sole_use(home):
-        last = read_home("bus.json")
-        port, password = free_port(last.get("port", 0)), last.get("password") or secrets.token_hex(24)
-        config = {
-            "listen": f"127.0.0.1:{port}",
-            "authorization": {"user": "busmw", "password": password},
-            "jetstream": {"store_dir": str(home)},
-            "max_payload": 33 * _MIB,
-            "max_pending": 256 * _MIB,
-            "ping_interval": "2s",  # so that a frozen worker leaves its queue group in seconds
-        }
-        command = [program, "--config", str(write_home("nats.conf", config))]
-        write_home("bus.json", {"url": f"nats://127.0.0.1:{port}", "port": port, "user": "busmw", "password": password})
+    """Keeps its port and credentials from run to run, so that workers and hosts reconnect by themselves.
+
+    bus.json is the address together with the credentials of a user who may serve any plugin: all that a worker needs.
+    """
+    program = find_server()
+    with sole_use() as home:
+        port = free_port(read_home("bus.json").get("port", 0))
+        write_roles(home / "roles", chosen_namespace(), [*map(User, get_args(Role)), User("plugin", "policy")])
+        write_home("bus.json", {"url": f"nats://127.0.0.1:{port}", "port": port} | read_home("roles/plugin.json"))
+        command = [program, "--config", str(home / "roles/nats.conf"), "--addr", "127.0.0.1", "--port", str(port)]
+        command += ["--jetstream", "--store_dir", str(home)]
         async with Child("nats-server", command, lambda line: "Server is ready" in line, stop_s=5).running() as server:
             yield server

@@ -1,0 +1,40 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from bus_middleware.cli.common import printable
+from bus_middleware.transport.address import chosen_namespace
+from bus_middleware.transport.roles import Role, User, users_in, write_roles
+
+app = typer.Typer()
+
+_ALWAYS = [User("service"), User("operator"), User("coordinator"), User("host"), User("plugin", "policy")]
+Names = list[str] | None
+
+
+@app.command()
+def roles(
+    folder: Annotated[Path, typer.Argument(help="Where the files go. Users already there are kept.")] = Path("roles"),
+    plugin: Annotated[Names, typer.Option(metavar="NAME", help="Add a user that serves this plugin alone.")] = None,
+    host: Annotated[Names, typer.Option(metavar="NAME", help="Add a host that asks the service.")] = None,
+    coordinator: Annotated[Names, typer.Option(metavar="NAME", help="Add a host that embeds a coordinator.")] = None,
+    listener: Annotated[Names, typer.Option(metavar="NAME", help="Add a user that only reads events.")] = None,
+    namespace: Annotated[str | None, typer.Option(help="The subjects' prefix, and the account's name.")] = None,
+) -> None:
+    """Write a credentials file for each user, and the NATS configuration that confines them. Options repeat.
+
+    To revoke a user, delete its file, run this again and reload NATS.
+    """
+    named: dict[Role, Names] = {"plugin": plugin, "host": host, "coordinator": coordinator, "listener": listener}
+    wanted = [User(role, name) for role, names in named.items() for name in names or ()]
+    before = users_in(folder).get(User("service"), {}).get("namespace")
+    users = write_roles(folder, namespace or chosen_namespace(before), [*_ALWAYS, *wanted])
+    rows = [(f"{user.identity}.json", f"BUSMW_CREDS for the {user.role} {user.name or ''}".strip()) for user in users]
+    rows += [
+        ("account.conf", "include it in the `accounts` block of your NATS"),
+        ("nats.conf", "or: nats-server -js -c"),
+    ]
+    width = max(len(str(folder / name)) for name, _ in rows)
+    for name, use in rows:
+        print(printable(f"{folder / name!s:<{width}}  {use}"))
