@@ -1,15 +1,111 @@
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
-from typing import TYPE_CHECKING
+"""Runs the HTTP API and the console inside the service."""
 
-if TYPE_CHECKING:
-    from bus_middleware.service.app import Service
+import asyncio
+import errno
+import logging
+import os
+import socket
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from weakref import WeakKeyDictionary
+
+import uvicorn
+
+from bus_middleware.errors import BusError
+from bus_middleware.service.app import DRAIN_S, Service
+from bus_middleware.transport.home import write_home
+from bus_middleware.web.api import Api
+from bus_middleware.web.app import build_app
+from bus_middleware.web.demand import Demand
+from bus_middleware.web.gate import BoundedProtocol, Gate
+from bus_middleware.web.tokens import Tokens
+
+logger = logging.getLogger(__name__)
+
+DEFAULT_PORT = 7411
+KEEP_ALIVE_S = 620
+"""Longer than load balancers keep an idle connection, so that they are the ones to close it."""
+
+_tokens: WeakKeyDictionary[Service, Tokens] = WeakKeyDictionary()
+
+
+class _Server(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """The command that runs the service owns the signals."""
+        yield
+
+
+def login_link(service: Service) -> str:
+    """Browsers send a fragment to no server, so the token is in no proxy's log."""
+    return f"{service.http}/#token={_tokens[service].by_role['operator']}"
 
 
 @asynccontextmanager
-async def run(service: "Service", host: str, port: int | None) -> AsyncIterator[None]:
-    yield
+async def run(service: Service, host: str, port: int | None) -> AsyncIterator[None]:
+    with _listen(host, DEFAULT_PORT if port is None else port) as listener:
+        address, port = listener.getsockname()[:2]
+        reachable = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(address, address)
+        service.http = f"http://[{reachable}]:{port}" if ":" in reachable else f"http://{reachable}:{port}"
+
+        tokens = _tokens[service] = Tokens(service.link)
+        await tokens.load()
+        await service.offer("token", tokens.tell)
+        view = service.bus.coordinator.view
+        demand = Demand(view)
+
+        async def follow_roster() -> None:
+            while True:
+                await asyncio.sleep(0.05)
+                await demand.follow()
+
+        service.link.spawn(follow_roster())
+
+        def tell_local_hosts() -> None:
+            try:
+                write_home("host.json", {"url": service.http, "token": tokens.by_role["host"], "hooks": demand.handled})
+            except OSError as error:
+                logger.warning("hosts on this machine need BUSMW_HTTP_URL and BUSMW_TOKEN: %s", error)
+
+        tokens.on_change = demand.on_change = tell_local_hosts
+        tell_local_hosts()
+
+        api = Api(service, demand)
+        server = _Server(_config(api, Gate(tokens, address)))
+        serving = service.link.spawn(server.serve([listener]))
+        following = service.link.spawn(tokens.follow())
+        try:
+            yield
+        finally:
+            following.cancel()
+            api.stopping.set_result(None)
+            server.should_exit = True
+            await asyncio.wait([serving])
 
 
-def login_link(service: "Service") -> str:
-    return str(service.http)
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
+        return socket.create_server(address, family=family)
+    except OSError as error:
+        if error.errno == errno.EADDRINUSE:
+            raise BusError(f"port {port} is taken: stop what uses it, or give --port (0 picks a free one)") from None
+        why = error.strerror if isinstance(error, socket.gaierror) else os.strerror(error.errno or 0)
+        raise BusError(f"cannot listen on {host}, port {port}: {why}") from None
+
+
+def _config(api: Api, gate: Gate) -> uvicorn.Config:
+    return uvicorn.Config(
+        build_app(api, gate),
+        http=BoundedProtocol,
+        ws="none",
+        lifespan="off",
+        interface="asgi3",
+        log_config=None,
+        log_level="error",
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        timeout_keep_alive=KEEP_ALIVE_S,
+        timeout_graceful_shutdown=DRAIN_S,
+    )

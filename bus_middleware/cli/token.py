@@ -1,0 +1,20 @@
+from typing import Annotated, Literal
+
+import typer
+
+from bus_middleware.cli.common import ask_service
+
+app = typer.Typer()
+
+
+@app.command()
+def token(
+    role: Annotated[Literal["host", "operator", "metrics"], typer.Argument(help="Whose token.", show_default=False)],
+    rotate: Annotated[bool, typer.Option("--rotate", help="Replace it first; the old one stops working.")] = False,
+) -> None:
+    """Print a bearer token for the HTTP API.
+
+    A host's can only emit events and deal with their approvals. The operator's can also approve and read the log.
+    That for metrics can only read /metrics.
+    """
+    print(ask_service("token", {"role": role, "rotate": rotate})["token"])

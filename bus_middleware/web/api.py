@@ -1,0 +1,73 @@
+"""What the endpoints do that is more than passing a request on to one of the service's verbs."""
+
+import asyncio
+from collections.abc import Awaitable
+from typing import TypeVar
+
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+
+from bus_middleware.errors import UnavailableError
+from bus_middleware.hooks.model import Json
+from bus_middleware.service.app import Service
+from bus_middleware.web.demand import Demand
+
+Result = TypeVar("Result")
+
+MAX_WAIT_S = 60
+
+
+class Api:
+    def __init__(self, service: Service, demand: Demand) -> None:
+        self.service = service
+        self.stopping: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._demand = demand
+
+    async def emit(self, request: Request, body: Json) -> Json:
+        headers = request.headers
+        if headers.get("if-match", self._demand.etag) != self._demand.etag:
+            raise HTTPException(412, "the wanted hooks have changed: GET /v1/hooks, then send the event again")
+        if body.get("ctx") is None:
+            body.pop("ctx", None)
+        if (traceparent := headers.get("traceparent")) and isinstance(ctx := body.setdefault("ctx", {}), dict):
+            ctx.setdefault("traceparent", traceparent)
+        return await self.service.decide(request.path_params["hook"], body)
+
+    async def hooks(self, request: Request, query: Json) -> Response:
+        demand, have = self._demand, request.headers.get("if-none-match")
+        if query.get("wait") and have == demand.etag:
+            await self._until_stopping(demand.wait(min(query["wait"], MAX_WAIT_S)))
+        headers = {"etag": demand.etag, "cache-control": "no-store"}
+        return Response(None, 304, headers) if have == demand.etag else JSONResponse(demand.listing, 200, headers)
+
+    async def wait(self, request: Request, body: Json) -> Json:
+        return await self._until_stopping(self.service.verbs["host-wait"](body | request.path_params))
+
+    async def decision(self, request: Request, _: Json) -> Json:
+        found = await self.service.verbs["log"](request.path_params)
+        if not found["records"]:
+            raise HTTPException(404, "the log holds no decision with that id")
+        record: Json = found["records"][0]
+        return record
+
+    async def health(self, *_: object) -> Json:
+        return {"ok": True}
+
+    async def readiness(self, *_: object) -> Json:
+        if self.service.link.down_since is not None:
+            raise UnavailableError("cut off from the bus")
+        if not self._demand.listing["complete"]:
+            raise UnavailableError("the roster is not complete; see `busmw status`")
+        return {"ok": True}
+
+    async def _until_stopping(self, work: Awaitable[Result]) -> Result:
+        """A long poll must not hold up the service's exit."""
+        task = asyncio.ensure_future(work)
+        try:
+            await asyncio.wait([task, self.stopping], return_when=asyncio.FIRST_COMPLETED)
+            if not task.done():
+                raise UnavailableError("the service is stopping; ask again")
+            return task.result()
+        finally:
+            task.cancel()

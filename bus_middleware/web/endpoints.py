@@ -1,0 +1,92 @@
+"""The HTTP API as one table, from which both the routes and the OpenAPI document are made."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import KW_ONLY, dataclass
+from functools import cached_property
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, TypeAdapter, ValidationError
+from starlette.requests import Request
+from starlette.responses import Response
+from typing_extensions import TypedDict
+
+from bus_middleware.errors import EventError, did_you_mean, explain
+from bus_middleware.hooks.codec import MAX_EVENT_BYTES
+from bus_middleware.hooks.model import Json
+from bus_middleware.web.api import Api
+from bus_middleware.web.tokens import Role
+
+Answer = Callable[[Api, Request, Json], Awaitable[Json | Response]]
+
+MAX_EMIT_BYTES = 2 * MAX_EVENT_BYTES
+"""Escapes make an event's JSON longer than the event."""
+
+_HOST: tuple[Role, ...] = ("host", "operator")
+_OPERATOR: tuple[Role, ...] = ("operator",)
+
+
+class HooksQuery(TypedDict, total=False):
+    wait: Annotated[float, Field(ge=0, description="Seconds to wait for a change from `If-None-Match`, up to 60.")]
+
+
+class LogQuery(TypedDict, total=False):
+    limit: int
+    since: int
+    hook: str
+    tool: str
+    agent: str
+    session: str
+    outcome: str
+    after: int
+    before: int
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    method: Literal["GET", "POST", "DELETE"]
+    path: str
+    roles: tuple[Role, ...]
+    """Whose tokens open it; none if it needs no token."""
+    answer: Answer
+    summary: str
+    _: KW_ONLY
+    query: Any = None
+    body: Any = None
+    reply: Any = Json
+    max_bytes: int = 64 * 1024
+
+    @cached_property
+    def _query(self) -> TypeAdapter[Json]:
+        return TypeAdapter(self.query)
+
+    def read_query(self, given: Mapping[str, str]) -> Json:
+        known = self.query.__annotations__
+        for name in given.keys() - known:
+            raise EventError(f"unknown query parameter {name!r:.80}{did_you_mean(name, known)}")
+        try:
+            return self._query.validate_strings(dict(given))
+        except ValidationError as error:
+            raise EventError(explain(error, "query")) from None
+
+
+def _verb(name: str, **defaults: str) -> Answer:
+    return lambda api, request, body: api.service.verbs[name](defaults | body | request.path_params)
+
+
+ENDPOINTS = (
+    Endpoint("POST", "/v1/hooks/{hook}", _HOST, Api.emit, "Decide one event", max_bytes=MAX_EMIT_BYTES),
+    Endpoint("GET", "/v1/hooks", _HOST, Api.hooks, "List the hooks that the bus wants", query=HooksQuery),
+    Endpoint("POST", "/v1/approvals/{id}/wait", _HOST, Api.wait, "Wait for an approval that this host was given"),
+    Endpoint(
+        "POST", "/v1/approvals/{id}/report", _HOST, _verb("host-resolve"), "Report how the host's own prompt ended"
+    ),
+    Endpoint("GET", "/v1/approvals", _OPERATOR, _verb("approvals"), "List pending approvals"),
+    Endpoint("POST", "/v1/approvals/{id}/resolve", _OPERATOR, _verb("resolve"), "Allow or deny a call"),
+    Endpoint("GET", "/v1/grants", _OPERATOR, _verb("grants"), "List allow-always grants"),
+    Endpoint("DELETE", "/v1/grants/{id}", _OPERATOR, _verb("revoke"), "Revoke a grant"),
+    Endpoint("GET", "/v1/log", _OPERATOR, _verb("log"), "List decisions", query=LogQuery),
+    Endpoint("GET", "/v1/log/{id}", _OPERATOR, Api.decision, "Read one decision"),
+    Endpoint("GET", "/v1/status", _OPERATOR, _verb("status"), "Read plugins, hosts and problems"),
+    Endpoint("GET", "/healthz", (), Api.health, "Whether the service runs"),
+    Endpoint("GET", "/readyz", (), Api.readiness, "Whether the service can decide"),
+)

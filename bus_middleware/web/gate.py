@@ -1,0 +1,85 @@
+"""What every request passes first: whose page it came from, whose token it bears, and how large it is."""
+
+import os
+import re
+from collections.abc import Collection
+from ipaddress import ip_address
+
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+
+from bus_middleware.errors import EventError, LimitError
+from bus_middleware.hooks.model import Json
+from bus_middleware.hooks.text import read_json
+from bus_middleware.web.tokens import Role, Tokens
+
+MAX_HEAD_BYTES = 64 * 1024
+_LOCAL_NAME = re.compile(r"localhost|[\d.]+|\[[\da-f:.]+\]")  # no DNS server has a say in what these mean
+_PORT = re.compile(r":\d+$")
+
+
+class Gate:
+    def __init__(self, tokens: Tokens, address: str) -> None:
+        self._tokens = tokens
+        self._names = set(os.environ.get("BUSMW_HTTP_HOSTS", "").lower().replace(",", " ").split())
+        self._any_name = not self._names and not ip_address(address).is_loopback
+
+    def admit(self, request: Request, roles: Collection[Role]) -> None:
+        """With no `roles`, no token is needed."""
+        headers = request.headers
+        host = headers.get("host", "localhost").lower()
+        name = _PORT.sub("", host)
+        if not (self._any_name or name in self._names or _LOCAL_NAME.fullmatch(name)):
+            raise HTTPException(403, "this service does not go by that name; list it in BUSMW_HTTP_HOSTS")
+        if origin := headers.get("origin"):
+            site = origin.lower().partition("://")[2]
+            if site != host and site not in self._names:
+                raise HTTPException(403, "pages of another origin may not call this service")
+        if not roles:
+            return
+        scheme, _, token = headers.get("authorization", "").partition(" ")
+        role = self._tokens.role_of(token.strip()) if scheme.lower() == "bearer" else None
+        if role not in roles:
+            remedy = f"send `Authorization: Bearer TOKEN` with what `busmw token {next(iter(roles))}` prints"
+            if role:
+                raise HTTPException(403, f"the {role} token may not do this: {remedy}")
+            raise HTTPException(401, f"no valid token: {remedy}", {"WWW-Authenticate": "Bearer"})
+
+
+async def read_body(request: Request, limit: int) -> Json:
+    """Holds no more than `limit` bytes of it."""
+    chunks, size = [], 0
+    declared = int(request.headers.get("content-length", 0))
+    if declared <= limit:
+        async for chunk in request.stream():
+            size += len(chunk)
+            if size > limit:
+                break
+            chunks.append(chunk)
+    if max(declared, size) > limit:
+        raise LimitError(f"the body is past the limit of {limit:,} bytes; send less at a time")
+    body = read_json(b"".join(chunks)) if size else {}
+    if not isinstance(body, dict):
+        raise EventError("the body must be a JSON object")
+    return body
+
+
+class BoundedProtocol(HttpToolsProtocol):
+    """uvicorn's quick parser keeps a request's headers whatever their size, before any token is checked."""
+
+    _head_bytes = 0
+
+    def data_received(self, data: bytes) -> None:
+        self._head_bytes += len(data)
+        super().data_received(data)
+        if self._head_bytes > MAX_HEAD_BYTES and not self.transport.is_closing():
+            self.send_400_response(f"the headers are past the limit of {MAX_HEAD_BYTES:,} bytes")
+
+    def on_body(self, body: bytes) -> None:
+        self._head_bytes = 0
+        super().on_body(body)
+
+    def on_message_complete(self) -> None:
+        self._head_bytes = 0
+        super().on_message_complete()
