@@ -1,6 +1,8 @@
 """`busmw`. A command's module is imported only when it runs, so that each starts quickly."""
 
+import os
 import sys
+import threading
 from importlib import import_module
 
 COMMANDS = {
@@ -35,7 +37,11 @@ def main() -> None:
 
         print(f"busmw {version('bus-middleware')}")
     else:
-        sys.exit(_run(name, arguments))
+        code = _run(name, arguments)
+        if any(thread.name.startswith("busmw-handler") for thread in threading.enumerate()):
+            sys.stdout.flush()
+            os._exit(code)  # Python would wait for ever on a handler that hangs in its thread
+        sys.exit(code)
 
 
 def _run(name: str, arguments: list[str]) -> int:
@@ -46,6 +52,7 @@ def _run(name: str, arguments: list[str]) -> int:
 
     from bus_middleware.cli.common import printable
     from bus_middleware.errors import BusError, did_you_mean
+    from bus_middleware.telemetry.export import exporting_traces
 
     logging.basicConfig(format="busmw: %(message)s")
     logging.getLogger("bus_middleware").setLevel(logging.INFO)
@@ -54,13 +61,14 @@ def _run(name: str, arguments: list[str]) -> int:
             raise BusError(f"no such command: {name}{did_you_mean(name, COMMANDS)}; see `busmw --help`")
         app = import_module(f"{__name__}.{name}").app
         app._add_completion = False
-        return typer.main.get_command(app).main(arguments, f"busmw {name}", standalone_mode=False) or 0
+        with exporting_traces(f"busmw-{name}"):
+            return typer.main.get_command(app).main(arguments, f"busmw {name}", standalone_mode=False) or 0
     except (KeyboardInterrupt, typer.Abort):
         return 130
     except Exception as error:
         is_usage = hasattr(error, "format_message")
         if not is_usage and not isinstance(error, BusError | OSError):
             raise
-        message = f"{error.format_message()} See `busmw {name} --help`." if is_usage else str(error)  # type: ignore[attr-defined]
+        message = f"{error.format_message().rstrip('.')}; see `busmw {name} --help`" if is_usage else str(error)  # type: ignore[attr-defined]
         print(f"busmw: {printable(message)}", file=sys.stderr)
         return 1

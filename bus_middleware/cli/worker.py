@@ -1,7 +1,5 @@
 import asyncio
-import os
 import sys
-import threading
 from contextlib import AsyncExitStack
 from typing import Annotated
 
@@ -22,9 +20,6 @@ def worker(
 ) -> None:
     """Serve plugins until stopped. SIGTERM finishes the calls in hand first."""
     run_until_stopped(_serve(target) if replicas == 1 else _supervise(target, replicas))
-    if any(thread.name.startswith("busmw-handler") for thread in threading.enumerate()):
-        sys.stdout.flush()
-        os._exit(0)  # Python would wait for ever on a handler that hangs in its thread
 
 
 def worker_process(target: str) -> Child:

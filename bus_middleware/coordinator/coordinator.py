@@ -17,10 +17,11 @@ from bus_middleware.engine.decision import Decision
 from bus_middleware.engine.ruling import Ruling
 from bus_middleware.errors import EventError, LimitError, explain
 from bus_middleware.hooks.catalog import find_hook
-from bus_middleware.hooks.codec import check, pack
+from bus_middleware.hooks.codec import check, pack, unpack
 from bus_middleware.hooks.events import HostContext
 from bus_middleware.hooks.model import Json
 from bus_middleware.hooks.roster import Roster
+from bus_middleware.telemetry.tracing import tracer
 from bus_middleware.transport.link import Link
 
 _EMPTY = pack({})
@@ -74,15 +75,23 @@ class Coordinator:
 
     async def decide(self, emission: Emission) -> None:
         """Finishes the emission, whatever breaks. Cancelling this cancels its running handlers."""
-        if self.link.down_since is not None or self.view.fresh_until < emission.started:
-            await self._catch_up(emission)
+        if traces := tracer():
+            emission.trace = traces.begin(
+                emission.hook.name, unpack(emission.ctx) if b"trace" in emission.ctx else None
+            )
+            if emission.trace:
+                emission.trace.describe(emission.id, emission.tool, unpack(emission.ctx))
         emission.done = done = self._loop.create_future()
         try:
+            if self.link.down_since is not None or self.view.fresh_until < emission.started:
+                await self._catch_up(emission)
             self._start(emission)
             await done
-        finally:
-            if emission.flights:
-                self.dispatcher.ground(emission)
+        except BaseException:
+            self.dispatcher.ground(emission)
+            if emission.trace and (done.cancelled() or not done.done()):
+                emission.trace.end("abandoned", None)
+            raise
 
     async def _catch_up(self, emission: Emission) -> None:
         link = self.link

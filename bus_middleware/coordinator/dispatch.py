@@ -10,6 +10,7 @@ from collections.abc import Callable, Mapping
 from itertools import count
 from math import inf
 from time import monotonic
+from typing import TYPE_CHECKING
 
 from bus_middleware.coordinator.emission import Emission
 from bus_middleware.coordinator.view import View
@@ -19,6 +20,9 @@ from bus_middleware.engine.plan import Handler, Leg
 from bus_middleware.hooks import wire
 from bus_middleware.hooks.codec import pack
 from bus_middleware.transport.link import Link, Message, batches
+
+if TYPE_CHECKING:
+    from bus_middleware.telemetry.spans import CallSpan
 
 BATCH = 16
 """Calls in one message: enough to share its cost, few enough to spread over replicas."""
@@ -39,6 +43,7 @@ class Flight:
     """Who said that it is working on it."""
     target: str | None = None
     """The replica that it was last sent to; None for the queue group."""
+    span: "CallSpan | None" = None
     message = 0
     tried: frozenset[str] = frozenset()
     rounds = 0
@@ -66,6 +71,8 @@ class Flight:
         }
         if self.call.rewrote:
             call["rewrote"] = self.call.rewrote
+        if self.span:
+            call["traceparent"] = self.span.traceparent
         if emission.extra:
             call.update(emission.extra)  # type: ignore[typeddict-item]
         return call
@@ -111,14 +118,22 @@ class Dispatcher:
                 due = min(flight.resend_at, now + call.leg.shortest_budget_s, emission.deadline)
                 if due < self._timer_at:
                     self._wake_at(due)
+            if trace := emission.trace:
+                leg = calls[0].leg
+                trace.tier([tier[0].tier for tier in leg.tiers], recheck=emission.decision.has_asked(leg.head))
+                for flight in emission.flights:
+                    flight.span = trace.call(self._subject(flight.call.leg), flight.call.leg.head.plugin, flight.id)
 
     def ground(self, emission: Emission) -> None:
         """Ends its calls. One whose replica is not known yet is cancelled when that says "still working"."""
         for flight in emission.flights:
             del self.flights[flight.id]
-            leg = flight.call.leg
-            if flight.replica and len(flight.call.answers) < sum(map(len, leg.tiers)):
+            leg, answers = flight.call.leg, flight.call.answers
+            whole = len(answers) >= leg.size
+            if flight.replica and not whole:
                 self._cancel(leg.head.plugin, flight.replica, [flight.id])
+            if flight.span:
+                flight.span.end({n: a.kind for n, (a, *_) in answers.items() if isinstance(a, Failure)}, whole=whole)
         emission.flights = []
 
     def close(self) -> None:
@@ -151,7 +166,10 @@ class Dispatcher:
             if flight.replica is None and not self._try_another(flight, now):
                 self._fail(flight, _OVERLOADED, now)
             return
-        flight.replica, flight.heard = replica, now
+        flight.replica = flight.emission.replicas[flight.call.leg.head.plugin] = replica
+        flight.heard = now
+        if flight.span:
+            flight.span.answer(replica, answer)
         answers = answer.get("results", {})
         if "errors" in answer:
             answers |= {name: Failure("error", f"failed ({text:.500})") for name, text in answer["errors"].items()}
@@ -213,6 +231,8 @@ class Dispatcher:
     def _resend(self, flight: Flight, replica: str | None, now: float) -> None:
         flight.replica = None
         flight.resend_at = now + flight.patience()
+        if flight.span:
+            flight.span.resend(replica)
         self._post(flight, replica)
         self._wake_at(flight.resend_at)
 
@@ -246,12 +266,7 @@ class Dispatcher:
         unsent, self._unsent = self._unsent, defaultdict(list)
         subjects = self._link.subjects
         for (leg, replica), flights in unsent.items():
-            head, hook = leg.head, leg.hook.name
-            subject = (
-                subjects.replica(head.plugin, replica)
-                if replica
-                else subjects.call(hook, head.tier, head.plugin, head.revision)
-            )
+            subject = subjects.replica(leg.head.plugin, replica) if replica else self._subject(leg)
             for batch in batches(flights, lambda flight: flight.size, BATCH):
                 number = next(self._numbers)
                 for flight in batch:
@@ -260,11 +275,14 @@ class Dispatcher:
                 body = {
                     "v": wire.VERSION,
                     "coordinator": self._coordinator,
-                    "hook": hook,
+                    "hook": leg.hook.name,
                     "tiers": leg.wanted,
                     "calls": calls,
                 }
                 self._link.send(subject, pack(body), reply=subjects.reply(self._coordinator, str(number)))
+
+    def _subject(self, leg: Leg) -> str:
+        return self._link.subjects.call(leg.hook.name, leg.head.tier, leg.head.plugin, leg.head.revision)
 
     def _cancel(self, plugin: str, replica: str, call_ids: list[str]) -> None:
         self._link.notify(self._link.subjects.replica(plugin, replica), {"cancel": call_ids})

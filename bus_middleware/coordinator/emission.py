@@ -10,10 +10,11 @@ from bus_middleware.engine.plan import Plan
 from bus_middleware.engine.ruling import Ruling
 from bus_middleware.hooks.catalog import Hook
 from bus_middleware.hooks.model import Json
-from bus_middleware.hooks.verdict import Verdict
+from bus_middleware.hooks.verdict import FAILURES, Verdict
 
 if TYPE_CHECKING:
     from bus_middleware.coordinator.dispatch import Flight
+    from bus_middleware.telemetry.spans import Trace
 
 
 class Emission:
@@ -25,6 +26,7 @@ class Emission:
     decision: Decision | None = None
     plan: Plan | None = None
     tool: str | None = None
+    trace: "Trace | None" = None
     deadline = inf
     unchecked = False
     """Finished by an outage or a limit, and not by its handlers."""
@@ -44,6 +46,12 @@ class Emission:
         self.now_ms = now_ms
         self.started = monotonic()
         self.flights: list[Flight] = []
+        self.replicas: dict[str, str] = {}
+        """By plugin: the replica that answered last."""
+
+    @property
+    def trace_id(self) -> str | None:
+        return self.trace.id if self.trace else None
 
     def finish(self, ruling: Ruling) -> None:
         decision = self.decision
@@ -51,5 +59,8 @@ class Emission:
         self.ms = (monotonic() - self.started) * 1000
         warnings, steps = (list(decision.warnings.values()), decision.steps) if decision else ([], [])
         self.verdict = Verdict(self.id, self.hook.name, ruling.outcome, ruling.reason, ruling.result, warnings, steps)
+        if self.trace:
+            failures = (step.status for step in steps if step.status in FAILURES)
+            self.trace.end(ruling.outcome, next(failures, "outage" if self.unchecked else None))
         if self.done and not self.done.done():
             self.done.set_result(None)

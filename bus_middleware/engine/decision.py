@@ -70,6 +70,9 @@ class Decision:
                 known[name] = (answer, ms.get(name, 0.0), end_ms)
         return self._fold()
 
+    def has_asked(self, handler: Handler) -> bool:
+        return any(step[:2] == (handler.plugin, handler.name) for step in self.steps)
+
     def awaited(self, call: Call) -> list[Handler]:
         """The handlers of this call that should be running now."""
         return [h for h in call.leg.tiers[self._index] if h.name not in call.answers]

@@ -36,6 +36,7 @@ class Leg:
         self.hook = hook
         self.tiers = tiers
         self.head = tiers[0][0]
+        self.size = sum(map(len, tiers))
         self.wanted = [[Wanted(name=h.name, budgetMs=h.budget_ms) for h in tier] for tier in tiers]
         self.shortest_budget_s = min(h.budget_ms for tier in tiers for h in tier) / 1000
 

@@ -27,6 +27,7 @@ SILENCE_S = 0.3
 ApprovalMode = Literal["wait", "ask", "nobody"]
 """If a person must approve: wait for one, return the `ask` verdict, or apply `timeoutBehavior` at once."""
 
+Milliseconds = Annotated[float, Field(ge=0, le=1e9)]
 Message = TypeVar("Message")
 
 
@@ -74,8 +75,12 @@ class Answer(TypedDict):
     id: str
     results: NotRequired[dict[str, Any]]
     errors: NotRequired[dict[str, str]]
-    ms: NotRequired[dict[str, Annotated[float, Field(ge=0, le=1e9)]]]
+    ms: NotRequired[dict[str, Milliseconds]]
     overloaded: NotRequired[bool]
+    queuedMs: NotRequired[Milliseconds]
+    """How long the call waited in the worker before it started."""
+    traced: NotRequired[bool]
+    """The worker makes the handlers' spans itself."""
 
 
 class Answers(Envelope):
@@ -92,6 +97,8 @@ class Registration(Envelope):
     manifest: Json
     ageMs: NotRequired[Annotated[int, Field(ge=0)]]
     """When registering again: the time since the first registration, so that an old revision stays old."""
+    dryRun: NotRequired[bool]
+    """Only checks the manifest, so that a worker can learn its revision and listen before it is announced."""
 
 
 class Heartbeat(Envelope):

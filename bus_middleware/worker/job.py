@@ -6,6 +6,7 @@ from typing import Any
 
 from bus_middleware.hooks.codec import pack
 from bus_middleware.hooks.wire import VERSION, Answer, Call, Calls
+from bus_middleware.telemetry.tracing import tracer
 from bus_middleware.transport.link import Link, batches
 from bus_middleware.worker.context import Context
 
@@ -33,6 +34,9 @@ class Job:
         answer: Answer = {"id": self.call["id"], "results": self.results, "ms": self.ms}
         if self.errors:
             answer["errors"] = self.errors
+        if "traceparent" in self.call:
+            answer["queuedMs"] = (self.started - self.received) * 1000
+            answer["traced"] = tracer() is not None
         return answer
 
     def stop(self, name: str) -> None:

@@ -16,6 +16,7 @@ from bus_middleware.hooks import wire
 from bus_middleware.hooks.catalog import HOOKS
 from bus_middleware.hooks.codec import check, pack, unpack
 from bus_middleware.hooks.model import Json
+from bus_middleware.telemetry.tracing import tracer
 from bus_middleware.transport.link import Link, Message
 from bus_middleware.worker.context import Context
 from bus_middleware.worker.invoking import Invoker
@@ -139,17 +140,23 @@ class Runner:
         call, hook = job.call, job.message["hook"]
         ctx = Context(call, name, self._ask)
         job.running[name] = task, ctx
-        result = error = None
+        result: Any = None
+        error = None
         start = monotonic()
         try:
             handler = self.plugin.handlers[hook, name]
             event = HOOKS[hook].parse(unpack(call["event"]))  # a copy for each handler
             if "resolution" in call:
-                await self._invoker.resolve(handler, event, ctx, call["resolution"])
+                running = self._invoker.resolve(handler, event, ctx, call["resolution"])
             elif handler.is_async:
-                result = await handler.function(event, ctx)
+                running = handler.function(event, ctx)
             else:
-                result = await self._invoker.call(handler, handler.function, event, ctx)
+                running = self._invoker.call(handler, handler.function, event, ctx)
+            if "traceparent" in call and (traces := tracer()):
+                with traces.handler(call["traceparent"], self.plugin.name, name, (job.started - job.received) * 1000):
+                    result = await running
+            else:
+                result = await running
             if result is not None:
                 result = self._invoker.to_wire(handler, ctx, result)
                 job.answer_bytes += self._measure(result)
