@@ -83,6 +83,7 @@ class Machine:
         self.env = {key: value for key, value in os.environ.items() if not key.startswith(("BUSMW_", "OTEL_"))}
         self.env["BUSMW_HOME"] = str(self.home)
         self.processes = []
+        self._monkeypatch = None
         self._numbers = count()
 
     def __enter__(self):
@@ -95,6 +96,7 @@ class Machine:
 
     def use(self, monkeypatch):
         """Makes `connect()` in this process find this machine's bus."""
+        self._monkeypatch = monkeypatch
         monkeypatch.delenv("BUSMW_URL", raising=False)
         for key, value in self.env.items():
             if key.startswith("BUSMW_"):
@@ -128,6 +130,8 @@ class Machine:
         """A bare nats-server with JetStream, which BUSMW_URL then names."""
         self.nats_port = port or free_port()
         self.env["BUSMW_URL"] = f"nats://127.0.0.1:{self.nats_port}"
+        if self._monkeypatch:
+            self.use(self._monkeypatch)
         listen = ["-a", "127.0.0.1", "-p", self.nats_port, "-js", "-sd", self.folder / "store"]
         return self.spawn(find_server(), *listen, *arguments).ready("Server is ready")
 

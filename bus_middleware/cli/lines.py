@@ -3,7 +3,6 @@
 import json
 import re
 import sys
-from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -11,6 +10,7 @@ from typing import Any
 from bus_middleware.errors import EventError
 from bus_middleware.hooks.codec import MAX_DEPTH
 from bus_middleware.hooks.model import Json
+from bus_middleware.hooks.text import unique_keys
 
 MAX_TEXT = 256 * 1024 * 1024
 """For one line, or for a file that is not JSON Lines."""
@@ -32,7 +32,7 @@ def read_events(file: Path | None) -> Iterator[tuple[str, Json]]:
 
 
 def _values(name: str, file: Path | None) -> Iterator[tuple[int, Any]]:
-    decoder = json.JSONDecoder(object_pairs_hook=_object)
+    decoder = json.JSONDecoder(object_pairs_hook=unique_keys)
     number = 0
     try:
         with open(file or sys.stdin.fileno(), encoding="utf-8-sig", closefd=bool(file)) as source:
@@ -61,10 +61,3 @@ def _values(name: str, file: Path | None) -> Iterator[tuple[int, Any]]:
         raise EventError(f"{name}:{number}: nested deeper than the limit of {MAX_DEPTH} levels") from None
     except ValueError as error:
         raise EventError(f"{name}:{number}: {error}") from None
-
-
-def _object(pairs: list[tuple[str, Any]]) -> Json:
-    value = dict(pairs)
-    if len(value) < len(pairs):
-        raise ValueError(f"the key {Counter(key for key, _ in pairs).most_common(1)[0][0]!r:.80} is there twice")
-    return value

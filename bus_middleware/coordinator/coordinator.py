@@ -32,7 +32,7 @@ class Coordinator:
         """Follows the service's roster, unless it is given one."""
         self.id = secrets.token_hex(6)
         self.link = link
-        self.view = View(roster) if roster else LiveView(link, self.id)
+        self.view = View(roster) if roster else LiveView(link, self.id, lambda: len(self._underway()))
         self.dispatcher = Dispatcher(link, self.view, self.id, restart=self._start, abort=self._abort)
         self._loop = asyncio.get_running_loop()
         self._numbers = count(1)
@@ -42,7 +42,7 @@ class Coordinator:
         await self.view.open()
 
     def close(self) -> None:
-        for emission in {flight.emission for flight in self.dispatcher.flights.values()}:
+        for emission in self._underway():
             self._abort(emission, "the coordinator is shutting down")
         self.dispatcher.close()
         self.view.close()
@@ -92,6 +92,9 @@ class Coordinator:
             if emission.trace and (done.cancelled() or not done.done()):
                 emission.trace.end("abandoned", None)
             raise
+
+    def _underway(self) -> set[Emission]:
+        return {flight.emission for flight in self.dispatcher.flights.values()}
 
     async def _catch_up(self, emission: Emission) -> None:
         link = self.link

@@ -163,7 +163,7 @@ class Dispatcher:
             self._bounced.pop(flight.call.leg.head.revision, None)
         if answer.get("overloaded"):
             flight.tried |= {replica}
-            if flight.replica is None and not self._try_another(flight, now):
+            if flight.replica in (None, replica) and not self._try_another(flight, now):
                 self._fail(flight, _OVERLOADED, now)
             return
         flight.replica = flight.emission.replicas[flight.call.leg.head.plugin] = replica

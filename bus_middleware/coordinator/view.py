@@ -1,6 +1,7 @@
 """What a coordinator knows of the roster, and how it keeps that fresh."""
 
 import asyncio
+from collections.abc import Awaitable, Callable
 from time import monotonic
 
 from bus_middleware.engine.plan import Plan
@@ -24,6 +25,8 @@ class View:
         self.plan = Plan(roster) if roster else None
         self.replicas: dict[str, list[str]] = {}
         """The live ones, by revision."""
+        self.followers: list[Callable[[], Awaitable[None]]] = []
+        """Each is awaited after a change, before the service is told that we have it."""
 
     async def open(self) -> None:
         pass
@@ -38,11 +41,12 @@ class View:
 class LiveView(View):
     """Is told of changes, and polls as well. With no service, it goes on with the last roster that it had."""
 
-    def __init__(self, link: Link, coordinator: str) -> None:
+    def __init__(self, link: Link, coordinator: str, in_flight: Callable[[], int]) -> None:
         super().__init__(None)
         self.fresh_until = 0.0
         self._link = link
         self._coordinator = coordinator
+        self._in_flight = in_flight
         self._have = ""
         self._at_least = 0
         self._told = False
@@ -78,7 +82,12 @@ class LiveView(View):
             self._poll_soon()
 
     def _body(self) -> Json:
-        return {"coordinator": self._coordinator, "have": self._have, "atLeast": self._at_least}
+        return {
+            "coordinator": self._coordinator,
+            "have": self._have,
+            "atLeast": self._at_least,
+            "inFlight": self._in_flight(),
+        }
 
     async def _poll(self) -> None:
         """Asks until nothing is new: the last request is what tells the service that we have the roster."""
@@ -95,6 +104,8 @@ class LiveView(View):
             self.replicas = reply["replicas"]
             if "roster" in reply:
                 self._adopt(reply)
+                for follow in self.followers:
+                    await follow()
             elif not self._told:
                 self.fresh_until = asked + FRESH_S
                 return

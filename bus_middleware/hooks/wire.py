@@ -117,6 +117,7 @@ class Poll(Envelope):
     coordinator: Token
     have: str
     atLeast: NotRequired[int]
+    inFlight: NotRequired[Annotated[int, Field(ge=0)]]
     leaving: NotRequired[bool]
 
 

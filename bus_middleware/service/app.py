@@ -14,9 +14,10 @@ from bus_middleware.hooks.model import Json
 from bus_middleware.masking import Masker
 from bus_middleware.policy import Policy
 from bus_middleware.policy.watch import watch_policy
-from bus_middleware.service import activity, approvals, log, observers, plugins, state
+from bus_middleware.service import activity, approvals, log, observers, plugins, state, stats
 from bus_middleware.service.ledger import Ledger
 from bus_middleware.service.roster import RosterKeeper
+from bus_middleware.telemetry.metrics import Metrics
 from bus_middleware.transport.connection import NatsLink
 
 logger = logging.getLogger(__name__)
@@ -40,6 +41,7 @@ class Service:
         self.id = secrets.token_hex(6)
         self.link = link
         self.roster = RosterKeeper(link)
+        self.metrics = Metrics()
         self.verbs: dict[str, Verb] = {}
         """What `busmw.service.<verb>` answers; the HTTP API calls the same functions."""
         self.reporters: list[Callable[[], Awaitable[Json]]] = []
@@ -134,7 +136,7 @@ async def serving(link: NatsLink, policy: Policy | None, fronts: Sequence[Part] 
         for keeper in (log.run, state.run):  # these outlast the coordinator, which sends its last records on closing
             await stack.enter_async_context(keeper(service))
         service.bus = await stack.enter_async_context(open_bus(link))
-        for part in (approvals.run, observers.run, activity.run, *fronts):
+        for part in (approvals.run, observers.run, activity.run, stats.run):
             await stack.enter_async_context(part(service))
         await service.offer("plugins", lambda body: plugins.switch(service, body))
         await service.offer("status", service.status)
@@ -145,4 +147,6 @@ async def serving(link: NatsLink, policy: Policy | None, fronts: Sequence[Part] 
         )
         stack.push_async_callback(service.drain)
         stack.push_async_callback(hosts.drain)
+        for front in fronts:
+            await stack.enter_async_context(front(service))
         yield service

@@ -7,7 +7,7 @@ import asyncio
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from pydantic import ValidationError
 
@@ -24,10 +24,16 @@ from bus_middleware.transport.storage import Bucket
 _KEY = "roster"
 
 
-@dataclass
-class Seen:
+class Seen(NamedTuple):
     at: float
     problem: str | None = None
+
+
+class Polled(NamedTuple):
+    at: float
+    had: int
+    """The number of the roster that it held."""
+    in_flight: int
 
 
 class RosterKeeper:
@@ -40,7 +46,7 @@ class RosterKeeper:
         self._link = link
         self._bucket = Bucket(link, "roster")
         self._number = 0
-        self._coordinators: dict[str, tuple[float, int]] = {}  # when each last polled, and the number that it had
+        self._coordinators: dict[str, Polled] = {}
         self._counted_at = 0.0  # from then on, every live replica has had time to be heard
         self._writing = asyncio.Lock()
 
@@ -51,6 +57,10 @@ class RosterKeeper:
     @property
     def coordinators(self) -> int:
         return len(self._coordinators)
+
+    @property
+    def in_flight(self) -> int:
+        return sum(polled.in_flight for polled in self._coordinators.values())
 
     async def open(self, first: Callable[[Ledger], Ledger]) -> None:
         """Applies `first` before any coordinator can see the roster."""
@@ -74,7 +84,7 @@ class RosterKeeper:
             self._announce()
         deadline = time.monotonic() + wire.FRESH_S
         while (now := time.monotonic()) < deadline and any(
-            had < number and now - at < wire.FRESH_S for at, had in self._coordinators.values()
+            had < number and now - at < wire.FRESH_S for at, had, _ in self._coordinators.values()
         ):
             await asyncio.sleep(0.002)
 
@@ -183,7 +193,9 @@ class RosterKeeper:
         if poll.get("leaving"):
             self._coordinators.pop(poll["coordinator"], None)
         else:
-            self._coordinators[poll["coordinator"]] = time.monotonic(), self._number_in(poll["have"])
+            self._coordinators[poll["coordinator"]] = Polled(
+                time.monotonic(), self._number_in(poll["have"]), poll.get("inFlight", 0)
+            )
 
     async def _on_poll(self, _: str, body: Json) -> Json:
         poll = wire.validate(wire.Poll, body)
@@ -207,7 +219,7 @@ class RosterKeeper:
                 for revision, replicas in list(self.live.items()):
                     for replica in [r for r, seen in replicas.items() if now - seen.at > wire.LAPSE_S]:
                         self._forget(revision, replica)
-            self._coordinators = {c: seen for c, seen in self._coordinators.items() if now - seen[0] < wire.LAPSE_S}
+            self._coordinators = {c: seen for c, seen in self._coordinators.items() if now - seen.at < wire.LAPSE_S}
             try:
                 await self._load()
                 if self._settle(self.ledger) != self.ledger:

@@ -40,7 +40,7 @@ class Tracer:
             self._ids = self._tracer.id_generator = _ChosenId(self._tracer.id_generator)
 
     def begin(self, hook: str, carrier: Mapping[str, Any] | None) -> "Trace | None":
-        """Starts an event's trace under the context in `carrier`, or else the current one. None if it is not sampled."""
+        """Starts an event's trace under the context in `carrier`, or else the current one. None if not sampled."""
         parent, name = _parent(carrier) if carrier else None, f"hook {hook}"
         if ids := self._ids:  # asking the sampler costs a fifth of starting a span that it would drop
             ids.trace_id = trace.get_current_span(parent).get_span_context().trace_id or ids.real.generate_trace_id()

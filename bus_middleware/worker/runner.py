@@ -8,10 +8,11 @@ cancelling it cancels only that one.
 import asyncio
 import logging
 from collections import deque
+from collections.abc import Awaitable
 from time import monotonic
 from typing import Any
 
-from bus_middleware.errors import LimitError, ProtocolError
+from bus_middleware.errors import BusError, LimitError, ProtocolError
 from bus_middleware.hooks import wire
 from bus_middleware.hooks.catalog import HOOKS
 from bus_middleware.hooks.codec import check, pack, unpack
@@ -73,7 +74,7 @@ class Runner:
         for call in message["calls"]:
             if known := self.jobs.get(call["id"]) or self._answered.get(call["id"]):
                 self._outbox.add(coordinator, call["id"], known)
-            elif self._full() or (self._started >= self.plugin.concurrency and self._overloaded(message)):
+            elif self._full() or (len(self.jobs) > self.plugin.concurrency and self._overloaded(message)):
                 self._outbox.add(coordinator, call["id"], {"id": call["id"], "overloaded": True})
             else:
                 job = self.jobs[call["id"]] = Job(call, message, now)
@@ -86,9 +87,8 @@ class Runner:
         return len(self._queue) >= MAX_QUEUED or self._held_bytes > MAX_HELD_BYTES
 
     def _overloaded(self, message: wire.Calls) -> bool:
-        """Whether a new call would spend more than a quarter of its budget in the queue."""
-        wait_s = len(self._queue) * self._usual_s / self.plugin.concurrency
-        return wait_s * 4000 > min(wanted["budgetMs"] for wanted in message["tiers"][0])
+        """Whether a new call would spend more than a third of its budget in the queue."""
+        return len(self._queue) * self._usual_s / self.plugin.concurrency > _budget_s(message) / 3
 
     def _has_work(self) -> bool:
         return bool(self._ready or (self._queue and self._started < self.plugin.concurrency))
@@ -146,6 +146,7 @@ class Runner:
         try:
             handler = self.plugin.handlers[hook, name]
             event = HOOKS[hook].parse(unpack(call["event"]))  # a copy for each handler
+            running: Awaitable[Any]
             if "resolution" in call:
                 running = self._invoker.resolve(handler, event, ctx, call["resolution"])
             elif handler.is_async:
@@ -163,7 +164,7 @@ class Runner:
         except (Exception, asyncio.CancelledError, SystemExit, KeyboardInterrupt, BaseExceptionGroup) as raised:
             error = f"{type(raised).__name__}: {raised}"[:500]
             if not ctx.cancelled and not task.cancelling():
-                log.exception("%s/%s failed", self.plugin.name, name)
+                log.error("%s/%s failed: %r", self.plugin.name, name, error, exc_info=not isinstance(raised, BusError))
         if ctx.cancelled:
             return
         del job.running[name]
@@ -215,12 +216,12 @@ class Runner:
         """Ends handlers whose budget has run out, and says "still working" for the rest."""
         now = monotonic()
         for job in list(self.jobs.values()):
+            if not job.left and now - job.received > _budget_s(job.message) / 2:
+                self._end(job)  # still queued: another replica can yet answer in time
+                self._outbox.add(job.message["coordinator"], job.call["id"], {"id": job.call["id"], "overloaded": True})
+                continue
             spent_ms, tier = (now - job.tier_since) * 1000, job.message["tiers"][job.tier]
             overdue = [w["name"] for w in tier if w["budgetMs"] < spent_ms and w["name"] not in job.ms]
-            if overdue and not job.left:
-                if len(overdue) == len(tier):
-                    self._end(job)
-                continue
             for name in overdue:  # the coordinator keeps the same time, and needs no word of it
                 job.stop(name)
                 job.ms[name] = spent_ms
@@ -234,4 +235,9 @@ class Runner:
         self._wake()
 
     async def _ask(self, verb: str, body: Json) -> Json:
-        return await self._link.request(self._link.subjects.plugin(self.plugin.name, verb), body)
+        subject = self._link.subjects.plugin(self.plugin.name, verb)
+        return await self._link.request(subject, body, timeout=5 + body.get("waitMs", 0) / 1000)
+
+
+def _budget_s(message: wire.Calls) -> float:
+    return min(wanted["budgetMs"] for wanted in message["tiers"][0]) / 1000

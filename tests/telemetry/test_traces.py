@@ -1,0 +1,114 @@
+import json
+import sys
+
+import pytest
+
+from bus_middleware.transport.server import free_port
+from tests.support import Machine, tool_call, until
+from tests.telemetry.collector import collector
+
+WORKER = """
+    import asyncio, os
+    from opentelemetry import trace
+    from bus_middleware import Plugin
+    name = os.environ["OTEL_SERVICE_NAME"]
+    plugin = Plugin(name)
+
+    @plugin.on("before_tool_call", priority=int(os.environ["TIER"]), timeout_ms=2000, name=f"{name}_check")
+    async def check(event, ctx):
+        with trace.get_tracer("mine").start_as_current_span(f"{name} lookup"):
+            await asyncio.sleep(60 if event.params.get(name) == "hang" else 0)
+        return event.params.get(name)
+"""
+HOST = """
+    import asyncio, os, nats
+    from opentelemetry import propagate, trace
+    from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+    from opentelemetry.sdk.trace import TracerProvider, export
+    from bus_middleware import connect
+    from bus_middleware.hooks.codec import pack
+    provider = TracerProvider()
+    provider.add_span_processor(export.BatchSpanProcessor(OTLPSpanExporter()))
+    trace.set_tracer_provider(provider)
+
+    async def main():
+        event = {"toolName": "write", "params": {"text": "private words"}}
+        with trace.get_tracer("host").start_as_current_span("turn"):
+            async with connect() as bus:
+                await bus.emit("before_tool_call", event)
+            ctx = {}
+            propagate.inject(ctx)
+            client = await nats.connect(os.environ["BUSMW_URL"])
+            await client.request("busmw.hook.before_tool_call", pack({"event": event, "ctx": ctx}), 10)
+        assert trace.get_tracer_provider() is provider
+
+    asyncio.run(main())
+"""
+
+
+@pytest.fixture(scope="module")
+def traced(tmp_path_factory):
+    with collector() as otlp, Machine(tmp_path_factory.mktemp("traces")) as machine:
+        machine.env |= otlp.env
+        machine.nats()
+        machine.serve(env={"OTEL_SERVICE_NAME": "service"})
+        worker = machine.write("worker.py", WORKER)
+        machine.worker(worker, {"OTEL_SERVICE_NAME": "one", "TIER": "9"})
+        machine.worker(worker, {"OTEL_SERVICE_NAME": "two", "TIER": "0"})
+        yield machine, otlp.spans
+
+
+def trace_of(traced, number, **params):
+    """Decides a call under OpenClaw's form of trace context, and returns the coordinator's spans."""
+    machine, spans = traced
+    trace_id = f"{number:032x}"
+    ctx = {"trace": {"traceId": trace_id, "spanId": "00f067aa0ba902b7", "traceFlags": "01"}}
+    machine.run("check", input=json.dumps({"hook": "before_tool_call", "event": tool_call(**params), "ctx": ctx}))
+    root = until(lambda: [span for span in spans if span.trace == trace_id and span.name.startswith("hook")])[0]
+    assert root.parent == "00f067aa0ba902b7"
+    return root, [span for span in spans if span.trace == trace_id]
+
+
+def test_a_host_a_service_and_two_workers_make_one_connected_trace(traced):
+    machine, spans = traced
+    host = machine.spawn(sys.executable, machine.write("host.py", HOST), env={"OTEL_SERVICE_NAME": "host"})
+    assert host.popen.wait() == 0, host.output
+    turn = until(lambda: [span for span in spans if span.name == "turn"])[0]
+    until(lambda: sum(span.trace == turn.trace for span in spans) >= 19, "both decisions' spans")
+    by_id = {span.id: span for span in spans if span.trace == turn.trace}
+
+    def lineage(span):
+        return [*(lineage(by_id[span.parent]) if span.parent else []), f"{span.service}: {span.name}"]
+
+    lineages = [lineage(span) for span in by_id.values()]
+    for coordinator in ("host", "service"):
+        for worker, tier in (("one", 9), ("two", 0)):
+            assert [
+                "host: turn",
+                f"{coordinator}: hook before_tool_call",
+                f"{coordinator}: tier {tier}",
+                f"{coordinator}: send busmw.call.before_tool_call.{tier}.{worker}",
+                f"{worker}: process {worker}_check",
+                f"{worker}: {worker} lookup",
+            ] in lineages
+    assert not any("private words" in span.text for span in spans)
+
+
+def test_a_refusal_is_an_outcome_and_a_timeout_is_an_error(traced):
+    refused, _ = trace_of(traced, 1, one={"block": True, "blockReason": "private words"})
+    assert (refused.attributes["busmw.outcome"], refused.failed) == ("block", False)
+    assert refused.attributes["gen_ai.tool.name"] == "write" and "private words" not in refused.text
+    late, spans = trace_of(traced, 2, one="hang")
+    assert late.failed and late.attributes["error.type"] == "timeout"
+    assert any("timeout" in span.events for span in spans)
+
+
+def test_a_recheck_is_marked(traced):
+    _, spans = trace_of(traced, 3, two={"params": {"added": 1}})
+    assert [span.attributes["busmw.recheck"] for span in spans if span.name.startswith("tier")] == [False, False, True]
+
+
+def test_a_dead_collector_costs_no_verdict(traced):
+    env = {"OTEL_EXPORTER_OTLP_ENDPOINT": f"http://127.0.0.1:{free_port()}", "OTEL_EXPORTER_OTLP_TIMEOUT": "600"}
+    done = traced[0].run("check", input=json.dumps({"hook": "before_tool_call", "event": tool_call()}), env=env)
+    assert done.returncode == 0 and "Traceback" not in done.stderr
