@@ -1,13 +1,170 @@
+"""Sends each finished event to the service, off the decision path: in batches, in order, until acknowledged."""
+
+import asyncio
+import logging
+import secrets
+import time
+from collections import deque
+from itertools import count, islice
+from typing import Any
+
 from bus_middleware.coordinator.emission import Emission
-from bus_middleware.transport.link import Link
+from bus_middleware.engine.plan import Plan
+from bus_middleware.errors import BusError, UnavailableError
+from bus_middleware.hooks.codec import pack, unpack
+from bus_middleware.hooks.model import Json
+from bus_middleware.hooks.records import MAX_BATCH, cut
+from bus_middleware.hooks.roster import POLICY_PLUGIN
+from bus_middleware.transport.link import Link, NoRespondersError
+
+log = logging.getLogger(__name__)
+
+MAX_QUEUED_BYTES = 128 * 1024 * 1024
+BATCH_BYTES = 512 * 1024
+LINGER_S = 0.1
+"""The longest pause between batches. It is a millisecond for each record in the last one, so an idle bus has none."""
+ABSENT_S = 3.0
+"""How long closing waits for a service that is not there."""
+STALLED_S = 10.0
+"""And for one that is there but stores nothing, as while a cluster elects a leader."""
+_IN_ORDER = 64  # with more batches waiting, a record joins an earlier batch of its hook
+_ARRAY_OF_3 = b"\x93"
+
+
+class _Batch:
+    size = 0
+    first_sent: float | None = None
+    """Once sent, it never changes: the service knows a repeat by its number."""
+
+    def __init__(self, number: int, hook: str, plan: Plan | None) -> None:
+        self.number, self.hook, self.plan = number, hook, plan
+        self.entries: list[bytes] = []
+        self.revisions: dict[str, str] = {}
+        if plan:
+            plugins = [POLICY_PLUGIN, *(handler.plugin for handler in plan.handlers.get(hook, ()))]
+            self.revisions = {plugin: plan.revisions[plugin] for plugin in plugins if plugin in plan.revisions}
+        self.overhead = 40 + len(pack(self.revisions))  # of each record
 
 
 class Recorder:
     def __init__(self, link: Link) -> None:
-        pass
+        self.dropped = 0
+        self._link = link
+        self._id = secrets.token_hex(8)
+        self._numbers = count(1)
+        self._queue: deque[_Batch] = deque()
+        self._open: dict[str, _Batch] = {}  # by hook
+        self._queued_bytes = 0
+        self._batch_bytes = min(BATCH_BYTES, link.max_payload // 4)  # as stored, a record may be three times larger
+        self._sending: asyncio.Task[None] | None = None
+        self._closing = False
+        self._stored_at = 0.0
+        self._fault: BusError | None = None
 
     def add(self, emission: Emission) -> None:
-        pass
+        """Takes a copy, so the host may go on to change its verdict."""
+        v = emission.verdict
+        more = _more(emission) if v.approval or emission.trace_id or emission.unchecked else None
+        head = (v.id, emission.now_ms, emission.ms, v.outcome, v.reason, v.result, v.warnings, v.steps, more)
+        entry = b"".join((_ARRAY_OF_3, pack(head), emission.event, emission.ctx))
+        size = len(entry)
+        if size > self._batch_bytes and size > self._link.max_event_bytes:
+            entry = _cut_entry(entry, self._link.max_event_bytes)
+            size = len(entry)
+        if self._queued_bytes + size > MAX_QUEUED_BYTES:
+            self._drop(1, f"{MAX_QUEUED_BYTES >> 20} MiB of records are already waiting")
+            return
+        queue, batch = self._queue, self._open.get(v.hook)
+        if (
+            batch is None
+            or batch.plan is not emission.plan
+            or batch.size + size > self._batch_bytes
+            or len(batch.entries) == MAX_BATCH
+            or (batch is not queue[-1] and len(queue) < _IN_ORDER)
+        ):
+            batch = self._open[v.hook] = _Batch(next(self._numbers), v.hook, emission.plan)
+            queue.append(batch)
+            if self._sending is None:
+                self._sending = self._link.spawn(self._send_all())
+        size += batch.overhead
+        batch.entries.append(entry)
+        batch.size += size
+        self._queued_bytes += size
 
     async def close(self) -> None:
-        pass
+        """Returns once every record is stored, or the service has stored nothing for some seconds."""
+        self._closing, self._stored_at = True, time.monotonic()
+        while self._queue and self._sending:
+            await asyncio.sleep(0.002)
+            absent = isinstance(self._fault, NoRespondersError) or self._link.down_since is not None
+            if time.monotonic() - self._stored_at > (ABSENT_S if absent else STALLED_S):
+                lost = sum(len(batch.entries) for batch in self._queue)
+                log.warning("%d records did not reach the log: %s", lost, self._fault or "the service is silent")
+                break
+        if self._sending:
+            self._sending.cancel()
+
+    async def _send_all(self) -> None:
+        try:
+            while self._queue:
+                behind = self._queued_bytes > 4 * self._batch_bytes or len(self._queue) > _IN_ORDER
+                batches = list(islice(self._queue, 4 if behind else 1))
+                await asyncio.gather(*map(self._send, batches))
+                if self._fault:
+                    await asyncio.sleep(LINGER_S)
+                elif len(self._queue) < 2 and not self._closing:
+                    await asyncio.sleep(min(len(batches[-1].entries) / 1000, LINGER_S))
+        finally:
+            self._sending = None
+
+    async def _send(self, batch: _Batch) -> None:
+        if self._open.get(batch.hook) is batch:
+            del self._open[batch.hook]
+        now = time.time()  # not the monotonic clock, which stops while the machine sleeps
+        batch.first_sent = batch.first_sent or now
+        body = {
+            "recorder": self._id,
+            "number": batch.number,
+            "ageMs": int(abs(now - batch.first_sent) * 1000),
+            "dropped": self.dropped,
+            "hook": batch.hook,
+            "revisions": batch.revisions,
+            "entries": batch.entries,
+        }
+        try:
+            await self._link.request(self._link.subjects.service("records"), body, 2.5 + batch.size / 2e6)
+        except UnavailableError as error:
+            self._fault = error
+            return
+        except BusError as error:
+            self._drop(len(batch.entries), str(error))
+        self._fault, self._stored_at = None, time.monotonic()
+        self._queue.remove(batch)
+        self._queued_bytes -= batch.size
+
+    def _drop(self, records: int, why: str) -> None:
+        if not self.dropped:
+            log.warning("dropping records of the log: %s", why)
+        self.dropped += records
+
+
+def _more(emission: Emission) -> Json:
+    more: Json = {}
+    if approval := emission.verdict.approval:
+        more["approval"] = {key: value for key, value in approval.items() if key != "token"}
+    if emission.trace_id:
+        more["traceId"] = emission.trace_id
+    if emission.unchecked:
+        more["unchecked"] = True
+        if emission.event == pack({}):  # past a limit, so it was never taken in
+            more["cut"] = ["event"]
+    return more
+
+
+def _cut_entry(entry: bytes, limit: int) -> bytes:
+    (*fixed, reason, result, warnings, steps, more), event, ctx = unpack(entry)
+    whole: dict[str, Any] = {"reason": reason, "result": result, "warnings": warnings, "steps": steps, "ctx": ctx}
+    kept = {name: cut(value, limit // 16) for name, value in whole.items()} | {"event": cut(event, limit * 5 // 8)}
+    more = (more or {}) | {"cut": [name for name, value in (whole | {"event": event}).items() if kept[name] != value]}
+    head = [*fixed, kept["reason"], kept["result"], kept["warnings"], kept["steps"], more]
+    return pack([head, kept["event"], kept["ctx"]])

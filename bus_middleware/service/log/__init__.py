@@ -1,0 +1,144 @@
+"""The log: masks and stores what coordinators record, and answers questions about it."""
+
+import asyncio
+import logging
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from typing import TYPE_CHECKING
+
+from bus_middleware.errors import BusError, UnavailableError
+from bus_middleware.hooks import wire
+from bus_middleware.hooks.catalog import find_hook
+from bus_middleware.hooks.model import Json
+from bus_middleware.hooks.records import FORMAT, Query, Records
+from bus_middleware.service.log import index, query, records
+from bus_middleware.service.log.store import Store
+from bus_middleware.transport.storage import Bucket
+from bus_middleware.transport.streams import DEDUP_S, MESSAGE_ID, Stream
+
+if TYPE_CHECKING:
+    from bus_middleware.service.app import Service
+
+logger = logging.getLogger(__name__)
+
+LOSS_SHOWN_S = 3600
+"""For this long after a record is dropped, `status` calls that a problem."""
+_TEND_S = 3
+
+
+class Log:
+    def __init__(self, service: "Service") -> None:
+        self.store = Store(service)
+        self._service = service
+        self._index = index.Index(self.store.events)
+        self._losses = Bucket(service.link, "losses")
+        self._counted: dict[str, int] = {}
+
+    async def keep(self, body: Json) -> Json:
+        """Stores one batch as one message, so that it is either all there or not at all."""
+        batch = wire.validate(Records, body)
+        hook, store, subjects = find_hook(batch["hook"]), self.store, self._service.link.subjects
+        batch_id = f"{batch['recorder']}-{batch['number']}"
+        whole = records.read_entries(hook, batch)
+        await store.prepare()
+        with store.doubting():
+            await self._count_dropped(batch["recorder"], batch["dropped"])
+            await self._count_dropped(batch_id, len(batch["entries"]) - len(whole))
+            if not whole or (batch["ageMs"] > DEDUP_S * 500 and await self._has(batch_id, whole[0]["id"])):
+                return {}
+            if hook.name in store.overheard:
+                await self._publish(store.conversation, subjects.conversation(hook.name), batch_id, whole)
+            public = records.without_conversation(hook, whole)
+            stored = await self._publish(store.events, subjects.event(hook.name), batch_id, public)
+        for listener in self._service.listeners if stored else ():
+            try:
+                listener(hook.name, stored)
+            except Exception:
+                logger.exception("a listener to the log failed")
+        return {}
+
+    async def answer(self, body: Json) -> Json:
+        """`records`, oldest first. `cursor` goes in the next `after`, and `older` in the next `before`."""
+        asked = wire.validate(Query, body)
+        page = query.Page(asked, self._service.link.max_payload)
+        await self.store.prepare()
+        with self.store.doubting():
+            if (after := asked.get("after")) is not None:
+                reply = await query.read_forward(self.store.events, page, after)
+            else:
+                bounds = asked.get("before"), asked.get("newerThan") or 0
+                reply = await query.read_back(self.store.events, self._index, page, *bounds)
+        asks = [record for record in reply["records"] if record["outcome"] == "ask" and "approval" in record]
+        await asyncio.gather(*map(self._add_resolution, asks))
+        return reply
+
+    async def report(self) -> Json:
+        await self.store.prepare()
+        with self.store.doubting():
+            state, (losses, _) = await asyncio.gather(self.store.events.state(), self._losses.get("records"))
+        dropped, problems = losses["total"] if losses else 0, []
+        if losses and time.time() - losses["at"] / 1000 < LOSS_SHOWN_S:
+            problems.append(f"{dropped:,} records were dropped before they reached the log; was the service away?")
+        held = {"bytes": state.bytes, "maxBytes": state.limits.max_bytes, "maxAgeMs": int(state.limits.max_age_s * 1e3)}
+        return {"droppedRecords": dropped, "log": held, "problems": problems}
+
+    async def tend(self) -> None:
+        """Applies a changed retention, notices a lost store, and keeps the index near the end of the log."""
+        while True:
+            with suppress(UnavailableError), self.store.doubting():
+                await self.store.prepare()
+                await self._index.update()
+            await asyncio.sleep(_TEND_S)
+
+    async def _add_resolution(self, record: Json) -> None:
+        """An `ask` is recorded when the host gets it, and resolved later."""
+        with suppress(BusError, LookupError):
+            approval = (await self._service.verbs["approvals"]({"id": record["id"]}))["approvals"][0]
+            ending = {key: approval[key] for key in ("resolution", "allowed", "by") if approval.get(key) is not None}
+            if "resolution" in ending:
+                record["approval"] |= self._service.masker.value(ending)
+
+    async def _publish(self, stream: Stream, subject: str, batch_id: str, batch: list[Json]) -> list[Json]:
+        """Returns the records as stored, or none if they already were."""
+        room = min(self._service.link.max_payload, self.store.max_bytes[stream] // 2)
+        batch, data = records.seal(batch, self._service.masker, room - 256 - index.HEADER_BYTES * len(batch))
+        return batch if await stream.publish(subject, data, {MESSAGE_ID: batch_id, **index.headers(batch)}) else []
+
+    async def _has(self, batch_id: str, first_id: str) -> bool:
+        """For a batch so old that the server may have forgotten its id."""
+        state = await self._index.update()
+        for sequence in self._index.search([index.key("id", first_id)], state.last):
+            message = await self.store.events.get(sequence)
+            if message and message.headers.get(MESSAGE_ID) == batch_id:
+                return True
+        return False
+
+    async def _count_dropped(self, source: str, dropped: int) -> None:
+        """`dropped` is all that this source has lost, so hearing it twice, or at two services, counts it once."""
+
+        def add(losses: Json | None) -> Json | None:
+            total, by_source = (losses["total"], losses["bySource"]) if losses else (0, {})
+            if (new := dropped - by_source.get(source, 0)) <= 0:
+                return losses
+            recent = dict([*by_source.items(), (source, dropped)][-1000:])
+            return {"format": FORMAT, "total": total + new, "at": int(time.time() * 1000), "bySource": recent}
+
+        if dropped > self._counted.get(source, 0):
+            self._counted = (await self._losses.update("records", add))[0]["bySource"]
+
+
+@asynccontextmanager
+async def run(service: "Service") -> AsyncIterator[None]:
+    log = Log(service)
+    service.log_store = log.store
+    with suppress(UnavailableError):  # hosts can be served meanwhile; their records wait
+        await log.store.prepare()
+    await service.offer("records", log.keep)
+    await service.offer("log", log.answer)
+    service.reporters.append(log.report)
+    tending = service.link.spawn(log.tend())
+    try:
+        yield
+    finally:
+        tending.cancel()

@@ -1,0 +1,106 @@
+"""Which messages of the log may hold a record that a filter wants.
+
+A message's header lists a checksum of each hook, tool, agent, session, outcome and run of ids among its records. The
+index is those lists end to end: a cache that any service can build again without reading a record.
+"""
+
+import asyncio
+from array import array
+from base64 import b64decode, b64encode
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from zlib import crc32
+
+from bus_middleware.hooks.model import Json
+from bus_middleware.transport.streams import State, Stored, Stream
+
+KEYS = "Busmw-Keys"
+COUNT = "Busmw-Records"
+HEADER_BYTES = 32
+"""At most, for each record."""
+FILTERS = ("id", "hook", "tool", "agent", "session", "outcome")
+
+
+def facets(record: Json) -> tuple[object, ...]:
+    """What each of FILTERS is compared with."""
+    event, ctx = record["event"], record["ctx"]
+    session = ctx.get("sessionKey") or ctx.get("sessionId") or event.get("sessionKey") or event.get("sessionId")
+    return record["id"], record["hook"], event.get("toolName"), ctx.get("agentId"), session, record["outcome"]
+
+
+def key(name: str, value: str) -> bytes:
+    """Ids count up, so a run of them shares a key. Tools' names match in any letter case."""
+    text = value[:-2] if name == "id" else value.lower()
+    return crc32(f"{name}={text}".encode(errors="replace")).to_bytes(4)
+
+
+def headers(records: list[Json]) -> dict[str, str]:
+    ids, *others = zip(*map(facets, records), strict=True)
+    columns = [{event_id[:-2]: event_id for event_id in ids}.values(), *others]
+    keys = {
+        key(name, value)
+        for name, column in zip(FILTERS, columns, strict=True)
+        for value in {value for value in column if type(value) is str}
+    }
+    return {KEYS: b64encode(b"".join(keys)).decode(), COUNT: str(len(records))}
+
+
+def keys_of(message: Stored) -> bytes:
+    with suppress(ValueError):
+        return b64decode(message.headers.get(KEYS, ""))
+    return b""
+
+
+def wanted_keys(filters: Mapping[str, str]) -> list[bytes]:
+    return [key(name, value) for name, value in filters.items()]
+
+
+class Index:
+    def __init__(self, stream: Stream) -> None:
+        self._stream = stream
+        self._updating = asyncio.Lock()
+        self._clear(None)
+
+    def _clear(self, created: object) -> None:
+        self._created = created
+        self._last = 0
+        self._keys = bytearray()
+        self._sequences = array("Q")
+        self._starts = array("Q")  # where each message's keys begin
+
+    async def update(self) -> State:
+        """Takes in all that was stored before this call."""
+        async with self._updating:
+            state = await self._stream.state()
+            if state.created != self._created or state.last < self._last:
+                self._clear(state.created)
+            self._forget(state.first)
+            while max(self._last, state.first - 1) < state.last and (read := await self._stream.read(self._last + 1)):
+                for message in read:
+                    self._sequences.append(message.sequence)
+                    self._starts.append(len(self._keys))
+                    self._keys += keys_of(message)
+                self._last = read[-1].sequence
+            return state
+
+    def search(self, wanted: list[bytes], last: int) -> Iterator[int]:
+        """The messages up to `last` that have every key, newest first."""
+        keys, sequences, starts = self._keys, self._sequences, self._starts
+        count = bisect_right(sequences, last)  # of the messages still in question
+        while count:
+            end = starts[count] if count < len(starts) else len(keys)
+            earliest = min(keys.rfind(one, 0, end) for one in wanted)
+            if earliest >= starts[count - 1]:
+                count -= 1
+                yield sequences[count]
+            else:
+                count = bisect_right(starts, earliest)
+
+    def _forget(self, first: int) -> None:
+        """Lets go of messages that have expired, once they are many. Searches under way keep the old arrays."""
+        gone = bisect_left(self._sequences, first)
+        if 0 < len(self._sequences) - gone < 3 * gone:
+            offset = self._starts[gone]
+            self._keys, self._sequences = self._keys[offset:], self._sequences[gone:]
+            self._starts = array("Q", (start - offset for start in self._starts[gone:]))

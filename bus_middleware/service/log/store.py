@@ -1,0 +1,101 @@
+"""The log's two streams and the observers' consumers, kept in step with the policy and the roster."""
+
+import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, NamedTuple
+
+from bus_middleware.errors import UnavailableError
+from bus_middleware.hooks.catalog import HOOKS
+from bus_middleware.policy.model import LogSettings
+from bus_middleware.service.ledger import Ledger
+from bus_middleware.transport.streams import Limits, Stream
+
+if TYPE_CHECKING:
+    from bus_middleware.service.app import Service
+
+CONSUMER_PREFIX = "observer-"
+
+
+class Observer(NamedTuple):
+    """One plugin's handlers on one observation hook."""
+
+    plugin: str
+    hook: str
+    conversation: bool
+    """Whether it gets the conversation fields."""
+
+    @property
+    def consumer(self) -> str:
+        return f"{CONSUMER_PREFIX}{self.plugin}-{self.hook}"
+
+
+def observers_of(ledger: Ledger) -> set[Observer]:
+    overrides = ledger.overrides
+    return {
+        Observer(name, hook.name, bool(hook.conversation) and overrides.permits(name, "allowConversationAccess"))
+        for name, revisions in ledger.plugins.items()
+        for spec in revisions[-1].manifest.handlers
+        if (hook := HOOKS[spec.hook]).kind == "observe" and not overrides.denial(name, spec)
+    }
+
+
+class Store:
+    def __init__(self, service: "Service") -> None:
+        link = service.link
+        self.events = Stream(link, "log", link.subjects.event("*"))
+        self.conversation = Stream(link, "conversation", link.subjects.conversation("*"), until_consumed=True)
+        self.observers: set[Observer] = set()
+        """Those that have a consumer."""
+        self.overheard: set[str] = set()
+        """The hooks whose conversation fields are published."""
+        self.max_bytes: dict[Stream, int] = {}
+        self._service = service
+        self._settings: LogSettings | None = None
+        self._ledger: Ledger | None = None
+        self._preparing = asyncio.Lock()
+
+    def place(self, observer: Observer) -> tuple[Stream, str]:
+        """The stream and the subject that it reads."""
+        subjects = self._service.link.subjects
+        if observer.conversation:
+            return self.conversation, subjects.conversation(observer.hook)
+        return self.events, subjects.event(observer.hook)
+
+    async def prepare(self) -> None:
+        """Makes whatever is missing. It runs before each batch is stored, so no event can get past a new observer."""
+        async with self._preparing:
+            policy, ledger = self._service.policy, self._service.roster.ledger
+            settings = policy.log if policy else self._settings or LogSettings()
+            unsure = self._settings is None
+            if settings is self._settings and ledger is self._ledger:
+                return
+            with self.doubting():
+                if settings != self._settings:
+                    for stream, share in ((self.events, 1), (self.conversation, 4)):
+                        limits = Limits(settings.max_age.total_seconds(), settings.max_bytes // share)
+                        self.max_bytes[stream] = (await stream.ensure(limits, update=policy is not None)).max_bytes
+                await self._follow(ledger, unsure)
+            self._settings, self._ledger = settings, ledger
+
+    @contextmanager
+    def doubting(self) -> Iterator[None]:
+        """After a failure the store may be a new and empty one, so the next `prepare` looks at everything."""
+        try:
+            yield
+        except UnavailableError:
+            self._settings = None
+            raise
+
+    async def _follow(self, ledger: Ledger, unsure: bool) -> None:
+        wanted = observers_of(ledger)
+        self.overheard = {o.hook for o in wanted if o.conversation and o.plugin not in ledger.disabled}
+        for observer in wanted if unsure else wanted - self.observers:
+            stream, subject = self.place(observer)
+            await stream.add_consumer(observer.consumer, subject)
+        for observer in self.observers - wanted:
+            stream, subject = self.place(observer)
+            await stream.remove_consumer(observer.consumer)
+            if observer.conversation and not any(o.conversation and o.hook == observer.hook for o in wanted):
+                await stream.purge(subject)
+        self.observers = wanted
