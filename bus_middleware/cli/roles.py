@@ -5,7 +5,7 @@ import typer
 
 from bus_middleware.cli.common import printable
 from bus_middleware.transport.address import chosen_namespace
-from bus_middleware.transport.roles import Role, User, users_in, write_roles
+from bus_middleware.transport.roles import Role, User, users_in, write_roles, write_routes
 
 app = typer.Typer()
 
@@ -20,6 +20,7 @@ def roles(
     host: Annotated[Names, typer.Option(metavar="NAME", help="Add a host that asks the service.")] = None,
     coordinator: Annotated[Names, typer.Option(metavar="NAME", help="Add a host that embeds a coordinator.")] = None,
     listener: Annotated[Names, typer.Option(metavar="NAME", help="Add a user that only reads events.")] = None,
+    peer: Annotated[Names, typer.Option(metavar="HOST:PORT", help="Name each node's cluster port.")] = None,
     namespace: Annotated[str | None, typer.Option(help="The subjects' prefix, and the account's name.")] = None,
 ) -> None:
     """Write a credentials file for each user, and the NATS configuration that confines them. Options repeat.
@@ -35,6 +36,9 @@ def roles(
         ("account.conf", "include it in the `accounts` block of your NATS"),
         ("nats.conf", "or: nats-server -js -c"),
     ]
+    if peer:
+        write_routes(folder, peer)
+        rows.append(("routes.conf", "include it in the `cluster` block of each node"))
     width = max(len(str(folder / name)) for name, _ in rows)
     for name, use in rows:
         print(printable(f"{folder / name!s:<{width}}  {use}"))

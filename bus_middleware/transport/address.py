@@ -66,7 +66,8 @@ def locate(role: Role, *, plugin: str | None = None, url: str | None = None) -> 
 
 def _parse_url(url: str) -> tuple[list[str], dict[str, Any]]:
     """The servers without their login, which is returned apart and serves for all of them."""
-    servers, logins = [], []
+    servers: list[str] = []
+    logins = []
     for part in url.split(","):
         server = _SERVER.fullmatch(part.strip())
         # A login that only a later server has is the end of a password with a comma in it.

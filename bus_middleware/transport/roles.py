@@ -106,3 +106,14 @@ def write_roles(folder: Path, namespace: str, more: Iterable[User]) -> list[User
     settings = "".join(f"{key}: {value!r}\n" for key, value in SERVER_SETTINGS.items())
     write_private(folder / "nats.conf", f"{settings}accounts {{\n  include account.conf\n}}\n")
     return users
+
+
+def write_routes(folder: Path, peers: list[str]) -> None:
+    """Writes routes.conf, for a `cluster` block, with a password: a server that joins passes every permission."""
+    path = folder / "routes.conf"
+    for peer in peers:
+        if not re.fullmatch(r"[\w.-]+:\d{1,5}", peer):
+            raise BusError(f"the peer {peer!r:.80} must be HOST:PORT, such as nats-1:6222")
+    login = read_json(path)["authorization"] if path.exists() else {"user": "route", "password": secrets.token_hex(24)}
+    routes = [f"nats://{login['user']}:{login['password']}@{peer}" for peer in peers]
+    write_json(path, {"authorization": login, "routes": routes})

@@ -1,0 +1,33 @@
+"""nats-py's client, mended where a peer or a frozen server can get the better of it."""
+
+import re
+from typing import Any
+
+from nats.aio.client import Client
+from nats.protocol import parser
+
+# The server splits a line at spaces and tabs alone. nats-py splits it at \v and \f too, so it would take the end of
+# the subject "busmw.hook.x\v7" for a subscription's number, and hand a host's message to the operator's verbs.
+parser.MSG_RE = re.compile(rb"\AMSG +([^ \n]+) +([^ \n]+) +(([^ \n]+) +)?(\d+)\r\n")
+parser.HMSG_RE = re.compile(rb"\AHMSG +([^ \n]+) +([^ \n]+) +(([^ \n]+) +)?(\d+) +(\d+)\r\n")
+
+
+class SturdyClient(Client):
+    """Any exception while reading ends nats-py's read loop, and leaves the connection deaf until its pings fail."""
+
+    def _build_message(self, sid: int, subject: bytes, reply: bytes, data: bytes, headers: Any) -> Any:
+        if subject.isascii() and reply.isascii():
+            return self.msg_class(self, subject.decode(), reply.decode(), data, headers, _sid=sid)
+        return None
+
+    async def _process_headers(self, headers: bytes | None) -> dict[str, str] | None:
+        try:
+            return await super()._process_headers(headers) if headers else None
+        except (IndexError, ValueError):
+            return None
+
+    async def _attempt_reconnect(self) -> None:
+        # It waits until the old socket has sent all that it holds, which a frozen server never lets it do.
+        if writer := getattr(self._transport, "_io_writer", None):
+            writer.transport.abort()
+        await super()._attempt_reconnect()
