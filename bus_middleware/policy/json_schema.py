@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema, models_json_schema
 
-from bus_middleware.hooks.model import Json
+from bus_middleware.hooks.model import Closed, Json
 from bus_middleware.policy.entries import SCRIPT_ENDINGS, SCRIPT_HOOKS
 from bus_middleware.policy.model import PolicyFile
 from bus_middleware.validators import BUILT_INS, built_in
@@ -23,7 +23,7 @@ class _Generator(GenerateJsonSchema):
 
 def policy_schema() -> Json:
     validators = {use: built_in(use) for use in BUILT_INS}
-    models = [PolicyFile, *validators.values()]
+    models: list[type[Closed]] = [PolicyFile, *validators.values()]
     _, schema = models_json_schema([(model, "validation") for model in models], schema_generator=_Generator)
     definitions = schema["$defs"]
     script = {"type": "string", "pattern": f"\\.({'|'.join(ending[1:] for ending in SCRIPT_ENDINGS)})$"}

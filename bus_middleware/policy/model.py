@@ -28,7 +28,7 @@ class Settings(Closed):
     @classmethod
     def _has_a_value(cls, value: object) -> object:
         if value is None:  # read as absent, a half-written key would change what is checked
-            raise ValueError("has no value; give it one, or remove the key")
+            raise ValueError("has no value")
         return value
 
 
@@ -69,6 +69,7 @@ _WORDING = {
     "list_type": "must be a list",
     "string_type": "must be text (put it in quotes)",
     "too_short": "must not be empty",
+    "string_too_short": "must not be empty",
 }
 
 
@@ -83,6 +84,8 @@ def parse(model: type[M], value: object, root: str = "") -> M:
     if fault["type"] == "extra_forbidden":
         known = _keys_at(model, fault["loc"][:-1])
         message = "unknown key" + (did_you_mean(str(fault["loc"][-1]), known) or f" (known: {', '.join(known)})")
+    elif fault["input"] is None:
+        message = "has no value; give it one, or remove the key"
     path = ".".join(str(part) for part in (root, *fault["loc"]) if part not in ("", "[key]"))
     raise ValueError(f"{path}: {message}" if path else message)
 

@@ -79,6 +79,8 @@ def _yaml(text: str) -> Any:
         mark = getattr(error, "problem_mark", None)
         problem = getattr(error, "problem", None) or str(error).partition("\n")[0]
         hint = " (put a value that starts with * in quotes)" if "alias" in str(error) else ""
+        if "\N{NO-BREAK SPACE}" in text:
+            hint += " (the file has no-break spaces, which are not white space in YAML)"
         raise ValueError(f"not YAML: {f'line {mark.line + 1}: ' if mark else ''}{problem}{hint}") from None
 
 

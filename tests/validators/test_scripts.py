@@ -4,8 +4,9 @@ import sys
 
 import pytest
 
+from bus_middleware import connect
 from bus_middleware.errors import PolicyError
-from tests.policy.support import call, policy_bus, with_validator, write
+from tests.policy.support import GITHUB_TOKEN, call, policy_bus, with_validator, write
 from tests.support import eventually
 
 JS = """
@@ -122,7 +123,7 @@ async def test_no_process_outlives_a_worker_killed_while_its_script_spins(script
     policy = write(tmp_path, {"validators": {"v": {"use": script.name}}})
     program = f"""
 import asyncio
-from tests.policy.support import call, policy_bus
+from tests.policy.support import GITHUB_TOKEN, call, policy_bus
 async def main():
     async with policy_bus({str(policy)!r}) as bus:
         await call(bus, {{"do": "spin", "mark": {str(tmp_path / "pid")!r}}})
@@ -197,3 +198,18 @@ async def test_the_short_form_takes_globs_lists_and_modes(tmp_path, mode, allowe
         assert (verdict.allowed, len(verdict.warnings)) == (allowed, warnings)
         assert [step.tier for step in verdict.steps] == [0, -1]
         assert (await call(bus, {"do": "pid"}, tool="other")).steps == []
+
+
+async def test_an_after_scripts_complaint_reaches_the_next_turn_masked(machine):
+    machine.write("v.js", "module.exports = (t, p, context) => ({valid: false, error: `Bad: ${context.result}`})")
+    up = machine.up("toolValidationHooks: {read: {after: v.js}}")
+    session = {"sessionKey": "s1"}
+    async with connect() as bus:
+        await bus.emit("after_tool_call", {"toolName": "read", "result": GITHUB_TOKEN}, session)
+
+        async def next_turn():
+            return (await bus.emit("agent_turn_prepare", {}, session)).result
+
+        complaint = "The result of read failed a check. v.js: Bad: [REDACTED]"
+        assert await eventually(next_turn) == {"prependContext": complaint}
+    assert complaint in up.output

@@ -3,7 +3,9 @@
 import logging
 from collections.abc import Sequence
 from typing import Any
+from zlib import crc32
 
+from bus_middleware.hooks.codec import pack
 from bus_middleware.hooks.model import Json
 from bus_middleware.masking import Masker
 from bus_middleware.validators.base import Check, Site
@@ -39,6 +41,6 @@ def script_handler(script: Script, site: Site, options: Json | None, secrets: Se
             text = Masker(secrets).text(f"The result of {event.tool_name} failed a check. {reason}")
             log.warning("%r", text)
             if ctx.session_key and not shadow:
-                await ctx.inject(text, idempotency_key=f"{ctx.event_id}:{site.name}")
+                await ctx.inject(text, idempotency_key=f"{ctx.event_id}:{crc32(pack(text))}")
 
     return before if site.hook == "before_tool_call" else after
