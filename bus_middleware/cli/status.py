@@ -1,9 +1,13 @@
+import time
+
 import typer
 
-from bus_middleware.cli.common import AsJson, ask_service, print_json, printable
+from bus_middleware.cli.common import AsJson, ask_service, print_json, print_table, printable
 from bus_middleware.cli.plugins import print_plugins
 
 app = typer.Typer()
+
+_UNITS = ((86_400, "d"), (3600, "h"), (60, "min"), (1, "s"))
 
 
 @app.command()
@@ -15,10 +19,24 @@ def status(as_json: AsJson = False) -> None:
         return
     for key in ("nats", "http", "policy"):
         print(f"{key:<10}{printable(report[key] or 'none')}")
+    print(f"{'approvals':<10}{report.get('pendingApprovals', '?')} pending")
+    print(f"{'log':<10}{report.get('droppedRecords', '?')} records dropped")
     print()
     print_plugins(report["plugins"])
+    print()
+    if hosts := report.get("hosts"):
+        rows = [[host["name"], hook, _ago(at)] for host in hosts for hook, at in sorted(host["hooks"].items())]
+        print_table(["host", "hook", "last fired"], rows)
+    else:
+        print("No host has sent an event yet. Wire one with `busmw install HOST`.")
     print()
     for problem in report["problems"]:
         typer.echo(f"{typer.style('problem', 'red')}   {printable(problem)}")
     if report["ok"]:
         typer.secho("no problems", fg="green")
+
+
+def _ago(at_ms: float) -> str:
+    seconds = max(time.time() - at_ms / 1000, 0)
+    size, unit = next((size, unit) for size, unit in _UNITS if seconds >= size or size == 1)
+    return f"{seconds // size:.0f} {unit} ago"

@@ -1,6 +1,7 @@
 import asyncio
 import sys
 from contextlib import AsyncExitStack
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -17,9 +18,10 @@ _READY = "worker ready"
 def worker(
     target: Annotated[str, typer.Argument(help="A policy file, a .py file or module:name.")],
     replicas: Annotated[int, typer.Option(min=1, max=256, help="How many processes to run.")] = 1,
+    alive_file: Annotated[Path | None, typer.Option(help="Touch this file each second once ready, for probes.")] = None,
 ) -> None:
     """Serve plugins until stopped. SIGTERM finishes the calls in hand first."""
-    run_until_stopped(_serve(target) if replicas == 1 else _supervise(target, replicas))
+    run_until_stopped(_serve(target, alive_file) if replicas == 1 else _supervise(target, replicas, alive_file))
 
 
 def worker_process(target: str) -> Child:
@@ -31,18 +33,25 @@ def worker_process(target: str) -> Child:
     return child
 
 
-async def _serve(target: str) -> None:
+async def _serve(target: str, alive_file: Path | None) -> None:
     from bus_middleware.service.workers import serve_target
 
     async with serve_target(target) as names:
         print(f"{_READY}: {', '.join(names)}", flush=True)
-        await asyncio.Future()
+        await _stay(alive_file)
 
 
-async def _supervise(target: str, replicas: int) -> None:
+async def _supervise(target: str, replicas: int, alive_file: Path | None) -> None:
     async with AsyncExitStack() as stack:
         children = [await stack.enter_async_context(worker_process(target).running()) for _ in range(replicas)]
         for child in children:
             await child.ready()
         print(f"{_READY}: {replicas} replicas of {target}", flush=True)
-        await asyncio.Future()
+        await _stay(alive_file)
+
+
+async def _stay(alive_file: Path | None) -> None:
+    while alive_file:
+        alive_file.touch()
+        await asyncio.sleep(1)
+    await asyncio.Future()

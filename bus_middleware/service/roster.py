@@ -5,7 +5,7 @@ Every service hears every heartbeat and every poll, so each has the whole pictur
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -43,6 +43,8 @@ class RosterKeeper:
         """By revision and replica."""
         self.missing: list[str] = []
         self.store_problem: str | None = None
+        self.followers: list[Callable[[], Awaitable[None]]] = []
+        """Each is awaited after a change made here, before the change is acknowledged."""
         self._link = link
         self._bucket = Bucket(link, "roster")
         self._number = 0
@@ -82,6 +84,8 @@ class RosterKeeper:
             self._hold(stored, number)
         if number != before:
             self._announce()
+        for follow in self.followers:
+            await follow()
         deadline = time.monotonic() + wire.FRESH_S
         while (now := time.monotonic()) < deadline and any(
             had < number and now - at < wire.FRESH_S for at, had, _ in self._coordinators.values()

@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Literal
+from uuid import uuid4
 
 if TYPE_CHECKING:
     from opentelemetry.sdk.resources import Resource
@@ -41,7 +42,9 @@ def exporter(signal: Signal) -> Any:
 def resource(service_name: str) -> "Resource":
     from opentelemetry.sdk.resources import OTELResourceDetector, Resource
 
-    return Resource.create({"service.name": service_name}).merge(OTELResourceDetector().detect())
+    return Resource.create({"service.name": service_name, "service.instance.id": str(uuid4())}).merge(
+        OTELResourceDetector().detect()
+    )
 
 
 def briefly(shutdown: Callable[[], object]) -> None:

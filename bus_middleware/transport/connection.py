@@ -14,6 +14,7 @@ from nats.aio.subscription import Subscription as NatsSubscription
 
 from bus_middleware.errors import BusError, LimitError, ProtocolError, UnavailableError
 from bus_middleware.transport.address import Address
+from bus_middleware.transport.client import SturdyClient
 from bus_middleware.transport.link import Link, Message, NoRespondersError, Subscription
 from bus_middleware.transport.subjects import INBOX, Subjects
 
@@ -135,7 +136,7 @@ class NatsLink(Link):
             log.warning("%s", text)
 
     async def _connect(self) -> None:
-        self.client = client = Client()
+        self.client = client = SturdyClient()
         try:
             async with asyncio.timeout(CONNECT_S):  # left alone, nats-py tries for minutes
                 await client.connect(

@@ -138,7 +138,7 @@ class Runner:
 
     async def _run(self, job: Job, name: str, task: asyncio.Task[Any]) -> None:
         call, hook = job.call, job.message["hook"]
-        ctx = Context(call, name, self._ask)
+        ctx = Context(call, name, self._ask, hook)
         job.running[name] = task, ctx
         result: Any = None
         error = None

@@ -13,14 +13,15 @@ def _plain(attributes):
 
 
 @contextmanager
-def collector():
+def collector(keep=True):
     """Yields an object with the `env` that points a process here, and the `spans` received."""
     spans = []
 
     class Receiver(BaseHTTPRequestHandler):
         def do_POST(self):
             body = self.rfile.read(int(self.headers["Content-Length"]))
-            for resource in ExportTraceServiceRequest.FromString(body).resource_spans if "traces" in self.path else ():
+            wanted = keep and "traces" in self.path
+            for resource in ExportTraceServiceRequest.FromString(body if wanted else b"").resource_spans:
                 service = _plain(resource.resource.attributes)["service.name"]
                 spans.extend(
                     SimpleNamespace(

@@ -1,0 +1,1 @@
+"""Run with `make bench`, or one part with `python -m benchmarks PART`."""
