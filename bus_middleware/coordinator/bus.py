@@ -1,14 +1,19 @@
 """What a Python host holds: an embedded coordinator."""
 
+import asyncio
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from datetime import datetime
 
+from bus_middleware.coordinator.approver import Approver
 from bus_middleware.coordinator.coordinator import Coordinator
 from bus_middleware.coordinator.emission import Emission
 from bus_middleware.coordinator.recorder import Recorder
+from bus_middleware.coordinator.sessions import SESSION_HOOKS, Sessions
 from bus_middleware.engine.ruling import Ruling
+from bus_middleware.errors import BusError
 from bus_middleware.hooks.model import Json
+from bus_middleware.hooks.results import Resolution
 from bus_middleware.hooks.verdict import Verdict
 from bus_middleware.hooks.wire import ApprovalMode
 from bus_middleware.transport.address import locate
@@ -19,6 +24,8 @@ class Bus:
     def __init__(self, coordinator: Coordinator, record: Callable[[Emission], None]) -> None:
         self.coordinator = coordinator
         self._record = record
+        self._approver = Approver(coordinator.link)
+        self._sessions = Sessions(coordinator.link)
 
     async def emit(
         self,
@@ -33,19 +40,56 @@ class Bus:
         """Decides one event. Go on only if `verdict.allowed`, and with what `verdict.result` has rewritten.
 
         An outage is a verdict like any other; only a malformed event raises (EventError).
-        `deadline_ms` bounds the handlers' time together. Cancelling the call cancels them in their workers.
+        `deadline_ms` bounds the whole event, any wait for a person included. Cancelling the call cancels its handlers
+        in their workers, and its approval. If a person must approve, `approval` says what happens: "wait" for one,
+        return the "ask" verdict, or, with "nobody" to ask, apply `timeoutBehavior` at once.
         """
         emission = self.coordinator.accept(hook, event, ctx, now)
         if deadline_ms is not None:
             emission.deadline = emission.started + deadline_ms / 1000
-        if emission.unchecked:
+        if emission.hook in SESSION_HOOKS or self._sessions.owed:
+            await self._decide_in_session(emission, event)
+        elif emission.unchecked:
             pass
         elif emission.hook.kind == "observe":
             emission.finish(Ruling("allow", None, {}))
         else:
             await self.coordinator.decide(emission)
-        self._record(emission)
-        return emission.verdict
+        try:
+            if emission.verdict.outcome == "ask":
+                return await self._approver.settle(emission, approval)
+            return emission.verdict
+        finally:
+            self._record(emission)
+
+    async def wait_for_approval(self, verdict: Verdict) -> Verdict:
+        """Takes an `ask` verdict, and returns the final one once it is resolved. Cancelling this cancels it."""
+        return await self._approver.wait(verdict)
+
+    async def report_approval(self, verdict: Verdict, decision: Resolution, *, by: str | None = None) -> Verdict:
+        """Reports what the host's own prompt decided. Obey the verdict: someone else may have decided first."""
+        return await self._approver.report(verdict, decision, by)
+
+    async def close(self) -> None:
+        await asyncio.gather(self._approver.close(), self._sessions.close())
+
+    async def _decide_in_session(self, emission: Emission, event: Json) -> None:
+        drained, warnings = [], []
+        try:
+            drained = await self._sessions.prepare(emission, event)
+        except BusError as error:
+            warnings.append(f"queued injections wait for a later turn: {error}")
+        if emission.unchecked:
+            return
+        if emission.hook.kind == "observe":
+            emission.finish(Ruling("allow", None, {}))
+        else:
+            await self.coordinator.decide(emission)
+        try:
+            await self._sessions.complete(emission, drained)
+        except BusError as error:
+            warnings.append(f"a retry was dropped, since it could not be counted: {error}")
+        emission.verdict.warnings += warnings
 
 
 @asynccontextmanager
@@ -53,10 +97,12 @@ async def open_bus(link: Link) -> AsyncIterator[Bus]:
     coordinator = Coordinator(link)
     await coordinator.open()
     recorder = Recorder(link)
+    bus = Bus(coordinator, recorder.add)
     try:
-        yield Bus(coordinator, recorder.add)
+        yield bus
     finally:
         coordinator.close()
+        await bus.close()
         await recorder.close()
 
 

@@ -95,3 +95,9 @@ class Retries(Occasion):
 
     run: str
     candidates: list[Candidate]
+
+
+class Refused(TypedDict):
+    """Service to every service (`refused`): events that no longer count."""
+
+    ids: list[str]

@@ -1,6 +1,16 @@
+"""Approvals and grants, in JetStream."""
+
+import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING
+
+from bus_middleware.hooks.model import Json
+from bus_middleware.hooks.state import KEEP_MS
+from bus_middleware.keeping.approvals import pending
+from bus_middleware.keeping.desk import Desk
+from bus_middleware.service.state import announce_refused
+from bus_middleware.transport.storage import Bucket
 
 if TYPE_CHECKING:
     from bus_middleware.service.app import Service
@@ -8,4 +18,25 @@ if TYPE_CHECKING:
 
 @asynccontextmanager
 async def run(service: "Service") -> AsyncIterator[None]:
-    yield
+    link = service.link
+    desk = Desk(
+        Bucket(link, "approvals", max_age_s=KEEP_MS / 1000),
+        Bucket(link, "grants"),
+        service.bus.coordinator,
+        lambda: service.masker,
+        lambda event_ids: announce_refused(link, event_ids),
+    )
+
+    async def report() -> Json:
+        return {"pendingApprovals": len(pending(await desk.approvals.index()))}
+
+    tending = link.spawn(desk.follow_up.tend())
+    await asyncio.sleep(0)  # it notes when this service became reachable
+    service.reporters.append(report)
+    for verb, answer in desk.verbs.items():
+        await service.offer(verb, answer)
+    try:
+        yield
+    finally:
+        for task in (tending, *desk.follow_up.tasks.values()):
+            task.cancel()

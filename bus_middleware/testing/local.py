@@ -1,19 +1,100 @@
 """The same engine, coordinator and runner as on NATS, over a link in memory."""
 
+import asyncio
+from collections import deque
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
+from datetime import datetime
 
 from bus_middleware.coordinator.bus import Bus
 from bus_middleware.coordinator.coordinator import Coordinator
+from bus_middleware.coordinator.emission import Emission
+from bus_middleware.hooks.approvals import MAX_PENDING
+from bus_middleware.hooks.model import Json
+from bus_middleware.hooks.results import Resolution
 from bus_middleware.hooks.roster import Overrides, Roster
+from bus_middleware.hooks.verdict import Verdict
+from bus_middleware.hooks.wire import ApprovalMode
+from bus_middleware.keeping.desk import Desk
+from bus_middleware.keeping.state import State
+from bus_middleware.masking import Masker
 from bus_middleware.transport.memory import MemoryLink
+from bus_middleware.transport.store import MemoryStore
 from bus_middleware.worker.plugin import Plugin
 from bus_middleware.worker.replica import Replica
+
+_REMEMBERED = MAX_PENDING // 4
+"""Older approvals are forgotten, so that a long replay neither fills the store nor grows."""
+
+
+class LocalBus(Bus):
+    """Does before `emit` returns all that the service would do in the background."""
+
+    def __init__(self, coordinator: Coordinator, overrides: Overrides) -> None:
+        super().__init__(coordinator, self._note)
+        masker = Masker()
+        self._refused: list[str] = []
+        self._observed: dict[str, Emission] = {}
+        self._asked: deque[str] = deque()
+        self._state = State(MemoryStore(), lambda: overrides, waits=False)
+        self._desk = Desk(MemoryStore(), MemoryStore(), coordinator, lambda: masker, self._refused.extend)
+
+    async def open(self) -> None:
+        link = self.coordinator.link
+        await link.respond(link.subjects.plugin("*", "state"), self._state.answer)
+        verbs = self._state.verbs | self._desk.verbs
+        await link.respond(link.subjects.service("*"), lambda subject, body: verbs[subject.rpartition(".")[2]](body))
+        await self.coordinator.open()
+
+    async def emit(
+        self,
+        hook: str,
+        event: Json,
+        ctx: Json | None = None,
+        *,
+        deadline_ms: float | None = None,
+        approval: ApprovalMode = "wait",
+        now: datetime | None = None,
+    ) -> Verdict:
+        approval = "ask" if approval == "wait" else approval
+        verdict = await super().emit(hook, event, ctx, deadline_ms=deadline_ms, approval=approval, now=now)
+        if emission := self._observed.pop(verdict.id, None):
+            delivery = Emission(emission.id, emission.hook, emission.event, emission.ctx, emission.now_ms)
+            await self.coordinator.decide(delivery)
+            verdict.steps = delivery.verdict.steps
+        if verdict.approval:
+            self._asked.append(verdict.id)
+            if len(self._asked) > _REMEMBERED:
+                await self._desk.approvals.close(self._asked.popleft(), forget=True)
+        return await self._caught_up(verdict)
+
+    async def wait_for_approval(self, verdict: Verdict) -> Verdict:
+        return await self._caught_up(await super().wait_for_approval(verdict))
+
+    async def report_approval(self, verdict: Verdict, decision: Resolution, *, by: str | None = None) -> Verdict:
+        return await self._caught_up(await super().report_approval(verdict, decision, by=by))
+
+    def _note(self, emission: Emission) -> None:
+        if emission.verdict.outcome in ("block", "cancel"):
+            self._refused.append(emission.id)
+        elif emission.hook.kind == "observe" and not emission.unchecked:
+            self._observed[emission.id] = emission
+
+    async def _caught_up(self, verdict: Verdict) -> Verdict:
+        if verdict.approval and (telling := self._desk.follow_up.tasks.get(verdict.id)):
+            await asyncio.wait([telling])
+        if refused := self._refused.copy():
+            self._refused.clear()
+            await self._state.uncount(refused)
+        return verdict
 
 
 @asynccontextmanager
 async def local_bus(*plugins: Plugin, overrides: Overrides | None = None) -> AsyncIterator[Bus]:
-    """A bus on which these plugins are the whole roster. It never waits for a person: `ask` is the verdict."""
+    """A bus on which these plugins are the whole roster. Their state is kept in memory.
+
+    `emit` never waits for a person: `ask` is the verdict. Handlers of an observation hook have run when it returns.
+    """
     roster = Roster(manifests=[plugin.manifest() for plugin in plugins], overrides=overrides or Overrides())
     for manifest in roster.manifests:
         roster.overrides.admit(manifest)
@@ -25,6 +106,8 @@ async def local_bus(*plugins: Plugin, overrides: Overrides | None = None) -> Asy
             await replica.listen()
             stack.push_async_callback(replica.leave, 0)
         coordinator = Coordinator(link, roster)
-        await coordinator.open()
+        bus = LocalBus(coordinator, roster.overrides)
+        await bus.open()
+        stack.push_async_callback(bus.close)
         stack.callback(coordinator.close)
-        yield Bus(coordinator, lambda emission: None)
+        yield bus

@@ -19,7 +19,7 @@ Role = Literal["host", "coordinator", "plugin", "service", "operator", "listener
 
 HOST_VERBS = ("host-wait", "host-resolve")
 """Each needs the token of the host's own approval."""
-COORDINATOR_VERBS = ("roster", "records", "host-open", *HOST_VERBS)
+COORDINATOR_VERBS = ("roster", "records", "host-ask", "host-forget", "host-drain", "host-retry", *HOST_VERBS)
 
 _MIB = 1024 * 1024
 SERVER_SETTINGS = {

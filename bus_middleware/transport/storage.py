@@ -9,13 +9,15 @@ from nats.js import JetStreamContext
 from nats.js import errors as js_errors
 from nats.js.kv import KeyValue
 
-from bus_middleware.errors import UnavailableError
+from bus_middleware.errors import LimitError, UnavailableError
 from bus_middleware.hooks.codec import pack, unpack
 from bus_middleware.transport.connection import NatsLink
+from bus_middleware.transport.store import Store
 
 Created = TypeVar("Created")
 
 _NOT_CLUSTERED = 10074
+_HEADER_BYTES = 1024  # the server counts headers, and closes a connection that sends too much
 
 
 @contextmanager
@@ -41,17 +43,17 @@ async def replicated(create: Callable[[int], Awaitable[Created]]) -> Created:
     return await create(1)
 
 
-class Bucket:
-    """Values are JSON data; keys are tokens, joined by dots. The bucket is made when it is found missing."""
+class Bucket(Store):
+    """Is made when it is found missing. A key that has not been written for `max_age_s` goes."""
 
     def __init__(self, link: NatsLink, name: str, *, max_age_s: float | None = None) -> None:
+        super().__init__()
         self._link = link
         self._name = f"{link.subjects.namespace}_{name}"
         self._max_age_s = max_age_s
         self._opened: KeyValue | None = None
 
     async def get(self, key: str) -> tuple[Any, int]:
-        """The value and its revision, or (None, 0)."""
         with self._errors():
             try:
                 entry = await (await self._open()).get(key)
@@ -60,23 +62,26 @@ class Bucket:
         return unpack(entry.value or b"\xc0"), entry.revision or 0
 
     async def swap(self, key: str, value: Any, revision: int) -> int | None:
-        """Writes only over that revision. Returns the new one, or None if another writer came first."""
+        data, limit = pack(value), self._link.max_payload - _HEADER_BYTES
+        if len(data) > limit:
+            raise LimitError(f"{len(data):,} bytes cannot be stored; the server's limit is {limit:,}")
         with self._errors():
             bucket = await self._open()
             with suppress(js_errors.KeyWrongLastSequenceError):
-                return await (
-                    bucket.update(key, pack(value), revision) if revision else bucket.create(key, pack(value))
-                )
+                return await (bucket.update(key, data, revision) if revision else bucket.create(key, data))
         return None
 
-    async def update(self, key: str, change: Callable[[Any], Any]) -> tuple[Any, int]:
-        """Applies `change` atomically. It may run several times, and must not edit its argument."""
-        while True:
-            old, revision = await self.get(key)
-            if (new := change(old)) == old:
-                return old, revision
-            if written := await self.swap(key, new, revision):
-                return new, written
+    async def keys(self, group: str) -> list[str]:
+        prefix = f"$KV.{self._name}."
+        with self._errors():
+            await self._open()
+            info = await jetstream(self._link).stream_info(f"KV_{self._name}", subjects_filter=f"{prefix}{group}.>")
+        return [subject.removeprefix(prefix) for subject in info.state.subjects or ()]
+
+    async def remove(self, key: str) -> None:
+        with self._errors():
+            await self._open()
+            await jetstream(self._link).purge_stream(f"KV_{self._name}", subject=f"$KV.{self._name}.{key}")
 
     async def _open(self) -> KeyValue:
         if self._opened is None:

@@ -1,6 +1,5 @@
 """A handler's second argument."""
 
-from collections.abc import Awaitable, Callable
 from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any
@@ -8,10 +7,9 @@ from typing import Any
 from bus_middleware.hooks.codec import unpack
 from bus_middleware.hooks.events import HostContext
 from bus_middleware.hooks.model import Json
+from bus_middleware.hooks.state import Placement, session_of
 from bus_middleware.hooks.wire import Call
-
-Ask = Callable[[str, Json], Awaitable[Json]]
-"""Sends one request to the service, as this plugin: a verb and a body go in, the reply comes out."""
+from bus_middleware.worker.state import Ask, State
 
 
 class Context:
@@ -24,10 +22,11 @@ class Context:
     cancelled = False
     """Turns true when the budget ends or the host gives up. Nobody will read the result then."""
 
-    def __init__(self, call: Call, handler: str, ask: Ask) -> None:
+    def __init__(self, call: Call, handler: str, ask: Ask, hook: str) -> None:
         self._call = call
         self._handler = handler
         self._ask = ask
+        self._hook = hook
 
     @property
     def event_id(self) -> str:
@@ -43,6 +42,27 @@ class Context:
     def rewrote(self) -> bool:
         """Whether this handler's own rewrite is already in the event."""
         return self._handler in self._call.get("rewrote", ())
+
+    @cached_property
+    def state(self) -> State:
+        """This plugin's state in the event's session."""
+        origin = {"hook": self._hook, "eventId": self.event_id, "now": self._call["now"]}
+        return State(self._ask, origin, session_of(self.wire()))
+
+    async def inject(
+        self,
+        text: str,
+        *,
+        idempotency_key: str | None = None,
+        ttl_ms: int | None = None,
+        placement: Placement = "prepend_context",
+    ) -> bool:
+        """Queues text for the model's next turn in this session.
+
+        Returns False if one with this key is queued already, or the operator has turned allowPromptInjection off.
+        """
+        fields = {"text": text, "idempotencyKey": idempotency_key, "ttlMs": ttl_ms, "placement": placement}
+        return bool((await self.state.request("inject", **fields))["enqueued"])
 
     def wire(self) -> Json:
         """The host's fields as it sent them."""

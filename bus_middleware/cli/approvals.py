@@ -1,0 +1,175 @@
+import asyncio
+import getpass
+import json
+import sys
+import termios
+import time
+from typing import Annotated, Any
+
+import typer
+
+from bus_middleware.cli.common import AsJson, ask_service, print_json, print_table, printable, run, run_until_stopped
+from bus_middleware.errors import BusError, UnavailableError
+from bus_middleware.transport.address import locate
+from bus_middleware.transport.connection import open_link
+from bus_middleware.transport.link import Link
+
+app = typer.Typer(help="List and resolve calls that wait for a person.")
+
+Json = dict[str, Any]
+CHOICES = ("allow-once", "allow-always", "deny")
+WATCH_S = 0.3
+
+
+@app.callback(invoke_without_command=True)
+def approvals(context: typer.Context, as_json: AsJson = False) -> None:
+    if context.invoked_subcommand is None:
+        list_(as_json)
+
+
+@app.command("list")
+def list_(as_json: AsJson = False) -> None:
+    """List the pending approvals, oldest first, each with its final parameters."""
+    pending = run(_fetch("approvals"))
+    for approval in pending:
+        _print(approval, as_json)
+    if not as_json:
+        print("Decide with `busmw approvals resolve ID DECISION`." if pending else "No call is waiting for approval.")
+
+
+@app.command()
+def resolve(
+    approval_id: Annotated[str, typer.Argument(metavar="ID")],
+    decision: Annotated[str, typer.Argument(help="allow-once, allow-always or deny.")],
+    by: Annotated[str | None, typer.Option(help="Who decides; your user name by default.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Decide one. Exits with 1 if it was already resolved."""
+    if decision not in CHOICES:
+        raise BusError(f"{decision!r:.80} is not a decision; use allow-once, allow-always or deny")
+    reply = ask_service("resolve", {"id": approval_id, "decision": decision, "by": by or _user()})
+    print_json(reply) if as_json else print(f"{approval_id}: {decision}")
+
+
+@app.command()
+def watch(as_json: AsJson = False) -> None:
+    """Print each approval as it comes. In a terminal, also ask for the decision."""
+    run_until_stopped(_watch(as_json, asking=not as_json and sys.stdin.isatty() and sys.stdout.isatty()))
+
+
+@app.command()
+def grants(as_json: AsJson = False) -> None:
+    """List the calls that allow-always has granted."""
+    granted = run(_fetch("grants"))
+    if as_json:
+        for grant in granted:
+            print_json(grant)
+    elif granted:
+        rows: list[list[object]] = [
+            [g["id"], g["agentId"] or "", g["toolName"], ", ".join(g["askers"]), g["by"], _text(g["params"])]
+            for g in granted
+        ]
+        print_table(["grant", "agent", "tool", "askers", "by", "params"], rows)
+    else:
+        print("There are no grants.")
+
+
+@app.command()
+def revoke(grant_id: Annotated[str, typer.Argument(metavar="GRANT")], as_json: AsJson = False) -> None:
+    """Take a grant back, so that its call is asked about again."""
+    reply = ask_service("revoke", {"id": grant_id})
+    print_json(reply) if as_json else print(f"{grant_id} is revoked")
+
+
+async def _fetch(verb: str) -> list[Json]:
+    async with open_link(locate("operator")) as link:
+        return await _all(link, verb)
+
+
+async def _all(link: Link, verb: str) -> list[Json]:
+    items: list[Json] = []
+    body: Json = {}
+    while True:
+        page = await link.request(link.subjects.service(verb), body)
+        items += page[verb]
+        if "cursor" not in page:
+            return sorted(items, key=lambda item: item["createdAt"])
+        body = {"after": page["cursor"]}
+
+
+async def _watch(as_json: bool, *, asking: bool) -> None:
+    async with open_link(locate("operator")) as link:
+        seen: set[str] = set()
+        away = False
+        print("Watching for approvals; Ctrl-C stops.", file=sys.stderr, flush=True)
+        while True:
+            try:
+                pending = await _all(link, "approvals")
+            except UnavailableError as error:
+                if not away:
+                    print(f"busmw: waiting: {error}", file=sys.stderr)
+                away = True
+            else:
+                away = False
+                seen &= {approval["id"] for approval in pending}
+                for approval in [each for each in pending if each["id"] not in seen][: 1 if asking else None]:
+                    seen.add(approval["id"])
+                    _print(approval, as_json)
+                    if asking:
+                        await _prompt(link, approval)
+            await asyncio.sleep(WATCH_S)
+
+
+async def _prompt(link: Link, approval: Json) -> None:
+    keys = {key: choice for key, choice in zip("oad", CHOICES, strict=True) if choice in approval["allowedDecisions"]}
+    termios.tcflush(sys.stdin, termios.TCIFLUSH)  # what was typed before this call was shown is no answer to it
+    print(f"  {', '.join(f'{key} = {choice}' for key, choice in keys.items())}, Enter = skip: ", end="", flush=True)
+    loop, typed = asyncio.get_running_loop(), asyncio.Event()
+    loop.add_reader(sys.stdin, typed.set)
+    try:
+        await asyncio.wait_for(typed.wait(), approval["expiresAt"] / 1000 - time.time())
+    except TimeoutError:
+        print("timed out\n")
+        return
+    finally:
+        loop.remove_reader(sys.stdin)
+    outcome = "skipped"
+    if decision := keys.get(sys.stdin.readline().strip().lower()):
+        try:
+            body = {"id": approval["id"], "decision": decision, "by": _user()}
+            outcome = (await link.request(link.subjects.service("resolve"), body))["resolution"]
+        except BusError as error:
+            outcome = printable(error)
+    print(f"  {outcome}\n", flush=True)
+
+
+def _print(approval: Json, as_json: bool) -> None:
+    """Nothing is cut short: what the approver does not see, they cannot judge."""
+    if as_json:
+        print_json(approval)
+        return
+    colour = {"critical": "red", "warning": "yellow"}.get(approval["severity"])
+    typer.echo(f"{approval['id']}  {typer.style(approval['severity'], colour)}  {printable(approval['title'])}")
+    left_s = max(approval["expiresAt"] / 1000 - time.time(), 0)
+    rows = [
+        ("call", f"{approval['toolName']} {_text(approval.get('params'))}"),
+        *(("why", line) for line in approval.get("description", "").split("\n")),
+        *(
+            (label, approval.get(key))
+            for label, key in (("agent", "agentId"), ("session", "sessionKey"), ("in", "cwd"))
+        ),
+        ("askers", ", ".join(approval["askers"])),
+        ("expires", f"in {left_s:.0f}s, then {approval['timeoutBehavior']}"),
+    ]
+    print("".join(f"  {label:<8} {printable(text)}\n" for label, text in rows if text), flush=True)
+
+
+def _text(params: object) -> str:
+    return json.dumps(params, ensure_ascii=False)
+
+
+def _user() -> str | None:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        return None

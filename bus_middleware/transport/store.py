@@ -1,0 +1,115 @@
+"""The seam between what must last and where it is kept: JetStream's buckets, or memory."""
+
+import asyncio
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from itertools import count
+from typing import Any, TypeVar
+
+from bus_middleware.errors import BusError
+
+Result = TypeVar("Result")
+Change = Callable[[Any], tuple[Any, Any]]
+
+
+class Store(ABC):
+    """Values are JSON data, which callers must not edit in place; keys are tokens, joined by dots."""
+
+    def __init__(self) -> None:
+        self._changes: dict[str, list[tuple[Change, asyncio.Future[Any]]]] = {}
+        self._commits: set[asyncio.Task[None]] = set()
+
+    @abstractmethod
+    async def get(self, key: str) -> tuple[Any, int]:
+        """The value and its revision, or (None, 0)."""
+
+    @abstractmethod
+    async def swap(self, key: str, value: Any, revision: int) -> int | None:
+        """Writes only over that revision. Returns the new one, or None if another writer came first."""
+
+    @abstractmethod
+    async def keys(self, group: str) -> list[str]:
+        """Those whose first token is `group`."""
+
+    @abstractmethod
+    async def remove(self, key: str) -> None:
+        """Leaves no trace of it. `group.>` removes every key whose first token is `group`."""
+
+    async def update(self, key: str, change: Callable[[Any], Any]) -> tuple[Any, int]:
+        """Applies `change` atomically. It may run several times."""
+        while True:
+            old, revision = await self.get(key)
+            if (new := change(old)) == old:
+                return old, revision
+            if written := await self.swap(key, new, revision):
+                return new, written
+
+    async def transact(self, key: str, change: Callable[[Any], tuple[Any, Result]]) -> Result:
+        """Like `update`, for a busy key: changes that wait for it share one write.
+
+        `change` returns the new value and a result for the caller, or raises BusError to change nothing.
+        """
+        result: asyncio.Future[Result] = asyncio.get_running_loop().create_future()
+        if key not in self._changes:
+            commit = asyncio.create_task(self._commit(key))
+            self._commits.add(commit)
+            commit.add_done_callback(self._commits.discard)
+        self._changes.setdefault(key, []).append((change, result))
+        return await result
+
+    async def _commit(self, key: str) -> None:
+        try:
+            while batch := self._changes[key]:
+                self._changes[key] = []
+                outcomes = await self._write(key, [change for change, _ in batch])
+                for (_, result), outcome in zip(batch, outcomes, strict=True):
+                    if not result.done():
+                        (result.set_exception if isinstance(outcome, Exception) else result.set_result)(outcome)
+        finally:
+            del self._changes[key]
+
+    async def _write(self, key: str, changes: list[Change]) -> list[Any]:
+        outcomes: list[Any] = []
+
+        def apply_all(value: Any) -> Any:
+            outcomes.clear()
+            for change in changes:
+                try:
+                    value, outcome = change(value)
+                except BusError as error:
+                    outcome = error
+                outcomes.append(outcome)
+            return value
+
+        try:
+            await self.update(key, apply_all)
+        except Exception as error:
+            return [error] * len(changes)
+        return outcomes
+
+
+class MemoryStore(Store):
+    def __init__(self) -> None:
+        super().__init__()
+        self._groups: dict[str, dict[str, tuple[Any, int]]] = {}
+        self._revisions = count(1)
+
+    async def get(self, key: str) -> tuple[Any, int]:
+        return self._groups.get(key.partition(".")[0], {}).get(key, (None, 0))
+
+    async def swap(self, key: str, value: Any, revision: int) -> int | None:
+        if (await self.get(key))[1] != revision:
+            return None
+        written = next(self._revisions)
+        self._groups.setdefault(key.partition(".")[0], {})[key] = value, written
+        return written
+
+    async def keys(self, group: str) -> list[str]:
+        return list(self._groups.get(group, ()))
+
+    async def remove(self, key: str) -> None:
+        group, _, rest = key.partition(".")
+        members = self._groups.get(group, {})
+        members.pop(key, None)
+        if rest == ">" or not members:
+            self._groups.pop(group, None)

@@ -1,0 +1,109 @@
+"""`sequence`: one tool only after another has succeeded in this session."""
+
+import re
+from datetime import timedelta
+from fnmatch import translate
+from typing import Annotated, Any, ClassVar
+
+from pydantic import Field
+
+from bus_middleware.hooks.catalog import BLOCK
+from bus_middleware.hooks.events import ToolCall, ToolOutcome
+from bus_middleware.hooks.model import Json
+from bus_middleware.hooks.state import session_of
+from bus_middleware.validators.base import Check, Site, Validator
+from bus_middleware.validators.refusals import shown
+from bus_middleware.validators.units import Duration, Text, Texts
+from bus_middleware.worker.context import Context
+
+ON_ITS_WAY = timedelta(seconds=1)
+"""How long a result may take to arrive when no call is known to be running: results are delivered in the background."""
+MAX_RUNNING = 32
+_NOT_SUCCESS = ("blocked", "error", "failed", "timeout", "cancelled", "forbidden", "running", "approval-pending")
+
+Progress = Json | None
+"""{succeeded: true}, or else {running: [tool call ids]}."""
+
+
+class Sequence(Validator):
+    default_hooks: ClassVar[tuple[str, ...]] = ("before_tool_call", "after_tool_call")
+    possible_hooks: ClassVar[tuple[str, ...]] = default_hooks
+    default_priority: ClassVar[int] = -900
+    """Late, so that a call which another validator refuses is not waited for."""
+
+    first: Texts = Field(description="Globs over tool names. One of these tools must have succeeded.")
+    then: Texts = Field(description="Globs over the names of the tools that are refused until then.")
+    wait: Annotated[Duration, Field(le=timedelta(minutes=10))] = Field(
+        timedelta(seconds=5), description="How long to wait for a result that is due. Keep it below timeoutMs."
+    )
+    message: Text | None = Field(None, description="Added to a refusal.")
+
+    def handler(self, site: Site) -> Check:
+        is_first, is_then = (re.compile("|".join(map(translate, g)), re.I).match for g in (self.first, self.then))
+        key, first = f"sequence:{site.name}", " or ".join(self.first)
+
+        def refuse(event: ToolCall, advice: str) -> Json:
+            rule = f"{shown(event.tool_name)} is allowed only after {first} has succeeded in this session"
+            return BLOCK.result(f"{site.name}: {rule}. {advice} {self.message or ''}".rstrip())
+
+        async def before(event: ToolCall, ctx: Context) -> Json | None:
+            in_session = session_of(ctx.wire())
+            if is_first(event.tool_name):
+                if in_session:
+                    await ctx.state.update(key, lambda progress: _started(progress, event))
+                return None
+            if not is_then(event.tool_name):
+                return None
+            if not in_session:
+                return refuse(event, "This call names no session: the host must send ctx.sessionKey.")
+            progress = await ctx.state.wait(
+                key, lambda now: _succeeded(now) or _running(now), min(ON_ITS_WAY, self.wait)
+            )
+            if _running(progress):
+                progress = await ctx.state.wait(key, lambda now: not _running(now), self.wait)
+            if _succeeded(progress):
+                return None
+            if _running(progress):
+                return refuse(event, "Its result has not come yet: wait for that, then try again.")
+            return refuse(event, "It did not succeed: put that right first." if progress else "Call that first.")
+
+        async def after(event: ToolOutcome, ctx: Context) -> None:
+            if is_first(event.tool_name) and session_of(ctx.wire()):
+                await ctx.state.update(key, lambda progress: _ended(progress, event))
+
+        return before if site.hook == "before_tool_call" else after
+
+
+def _succeeded(progress: Progress) -> bool:
+    return bool(progress and progress.get("succeeded"))
+
+
+def _running(progress: Progress) -> list[str]:
+    return list((progress or {}).get("running", ()))
+
+
+def _call_id(event: ToolCall) -> str:
+    return (event.tool_call_id or "")[:128]
+
+
+def _started(progress: Progress, event: ToolCall) -> Progress:
+    running = dict.fromkeys([*_running(progress), _call_id(event)])
+    return progress if _succeeded(progress) else {"running": list(running)[-MAX_RUNNING:]}
+
+
+def _ended(progress: Progress, event: ToolOutcome) -> Progress:
+    if _succeeded(progress) or not (event.error or _reports_failure(event.result)):
+        return {"succeeded": True}
+    return {"running": [call for call in _running(progress) if call != _call_id(event)]}
+
+
+def _reports_failure(result: Any) -> bool:
+    """OpenClaw reports a blocked call too, with `details.status`; MCP has `isError`; commands have an exit code."""
+    if not isinstance(result, dict):
+        return False
+    return (
+        any(result.get(field) for field in ("isError", "is_error", "error", "interrupted", "exitCode", "exit_code"))
+        or result.get("status") in _NOT_SUCCESS
+        or any(result.get(field) is False for field in ("success", "ok"))
+        or _reports_failure(result.get("details"))
+    )

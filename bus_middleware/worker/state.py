@@ -1,0 +1,78 @@
+"""`ctx.state`: what a plugin keeps for a session, the same in all of its replicas."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Hashable
+from copy import deepcopy
+from datetime import timedelta
+from time import monotonic
+from typing import Any
+from weakref import WeakValueDictionary
+
+from bus_middleware.hooks.codec import check
+from bus_middleware.hooks.model import Json
+from bus_middleware.transport.insisting import insist
+
+Ask = Callable[[str, Json], Awaitable[Json]]
+"""Sends one request to the service, as this plugin: a verb and a body go in, the reply comes out."""
+
+_MS = timedelta(milliseconds=1)
+_turns: WeakValueDictionary[Hashable, asyncio.Lock] = WeakValueDictionary()
+"""One replica's updates of one value take turns, so that only replicas race."""
+
+
+class State:
+    """Values are JSON data. Every method raises BusError if the service is away, or the event names no session."""
+
+    def __init__(self, ask: Ask, origin: Json, session: str | None) -> None:
+        self._ask = ask
+        self._origin = origin
+        self._session = {"session": session} if session else {}
+
+    async def get(self, key: str, default: Any = None) -> Any:
+        value = (await self.request("get", key=key))["value"]
+        return default if value is None else value
+
+    async def set(self, key: str, value: Any) -> None:
+        """None removes the value."""
+        await self.update(key, lambda _: value)
+
+    async def update(self, key: str, change: Callable[[Any], Any], default: Any = None) -> Any:
+        """Atomically replaces the value with `change(value)`, and returns that. `change` may run several times."""
+        async with _turns.setdefault((self._ask, *self._session.values(), key), asyncio.Lock()):
+            held = await self.request("get", key=key)
+            while not held.get("swapped"):
+                value = change(deepcopy(default) if held["value"] is None else held["value"])
+                check(value)
+                swap = {"op": "swap", "key": key, "value": value, "revision": held["revision"]}
+                held = await self._ask("state", self._origin | self._session | swap)  # not safe to repeat
+            return held["value"]
+
+    async def wait(self, key: str, until: Callable[[Any], object], timeout: timedelta) -> Any:
+        """The value, once `until(value)` is true or the time is up. Under `local_bus` it does not wait."""
+        end = monotonic() + timeout.total_seconds()
+        held, seen = await self.request("get", key=key), None
+        while not until(held["value"]) and held["revision"] != seen:
+            seen = held["revision"]
+            held = await self.request("get", key=key, revision=seen, waitMs=max(int((end - monotonic()) * 1000), 0))
+            if monotonic() >= end:
+                break
+        return held["value"]
+
+    async def count(
+        self, key: str, most: int, per: timedelta, *, streak: str | None = None, in_session: bool = True
+    ) -> timedelta | None:
+        """Counts this event, unless `most` others fall within `per` of it: then returns the time until there is room.
+
+        An event counts once however often it is delivered, and is taken back if it is refused after all.
+        With `streak`, a label of up to 64 letters and digits, only the latest events with that same label count.
+        With `in_session` off, or no session, the count is shared by all sessions.
+        """
+        body = self._origin | {"op": "count", "key": key, "most": most, "windowMs": per // _MS}
+        body |= (self._session if in_session else {}) | ({"streak": streak} if streak else {})
+        retry_ms: int = (await insist(lambda: self._ask("state", body)))["retryMs"]
+        return retry_ms * _MS or None
+
+    async def request(self, op: str, **fields: Any) -> Json:
+        """One request that is safe to repeat. Fields that are None are left out."""
+        body = self._origin | self._session | {"op": op} | {k: v for k, v in fields.items() if v is not None}
+        return await insist(lambda: self._ask("state", body))
