@@ -1,0 +1,109 @@
+"""Writes the protocol's JSON Schemas and TypeScript types from the pydantic models: python workers/generate.py"""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from pydantic import TypeAdapter
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
+from pydantic_core import PydanticOmit
+from typing_extensions import is_typeddict
+
+from bus_middleware.hooks import state, wire
+from bus_middleware.hooks.catalog import HOOKS
+from bus_middleware.hooks.events import HostContext
+from bus_middleware.hooks.roster import Manifest
+
+ROOT = Path(__file__).resolve().parents[1]
+NOTICE = "Generated from the Python models by `make protocol`. Do not edit."
+MESSAGE_MODULES = (wire, state)
+
+_PRIMITIVES = {"string": "string", "integer": "number", "number": "number", "boolean": "boolean", "null": "null"}
+_IN_A_HANDLER = {"onResolution": "((resolution: Resolution) => unknown) | boolean | null"}
+
+
+class OnTheWire(GenerateJsonSchema):
+    def callable_schema(self, schema: Any) -> JsonSchemaValue:
+        raise PydanticOmit
+
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+
+def json_schema() -> dict[str, Any]:
+    messages = [shape for module in MESSAGE_MODULES for shape in vars(module).values() if is_typeddict(shape)]
+    models = [model for hook in HOOKS.values() for model in (hook.event, hook.result) if model]
+    shapes = dict.fromkeys([*messages, Manifest, HostContext, *models])
+    references, schema = TypeAdapter.json_schemas(
+        [(shape, "validation", TypeAdapter(shape)) for shape in shapes], schema_generator=OnTheWire
+    )
+    hooks = {
+        hook.name: {
+            "kind": hook.kind,
+            "event": references[hook.event, "validation"],
+            "result": references[hook.result, "validation"] if hook.result else None,
+        }
+        for hook in HOOKS.values()
+    }
+    return {"$schema": OnTheWire.schema_dialect, "$comment": NOTICE, "x-hooks": hooks} | schema
+
+
+def _type(schema: Any) -> str:
+    if not isinstance(schema, dict):
+        return "unknown"
+    if "$ref" in schema:
+        return str(schema["$ref"]).rpartition("/")[2]
+    if "anyOf" in schema:
+        return " | ".join(dict.fromkeys(map(_type, schema["anyOf"])))
+    if "const" in schema or "enum" in schema:
+        return " | ".join(map(json.dumps, schema.get("enum") or [schema["const"]]))
+    if schema.get("format") == "binary":
+        return "Uint8Array"
+    if schema.get("type") == "array":
+        return f"Array<{_type(schema['items'])}>"
+    if schema.get("type") == "object":
+        return f"Record<string, {_type(schema.get('additionalProperties'))}>"
+    return _PRIMITIVES.get(schema.get("type", ""), "unknown")
+
+
+def _interface(name: str, schema: dict[str, Any]) -> str:
+    # The SDK gives a handler `params: {}` where the host sent none.
+    always = [*schema.get("required", ()), *(["params"] if name in ("ToolCall", "ToolOutcome") else [])]
+    fields = [
+        f"  {field}{'' if field in always else '?'}: {_IN_A_HANDLER.get(field) or _type(shape)};\n"
+        for field, shape in schema["properties"].items()
+    ]
+    if others := schema.get("additionalProperties"):
+        fields.append(f"  [field: string]: {_type(others)};\n")
+    summary = f"/** {' '.join(schema['description'].split())} */\n" if "description" in schema else ""
+    return f"{summary}export interface {name} {{\n{''.join(fields)}}}\n"
+
+
+def typescript(schema: dict[str, Any]) -> str:
+    hooks = schema["x-hooks"]
+    rows = "".join(
+        f"  {name}: {{ event: {_type(hook['event'])}; result: {_type(hook['result'])} }};\n"
+        for name, hook in hooks.items()
+    )
+    kinds = json.dumps({name: hook["kind"] for name, hook in hooks.items()}, indent=2)
+    parts = [
+        f"// {NOTICE}\n",
+        f"export type Resolution = {_type(schema['$defs']['Call']['properties']['resolution'])};\n",
+        *(_interface(name, shape) for name, shape in schema["$defs"].items()),
+        f"export interface Hooks {{\n{rows}}}\n",
+        f"export const KINDS = {kinds} as const;\n",
+    ]
+    return "\n".join(parts)
+
+
+def generated() -> dict[Path, str]:
+    schema = json_schema()
+    return {
+        ROOT / "docs/protocol.schema.json": json.dumps(schema, indent=1) + "\n",
+        ROOT / "workers/node/src/protocol.ts": typescript(schema),
+    }
+
+
+if __name__ == "__main__":
+    for path, text in generated().items():
+        path.write_text(text, encoding="utf-8")

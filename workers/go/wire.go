@@ -1,0 +1,69 @@
+package busmw
+
+import (
+	"regexp"
+	"time"
+
+	"github.com/vmihailenco/msgpack/v5"
+)
+
+// The messages and times of docs/protocol.md.
+
+const (
+	version        = 1
+	heartbeatEvery = time.Second
+	workingEvery   = 100 * time.Millisecond
+)
+
+var token = regexp.MustCompile(`^[A-Za-z0-9_-]{1,64}$`)
+
+// A message from a coordinator holds either calls or cancellations.
+type message struct {
+	V           int        `msgpack:"v"`
+	Cancel      []string   `msgpack:"cancel"`
+	Coordinator string     `msgpack:"coordinator"`
+	Hook        string     `msgpack:"hook"`
+	Tiers       [][]wanted `msgpack:"tiers"`
+	Calls       []wireCall `msgpack:"calls"`
+}
+
+type wanted struct {
+	Name     string `msgpack:"name"`
+	BudgetMs int64  `msgpack:"budgetMs"`
+}
+
+func (w wanted) budget() time.Duration { return time.Duration(w.BudgetMs) * time.Millisecond }
+
+type wireCall struct {
+	ID          string   `msgpack:"id"`
+	EventID     string   `msgpack:"eventId"`
+	Now         int64    `msgpack:"now"`
+	Event       []byte   `msgpack:"event"`
+	Ctx         []byte   `msgpack:"ctx"`
+	Rewrote     []string `msgpack:"rewrote"`
+	Traceparent string   `msgpack:"traceparent"`
+	Resolution  string   `msgpack:"resolution"`
+}
+
+type answers struct {
+	V       int       `msgpack:"v"`
+	Replica string    `msgpack:"replica"`
+	Answers []*answer `msgpack:"answers"`
+}
+
+// An answer with nothing but its ID means "still working".
+type answer struct {
+	ID         string            `msgpack:"id"`
+	Results    map[string]any    `msgpack:"results,omitempty"`
+	Errors     map[string]string `msgpack:"errors,omitempty"`
+	Ms         map[string]any    `msgpack:"ms,omitempty"`
+	Overloaded bool              `msgpack:"overloaded,omitempty"`
+}
+
+// A report is what became of one handler: a failure, or else its result, which is nil for no opinion.
+type report struct {
+	name    string
+	took    time.Duration
+	result  msgpack.RawMessage
+	failure string
+}

@@ -1,0 +1,170 @@
+/** Runs one plugin's calls, tier by tier and within their budgets. A call that never waits never touches the timer. */
+
+import { inspect } from "node:util";
+import { decode, type Encoded } from "./codec.js";
+import { ABORT } from "./context.js";
+import { Invoker } from "./invoking.js";
+import { Job, Outbox } from "./job.js";
+import { VERSION, type Link } from "./link.js";
+import { TOKEN, type Plugin } from "./plugin.js";
+import type { Calls, Cancels } from "./protocol.js";
+
+const WORKING_MS = 100;
+/** How long a slow call's answer is kept, for a resend that crosses it on the way. */
+const REMEMBER_MS = 2000;
+const MAX_HELD_BYTES = 256 * 1024 * 1024;
+
+export class Runner {
+  readonly jobs = new Map<string, Job>();
+  private readonly answered = new Map<string, Job>();
+  private readonly outbox: Outbox;
+  private readonly invoker: Invoker;
+  private heldBytes = 0;
+  private timer?: NodeJS.Timeout;
+
+  constructor(
+    private readonly plugin: Plugin,
+    link: Link,
+    replica: string,
+    private readonly maxCalls: number,
+  ) {
+    this.outbox = new Outbox(link, replica);
+    this.invoker = new Invoker(plugin, link);
+  }
+
+  receive(data: Uint8Array): void {
+    try {
+      const message = decode(data, true) as Calls | Cancels;
+      if (message.v !== VERSION) throw new TypeError(`it is not of protocol version ${VERSION}`);
+      if ("cancel" in message) for (const id of message.cancel) this.end(this.jobs.get(id));
+      else this.admit(message);
+    } catch (error) {
+      console.error(`busmw: dropped a message: ${error}`);
+    }
+  }
+
+  close(): void {
+    for (const job of this.jobs.values()) this.end(job);
+    clearTimeout(this.timer);
+    this.outbox.send();
+  }
+
+  private admit(message: Calls): void {
+    const { coordinator, tiers, calls } = message;
+    if (typeof coordinator !== "string" || !TOKEN.test(coordinator)) throw new TypeError("its coordinator is no token");
+    if (!tiers.length || !tiers.every((tier) => tier.length && tier.every(({ name }) => typeof name === "string"))) {
+      throw new TypeError("a call must name a handler in each tier");
+    }
+    const now = performance.now();
+    for (const call of calls) {
+      const known = this.jobs.get(call.id) ?? this.answered.get(call.id);
+      const job = known ?? new Job(call, message, now);
+      if (known || (job.overloaded = this.jobs.size >= this.maxCalls || this.heldBytes > MAX_HELD_BYTES)) {
+        this.outbox.add(job);
+        continue;
+      }
+      this.heldBytes += job.size;
+      this.jobs.set(call.id, job);
+      this.beginTier(job);
+    }
+    this.keepTime(WORKING_MS / 2);
+  }
+
+  private beginTier(job: Job): void {
+    const tier = job.message.tiers[job.tier];
+    job.left = tier.length;
+    job.tierSince = performance.now();
+    for (const { name } of tier) this.run(job, name);
+  }
+
+  private run(job: Job, name: string): void {
+    const start = performance.now();
+    let result;
+    try {
+      const ctx = this.invoker.context(job, name);
+      result = this.invoker.call(job, name, ctx);
+      if (typeof (result as PromiseLike<unknown> | undefined)?.then === "function") {
+        const running = (job.running ??= new Map()).set(name, ctx);
+        Promise.resolve(result).then(
+          (result) => running.delete(name) && this.succeed(job, name, start, result),
+          (error) => running.delete(name) && this.fail(job, name, start, error),
+        );
+        return;
+      }
+    } catch (error) {
+      return this.fail(job, name, start, error);
+    }
+    this.succeed(job, name, start, result);
+  }
+
+  private succeed(job: Job, name: string, start: number, value: unknown): void {
+    let result;
+    try {
+      result = this.invoker.toWire(job, name, value);
+    } catch (error) {
+      return this.fail(job, name, start, error);
+    }
+    this.report(job, name, start, result);
+  }
+
+  private fail(job: Job, name: string, start: number, error: unknown): void {
+    console.error(`busmw: ${this.plugin.manifest.name}/${name} failed:`, error);
+    const text = error instanceof Error ? `${error.name}: ${error.message}` : inspect(error);
+    this.report(job, name, start, null, text.slice(0, 500));
+  }
+
+  private report(job: Job, name: string, start: number, result: Encoded | null, error?: string): void {
+    const now = performance.now();
+    job.reports.push({ name, ms: now - start, result, error });
+    job.spoke ||= result !== null || error !== undefined;
+    this.outbox.add(job);
+    this.advance(job, now);
+  }
+
+  /** Notes that one handler is done. The call stops after the first tier that has anything to say. */
+  private advance(job: Job, now: number): void {
+    if (--job.left) return;
+    if (!job.spoke && job.tier + 1 < job.message.tiers.length) {
+      job.tier++;
+      return this.beginTier(job);
+    }
+    this.end(job);
+    if (now - job.received > WORKING_MS) {
+      job.tierSince = now;
+      this.answered.set(job.call.id, job);
+    }
+  }
+
+  private end(job: Job | undefined): void {
+    if (!job) return;
+    this.jobs.delete(job.call.id);
+    this.heldBytes -= job.size;
+    if (job.running?.size) for (const name of job.running.keys()) this.stop(job, name);
+  }
+
+  private stop({ running }: Job, name: string): boolean {
+    running?.get(name)?.[ABORT]();
+    return running?.delete(name) ?? false;
+  }
+
+  private keepTime(ms: number): void {
+    if (this.jobs.size || this.answered.size) this.timer ??= setTimeout(() => this.tick(), ms);
+  }
+
+  /** Ends handlers whose budget has run out, and says "still working" for the rest. */
+  private tick(): void {
+    const now = performance.now();
+    for (const job of this.jobs.values()) {
+      for (const { name, budgetMs } of job.message.tiers[job.tier]) {
+        if (now - job.tierSince > budgetMs && this.stop(job, name)) {
+          job.spoke = true; // the coordinator keeps the same time, and needs no word of it
+          this.advance(job, now);
+        }
+      }
+      if (job.left && now - job.received > WORKING_MS / 4) this.outbox.remind(job);
+    }
+    for (const [id, job] of this.answered) if (now - job.tierSince > REMEMBER_MS) this.answered.delete(id);
+    this.timer = undefined;
+    this.keepTime(WORKING_MS);
+  }
+}
