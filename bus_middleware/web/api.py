@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
@@ -11,6 +11,7 @@ from starlette.responses import JSONResponse, Response
 from bus_middleware.errors import UnavailableError
 from bus_middleware.hooks.model import Json
 from bus_middleware.service.app import Service
+from bus_middleware.service.readings import read_metrics
 from bus_middleware.web.demand import Demand
 
 Result = TypeVar("Result")
@@ -45,11 +46,16 @@ class Api:
         return await self._until_stopping(self.service.verbs["host-wait"](body | request.path_params))
 
     async def decision(self, request: Request, _: Json) -> Json:
-        found = await self.service.verbs["log"](request.path_params)
+        found = await self.service.verbs["log"](request.path_params | {"limit": 1})
         if not found["records"]:
             raise HTTPException(404, "the log holds no decision with that id")
         record: Json = found["records"][0]
         return record
+
+    async def metrics(self, *_: object) -> Response:
+        from bus_middleware.telemetry.prometheus import CONTENT_TYPE, render
+
+        return Response(await asyncio.to_thread(render, await read_metrics(self.service)), media_type=CONTENT_TYPE)
 
     async def health(self, *_: object) -> Json:
         return {"ok": True}
@@ -65,7 +71,8 @@ class Api:
         """A long poll must not hold up the service's exit."""
         task = asyncio.ensure_future(work)
         try:
-            await asyncio.wait([task, self.stopping], return_when=asyncio.FIRST_COMPLETED)
+            either: list[asyncio.Future[Any]] = [task, self.stopping]
+            await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
             if not task.done():
                 raise UnavailableError("the service is stopping; ask again")
             return task.result()

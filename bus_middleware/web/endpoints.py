@@ -1,5 +1,6 @@
 """The HTTP API as one table, from which both the routes and the OpenAPI document are made."""
 
+import asyncio
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
@@ -11,9 +12,14 @@ from starlette.responses import Response
 from typing_extensions import TypedDict
 
 from bus_middleware.errors import EventError, did_you_mean, explain
+from bus_middleware.hooks import approvals, records
 from bus_middleware.hooks.codec import MAX_EVENT_BYTES
 from bus_middleware.hooks.model import Json
+from bus_middleware.hooks.verdict import Verdict
+from bus_middleware.hooks.wire import Emit
+from bus_middleware.service.stats import Stats, StatsQuery
 from bus_middleware.web.api import Api
+from bus_middleware.web.demand import HookList
 from bus_middleware.web.tokens import Role
 
 Answer = Callable[[Api, Request, Json], Awaitable[Json | Response]]
@@ -27,18 +33,6 @@ _OPERATOR: tuple[Role, ...] = ("operator",)
 
 class HooksQuery(TypedDict, total=False):
     wait: Annotated[float, Field(ge=0, description="Seconds to wait for a change from `If-None-Match`, up to 60.")]
-
-
-class LogQuery(TypedDict, total=False):
-    limit: int
-    since: int
-    hook: str
-    tool: str
-    agent: str
-    session: str
-    outcome: str
-    after: int
-    before: int
 
 
 @dataclass(frozen=True)
@@ -69,24 +63,39 @@ class Endpoint:
             raise EventError(explain(error, "query")) from None
 
 
-def _verb(name: str, **defaults: str) -> Answer:
-    return lambda api, request, body: api.service.verbs[name](defaults | body | request.path_params)
+def _verb(name: str) -> Answer:
+    return lambda api, request, body: api.service.verbs[name](body | request.path_params)
 
 
+async def _document(*_: object) -> Json:
+    from bus_middleware.web.openapi import describe
+
+    return await asyncio.to_thread(describe, ENDPOINTS)
+
+
+# fmt: off
 ENDPOINTS = (
-    Endpoint("POST", "/v1/hooks/{hook}", _HOST, Api.emit, "Decide one event", max_bytes=MAX_EMIT_BYTES),
-    Endpoint("GET", "/v1/hooks", _HOST, Api.hooks, "List the hooks that the bus wants", query=HooksQuery),
-    Endpoint("POST", "/v1/approvals/{id}/wait", _HOST, Api.wait, "Wait for an approval that this host was given"),
-    Endpoint(
-        "POST", "/v1/approvals/{id}/report", _HOST, _verb("host-resolve"), "Report how the host's own prompt ended"
-    ),
-    Endpoint("GET", "/v1/approvals", _OPERATOR, _verb("approvals"), "List pending approvals"),
-    Endpoint("POST", "/v1/approvals/{id}/resolve", _OPERATOR, _verb("resolve"), "Allow or deny a call"),
-    Endpoint("GET", "/v1/grants", _OPERATOR, _verb("grants"), "List allow-always grants"),
+    Endpoint("POST", "/v1/hooks/{hook}", _HOST, Api.emit, "Decide one event",
+             body=Emit, reply=Verdict, max_bytes=MAX_EMIT_BYTES),
+    Endpoint("GET", "/v1/hooks", _HOST, Api.hooks, "List the hooks that the bus wants",
+             query=HooksQuery, reply=HookList),
+    Endpoint("POST", "/v1/approvals/{id}/wait", _HOST, Api.wait, "Wait for the host's own approval to be resolved",
+             body=approvals.Wait),
+    Endpoint("POST", "/v1/approvals/{id}/report", _HOST, _verb("host-resolve"), "Report how the host's prompt ended",
+             body=approvals.Report),
+    Endpoint("GET", "/v1/approvals", _OPERATOR, _verb("approvals"), "List pending approvals", query=approvals.Listing),
+    Endpoint("POST", "/v1/approvals/{id}/resolve", _OPERATOR, _verb("resolve"), "Allow or deny a call",
+             body=approvals.Resolve),
+    Endpoint("GET", "/v1/grants", _OPERATOR, _verb("grants"), "List allow-always grants", query=approvals.Listing),
     Endpoint("DELETE", "/v1/grants/{id}", _OPERATOR, _verb("revoke"), "Revoke a grant"),
-    Endpoint("GET", "/v1/log", _OPERATOR, _verb("log"), "List decisions", query=LogQuery),
+    Endpoint("GET", "/v1/log", _OPERATOR, _verb("log"), "List decisions", query=records.Query),
     Endpoint("GET", "/v1/log/{id}", _OPERATOR, Api.decision, "Read one decision"),
     Endpoint("GET", "/v1/status", _OPERATOR, _verb("status"), "Read plugins, hosts and problems"),
-    Endpoint("GET", "/healthz", (), Api.health, "Whether the service runs"),
-    Endpoint("GET", "/readyz", (), Api.readiness, "Whether the service can decide"),
+    Endpoint("GET", "/v1/stats", _OPERATOR, _verb("stats"), "Read the last minutes' rates and latencies",
+             query=StatsQuery, reply=Stats),
+    Endpoint("GET", "/metrics", ("metrics", "operator"), Api.metrics, "Read metrics in Prometheus's format", reply=str),
+    Endpoint("GET", "/healthz", (), Api.health, "Check that the service runs"),
+    Endpoint("GET", "/readyz", (), Api.readiness, "Check that the service can decide"),
+    Endpoint("GET", "/openapi.json", (), _document, "Read this document"),
 )
+# fmt: on

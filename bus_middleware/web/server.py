@@ -53,13 +53,7 @@ async def run(service: Service, host: str, port: int | None) -> AsyncIterator[No
         await service.offer("token", tokens.tell)
         view = service.bus.coordinator.view
         demand = Demand(view)
-
-        async def follow_roster() -> None:
-            while True:
-                await asyncio.sleep(0.05)
-                await demand.follow()
-
-        service.link.spawn(follow_roster())
+        view.followers.append(demand.follow)
 
         def tell_local_hosts() -> None:
             try:

@@ -42,7 +42,7 @@ class Tokens:
     async def load(self, **replacements: str) -> None:
         """A store that has none, being new or having lost them, gets those in memory."""
         async with self._loading:
-            held = {"format": 1, **self.by_role}
+            held: Json = {"format": 1} | {role: self.by_role[role] for role in ROLES}
             stored, _ = await self._bucket.update("tokens", lambda old: held | (old or {}) | replacements)
             if stored != held:
                 self.by_role = {role: stored[role] for role in ROLES}

@@ -3,6 +3,7 @@ import socket
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
+import jsonschema_rs
 import pytest
 
 from bus_middleware.web.endpoints import ENDPOINTS, MAX_EMIT_BYTES
@@ -187,3 +188,47 @@ def test_a_waiting_host_knows_of_a_new_handler_when_its_worker_is_ready(site):
     assert waiting.result().json()["hooks"]["before_message_write"]["wantsConversation"]
     assert "before_message_write" in json.loads((site.machine.home / "host.json").read_text())["hooks"]
     assert site.host.post(EMIT, json={"event": tool_call()}, headers={"if-match": stale}).status_code == 412
+
+
+def test_the_log_is_filtered_and_read_by_id(site):
+    verdict = site.call("rm", path="logged")
+    found = until(lambda: site.operator.get(f"/v1/log/{verdict['id']}").json().get("event"))
+    assert found["params"] == {"path": "logged"}
+    site.call("write")
+    [newest] = site.operator.get("/v1/log?outcome=block&limit=1").json()["records"]
+    assert newest["id"] == verdict["id"]
+    assert site.operator.get("/v1/log/none").status_code == 404
+
+
+@pytest.mark.parametrize(("query", "words"), [("limit=many", "query.limit"), ("tol=rm", "did you mean tool")])
+def test_a_bad_query_is_explained(site, query, words):
+    response = site.operator.get(f"/v1/log?{query}")
+    assert response.status_code == 400
+    assert words in response.json()["error"]
+
+
+def test_the_openapi_document_describes_real_requests_and_answers(site):
+    document = site.host.get("/openapi.json").json()
+
+    def fits(value, part):
+        schema = part["content"]["application/json"]["schema"]
+        return jsonschema_rs.is_valid(schema | {"components": document["components"]}, value)
+
+    assert document["paths"].keys() >= {endpoint.path for endpoint in ENDPOINTS}
+    names = [operation["operationId"] for path in document["paths"].values() for operation in path.values()]
+    assert len(names) == len(set(names))
+    emit = document["paths"][EMIT]["post"]
+    assert fits({"event": tool_call()}, emit["requestBody"])
+    assert not fits({"event": {"params": {}}}, emit["requestBody"])
+    assert fits(site.call("rm"), emit["responses"]["200"])
+    assert not fits(site.call("rm") | {"steps": [{}]}, emit["responses"]["200"])
+    for path in ("/v1/hooks", "/v1/stats"):
+        assert fits(site.operator.get(path).json(), document["paths"][path]["get"]["responses"]["200"])
+
+
+def test_the_console_is_served_under_a_strict_policy_and_nothing_beside_it(site):
+    with site.client() as client:
+        page = client.get("/")
+        assert page.headers["content-type"].startswith("text/html")
+        assert page.headers["content-security-policy"].startswith("default-src 'none'; script-src 'self';")
+        assert [client.get(path).status_code for path in ("/%2e%2e/tokens.py", "/%00", "/v1/none")] == [404] * 3

@@ -1,0 +1,65 @@
+"""Every metric of the service: the counts from its records, and gauges from its status."""
+
+import asyncio
+from contextlib import suppress
+from typing import TYPE_CHECKING, get_args
+
+from bus_middleware.hooks.model import Json
+from bus_middleware.hooks.verdict import FAILURES, Outcome
+from bus_middleware.telemetry.metrics import UNCHECKED, Family, Series, Tallies
+
+if TYPE_CHECKING:
+    from bus_middleware.service.app import Service
+
+STATUS_S = 2
+"""With the store away a status is slow, and that is when the other metrics matter most."""
+
+
+async def read_metrics(service: "Service") -> list[Family]:
+    status: Json = {}
+    with suppress(TimeoutError):
+        status = await asyncio.wait_for(service.status({}), STATUS_S)
+    return [*_counted(service.metrics.totals()), *_observed(service, status)]
+
+
+def _counted(totals: Tallies) -> list[Family]:
+    """Outcomes and failures are there from zero, since a counter's first value is no increase to an alert."""
+    hooks = {(series.hook,): tally for series, tally in totals.items() if not series.plugin}
+    handlers = {series: tally for series, tally in totals.items() if series.plugin}
+    labels = Series._fields
+    outcomes = {(*hook, o): tally.statuses[o] for hook, tally in hooks.items() for o in get_args(Outcome)}
+    unchecked = {hook: tally.statuses[UNCHECKED] for hook, tally in hooks.items()}
+    failures = {(*h, kind): tally.statuses[kind] for h, tally in handlers.items() for kind in sorted(FAILURES)}
+    answers = {(*h, s): n for h, tally in handlers.items() for s, n in tally.statuses.items() if s not in FAILURES}
+    return [
+        Family("busmw.hook.duration", "histogram", "Time from an event to its verdict.", ("hook",), hooks),
+        Family("busmw.handler.duration", "histogram", "Time in a handler.", labels, handlers),
+        Family("busmw.decisions", "counter", "Verdicts, by outcome.", ("hook", "outcome"), outcomes),
+        Family("busmw.unchecked", "counter", "Events that an outage or a limit left unchecked.", ("hook",), unchecked),
+        Family("busmw.handler.answers", "counter", "Handlers' answers, by status.", (*labels, "status"), answers),
+        Family("busmw.handler.failures", "counter", "Handlers' failures, by kind.", (*labels, "kind"), failures),
+    ]
+
+
+def _observed(service: "Service", status: Json) -> list[Family]:
+    """These describe the whole bus, so every service reports the same. What is not known is left out."""
+
+    def one(value: int | None) -> dict[tuple[()], int]:
+        return {} if value is None else {(): value}
+
+    in_use = [p for p in status.get("plugins", ()) if p["state"] != "disabled"]
+    replicas = {(p["name"],): p["replicas"] for p in in_use}
+    lag = {(plugin,): count for plugin, count in status.get("observerLag", {}).items()}
+    unguarded = sum(len(host["unguarded"]) for host in status["hosts"]) if "hosts" in status else None
+    connected = int(service.link.down_since is None)
+    return [
+        Family("busmw.connected", "gauge", "1 while this service is connected to NATS.", (), one(connected)),
+        Family("busmw.in_flight", "gauge", "Events being decided.", (), one(service.roster.in_flight)),
+        Family("busmw.plugin.live_replicas", "gauge", "Live replicas of each enabled plugin.", ("plugin",), replicas),
+        Family(
+            "busmw.pending_approvals", "gauge", "Calls that wait for a person.", (), one(status.get("pendingApprovals"))
+        ),
+        Family("busmw.observer.lag", "gauge", "Records that an observer has yet to see.", ("plugin",), lag),
+        Family("busmw.dropped_records", "counter", "Records that were lost.", (), one(status.get("droppedRecords"))),
+        Family("busmw.unguarded_tools", "gauge", "Tools that ran with no before_tool_call lately.", (), one(unguarded)),
+    ]
