@@ -3,11 +3,9 @@
 Host adapters start a process for each call, so this module imports only what is quick to import.
 """
 
-from __future__ import annotations
-
-import json
 import os
-import re
+
+from bus_middleware.hooks.quick_json import loads
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -17,13 +15,14 @@ if TYPE_CHECKING:
     """A kind of value (`command`, `read`, `url`...), to the dotted paths of the parameters that hold one."""
 
 with open(os.path.join(os.path.dirname(__file__), "tools.json"), "rb") as _file:  # noqa: PTH118, PTH120, PTH123
-    TABLE: dict[str, Entry] = json.load(_file)
+    TABLE: "dict[str, Entry]" = loads(_file.read())
 
 PATH_KINDS = ("read", "write", "patch", "search", "cwd", "media")
 
 _TYPE_NAMES = {dict: "an object", list: "a list", str: "text", bool: "a boolean", type(None): "null"}
+_PATCH_VERBS = ("*** Add File", "*** Delete File", "*** Update File", "*** Move to")
 # Hosts trim a header line with JavaScript's or Rust's idea of white space.
-_PATCH_HEADER = r"(?m)^((?:[^\S\n]|\ufeff)*+)\*\*\* (Add File|Delete File|Update File|Move to): (.*)"
+_SPACES = " \t\r\v\f\x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000\ufeff" + "".join(map(chr, range(0x2000, 0x200B)))
 
 
 class FieldError(ValueError):
@@ -63,7 +62,7 @@ def _parts(field: str, value: object, key: str) -> list[tuple[str, object]]:
     raise wrong_type(field, value, "a list" if key == "*" else "an object")
 
 
-def texts(entry: Entry, kind: str, params: object) -> Iterator[tuple[str, str]]:
+def texts(entry: "Entry", kind: str, params: object) -> "Iterator[tuple[str, str]]":
     """The name and value of each parameter of one kind. Raises FieldError for a value that is not text."""
     for dotted in entry.get(kind, ()):
         for field, value in walk(params, dotted):
@@ -83,34 +82,33 @@ def known_names(tool_name: str) -> list[str]:
     return [name]
 
 
-def built_in_entry(tool_name: str) -> Entry:
+def built_in_entry(tool_name: str) -> "Entry":
     return next((TABLE[name] for name in known_names(tool_name) if name in TABLE), {})
 
 
-def patch_paths(patch: str) -> Iterator[str]:
+def patch_paths(patch: str) -> "Iterator[str]":
     """Every file that an `apply_patch` envelope adds, deletes, updates or moves to."""
-    updating, header_end = False, 0
-    for header in re.finditer(_PATCH_HEADER, patch):
-        indent, verb, path = header.groups()
+    updating = may_move = False
+    for line in patch.split("\n"):
+        verb, _, path = line.strip(_SPACES).partition(": ") if "*** " in line else ("", "", "")
         # Inside an update, an indented line is context, until some other `***` line ends the update.
-        in_hunk = updating and patch.find("\n***", header_end, header.start()) < 0
-        follows_update = header.start() == header_end + 1
-        header_end = header.end()
-        if indent and in_hunk and not follows_update:
-            continue
-        updating = verb in ("Update File", "Move to")
-        yield path.rstrip().rstrip("\ufeff")
+        if line.startswith("***") or not updating or (may_move and verb == "*** Move to"):
+            updating = verb in _PATCH_VERBS[2:]
+            if verb in _PATCH_VERBS:
+                yield path
+        may_move = verb == "*** Update File"
 
 
 def is_remote(source: str) -> bool:
     """Whether a parameter that takes a path or a URL holds a URL other than a `file:` one."""
-    return (
-        re.match(r"(?i)[\0- @]*+(?!file:)(?:(?:https?|ftp|wss?|data):|[a-z][a-z0-9+.\t\r\n-]++:[/\\])", source)
-        is not None
-    )
+    head, colon, rest = source.partition(":")
+    scheme = "".join(char for char in head.strip()[:64] if char > " ").removeprefix("@").lower()
+    if not colon or scheme == "file" or len(scheme) < 2 or "/" in scheme:
+        return False
+    return scheme in ("http", "https", "ftp", "ws", "wss", "data") or rest.startswith(("/", "\\"))
 
 
-def paths_of(entry: Entry, kind: str, params: object) -> Iterator[tuple[str, str]]:
+def paths_of(entry: "Entry", kind: str, params: object) -> "Iterator[tuple[str, str]]":
     """The parameter's name and the path as given, for each path of one kind. Raises FieldError."""
     for field, text in texts(entry, kind, params):
         if kind == "patch":
@@ -121,11 +119,15 @@ def paths_of(entry: Entry, kind: str, params: object) -> Iterator[tuple[str, str
             yield field, text
 
 
+def repaired(text: str) -> str:
+    """Without the stray `</arg_value>>` that some models add, and that OpenClaw drops before it acts."""
+    trimmed = text.rstrip(">")
+    return trimmed.removesuffix("</arg_value") if text.endswith(">>") and trimmed.endswith("</arg_value") else text
+
+
 def plain_path(given: str) -> str:
     """A path as hosts read it: trimmed, and without an `@` or `file://` before it. `~` is left to the caller."""
-    path = given.strip().removeprefix("@")
-    if "</arg_value>" in path and path.rstrip(">").endswith("</arg_value"):  # OpenClaw drops this slip of some models
-        path = path.rstrip(">").removesuffix("</arg_value")
+    path = repaired(given.strip().removeprefix("@"))
     if path[:5].lower() != "file:":
         return path
     from urllib.parse import unquote, urlsplit

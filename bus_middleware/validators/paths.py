@@ -1,0 +1,148 @@
+"""`use: paths`: keeps file tools inside read and write roots, and away from denied files."""
+
+import re
+from collections.abc import Iterator
+from itertools import islice
+from typing import NamedTuple
+
+from pydantic import Field
+
+from bus_middleware.hooks.events import ToolCall
+from bus_middleware.hooks.tools import PATH_KINDS, FieldError, paths_of, plain_path, texts
+from bus_middleware.validators.base import Check, Site
+from bus_middleware.validators.places import GLOB_CHARACTER, MAX_PATH, Place, Placed, absolute, alternatives, within
+from bus_middleware.validators.refusals import refusing, shown
+from bus_middleware.validators.tools import ToolUse
+from bus_middleware.worker.context import Context
+
+MAX_PATHS = 2000
+CWD = "$CWD"
+
+# Another user's home, a drive letter, a Windows share or parent step, and a file: URL that names a machine.
+_FOREIGN = re.compile(r"(?i)@?(?:~[\w+-]+$|~[\w.+-]+/|~?\\|[a-z]:[/\\]|\.\.\\|file://(?!/|localhost/))")
+
+
+class Paths(Placed):
+    """With neither `read` nor `write`, every path is allowed that `deny` does not match."""
+
+    write: list[Place] | None = Field(None, description="Folders to write and read. $CWD is the agent's own.")
+    read: list[Place] | None = Field(None, description="Folders to read only.")
+    deny: list[Place] = Field([], description="Globs that are refused even inside a root; !glob is an exception.")
+
+    def handler(self, site: Site) -> Check:
+        if self.write is None and self.read is None and not self.deny:
+            raise ValueError("needs write, read or deny: with none of them it would allow every path")
+        return refusing(site, _Fence(self, site).inspect)
+
+
+class _Touch(NamedTuple):
+    field: str
+    given: str
+    writes: bool = False
+    named: bool = True
+    """The call holds this very path, so a host that resolves paths must have resolved it."""
+
+
+class _Fence:
+    def __init__(self, options: Paths, site: Site) -> None:
+        def roots(places: list[str] | None) -> list[str]:
+            found = []
+            for place in (each.removesuffix("/**") or "/" for each in places or ()):
+                if "*" in place:
+                    raise ValueError(f"{place!r} is a glob, but a root is a folder (globs belong in deny)")
+                found += [place] if place.partition("/")[0] == CWD else options.locate(place, site)
+            return found
+
+        self._cwd, self._home = options.host_cwd(site), options.host_home()
+        self._deny = options.globs(options.deny, site)
+        self._writable = ["/"] if options.write is None and options.read is None else roots(options.write)
+        self._readable = self._writable + roots(options.read)
+
+    def inspect(self, use: ToolUse, event: ToolCall, ctx: Context) -> None:
+        touches = list(islice(_touches(use, event), MAX_PATHS + 1))
+        if not touches:
+            return
+        if len(touches) > MAX_PATHS:
+            raise FieldError(f"{touches[-1].field} is past the limit of {MAX_PATHS} paths a call; split the call.")
+        cwd = absolute(ctx.cwd or ".", self._cwd)
+        resolved = None if use.wrapped else event.resolved_paths
+        own_folders = {cwd, absolute((resolved or {}).get(ctx.cwd or cwd, cwd), cwd)}
+        seen: set[str] = set()
+        for touch in touches:
+            spellings = self._spellings(touch, cwd)
+            if resolved is None:
+                targets = spellings
+            elif touch.given in resolved:
+                targets = {absolute(resolved[touch.given], cwd)}
+            elif touch.field.startswith("derivedPaths[") and spellings <= seen:
+                continue  # the host's own spelling of a path that has just been judged
+            elif touch.named:
+                raise _refusal(touch, "is missing from the host's resolvedPaths. Tell the operator.")
+            else:
+                targets = spellings
+            seen |= spellings
+            for path in spellings | targets:
+                if glob := self._deny.match(path):
+                    raise _refusal(touch, f"is denied by {glob}. Work without it, or ask the user.", path)
+            for path in targets:
+                self._require_root(touch, path, own_folders)
+
+    def _spellings(self, touch: _Touch, cwd: str) -> set[str]:
+        """Each file that some host would take the text to mean."""
+        given = touch.given
+        if len(given) > MAX_PATH:
+            raise _refusal(touch, f"is past the limit of {MAX_PATH} characters; send a shorter path.")
+        if "\0" in given or _FOREIGN.match(given.strip()):
+            raise _refusal(touch, "is not a path that can be checked; send a plain absolute path.")
+        try:
+            plain = plain_path(given)
+        except ValueError:
+            raise _refusal(touch, "is not a valid file: URL; send a plain absolute path.") from None
+        if plain == "~" or plain.startswith("~/"):
+            plain = self._home + plain[1:]
+        literal = given.startswith((" ", "@")) or given.endswith(" ")
+        return {absolute(plain, cwd), absolute(given, cwd)} if literal and plain[:1] != "/" else {absolute(plain, cwd)}
+
+    def _require_root(self, touch: _Touch, path: str, own_folders: set[str]) -> None:
+        roots = self._writable if touch.writes else self._readable
+        folders = [
+            absolute(cwd + root.removeprefix(CWD), "/") if root.startswith(CWD) else root
+            for root in roots
+            for cwd in own_folders
+        ]
+        if not any(within(path, folder) for folder in folders):
+            verb = "written" if touch.writes else "read"
+            advice = f"Use a path under {', '.join(dict.fromkeys(folders))}." if folders else "Ask the user."
+            raise _refusal(touch, f"is outside the folders that may be {verb}. {advice}", path)
+
+
+def _refusal(touch: _Touch, fault: str, path: str = "") -> FieldError:
+    meaning = f" ({shown(path)})" if path and path != touch.given else ""
+    return FieldError(f'{touch.field} "{shown(touch.given)}"{meaning} {fault}')
+
+
+def _touches(use: ToolUse, event: ToolCall) -> Iterator[_Touch]:
+    entry, folder = use.entry, ""
+    for kind in PATH_KINDS:
+        if kind in entry:
+            for field, given in paths_of(entry, kind, use.params):
+                folder = given if kind == "search" else folder
+                yield _Touch(field, given, writes=kind in ("write", "patch"))
+    for field, url in texts(entry, "url", use.params):
+        if url.lstrip()[:5].lower() == "file:":
+            yield _Touch(field, url, named=False)
+    starts_here = "search" in entry and not folder
+    for field, globs in texts(entry, "glob", use.params):
+        if len(globs) > MAX_PATH or globs.count("{") > 16:
+            raise FieldError(f"{field} is past the limit of {MAX_PATH} characters or 16 braces; send a simpler glob.")
+        for glob in () if globs.startswith("!") else alternatives(globs):
+            if ".." in GLOB_CHARACTER.split(glob, 1)[-1].split("/")[1:] and GLOB_CHARACTER.search(glob):
+                raise FieldError(f'{field} "{shown(glob)}" has .. after a wildcard; name the folder directly.')
+            anchored = glob.startswith(("/", "~"))
+            starts_here = starts_here and not anchored
+            yield _Touch(field, glob if anchored or not folder else f"{folder}/{glob}", named=False)
+    if starts_here:
+        yield _Touch(entry["search"][0].removesuffix("?"), ".", named=False)
+    only_reads = "write" not in entry and "patch" not in entry and ("read" in entry or "search" in entry)
+    for index, given in enumerate(event.derived_paths or ()):
+        yield _Touch(f"derivedPaths[{index}]", given, writes=not only_reads)

@@ -1,0 +1,127 @@
+"""Paths on the host's machine, handled as text: the worker may be on another machine."""
+
+import posixpath
+import re
+import unicodedata
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated
+
+import re2
+from pydantic import Field
+
+from bus_middleware.transport.home import home_folder
+from bus_middleware.validators.base import Site, Validator
+
+MAX_PATH = 4096
+GLOB_CHARACTER = re.compile(r"[*?\[]")
+
+Folder = Annotated[str, Field(pattern="^/", max_length=MAX_PATH)]
+Place = Annotated[str, Field(min_length=1, max_length=MAX_PATH)]
+
+_GLOB_TOKEN = re.compile(r"\*\*/|\*+|\[[!^]?[^\]/]+\]|.", re.DOTALL)
+_GLOB_MEANING = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
+_BRACES = re.compile(r"\{([^{},]*+,[^{}]*+)\}")
+
+
+def absolute(path: str, start: str) -> str:
+    """`path` from the folder `start`, with no `.`, `..` or repeated slash left."""
+    normal = posixpath.normpath(path if path.startswith("/") else f"{start}/{path}")
+    return normal[1:] if normal.startswith("//") else normal
+
+
+def within(path: str, folder: str) -> bool:
+    """Whether `path` is `folder` or lies under it."""
+    return path == folder or folder == "/" or path.startswith(f"{folder}/")
+
+
+def alternatives(glob: str) -> Iterator[str]:
+    """The globs that `{a,b}` stands for. There can be very many: take only as many as you will look at."""
+    pending = [glob]
+    while pending:
+        text = pending.pop()
+        if braces := _BRACES.search(text):
+            pending += (text[: braces.start()] + each + text[braces.end() :] for each in braces[1].split(","))
+        else:
+            yield text
+
+
+class Globs:
+    """Paths and globs, each with all that lies under it; `!glob` is an exception.
+
+    Letter case and Unicode form are ignored, as macOS ignores them. Matching takes linear time.
+    """
+
+    def __init__(self, globs: list[str]) -> None:
+        self.globs = [glob for glob in globs if not glob.startswith("!")]
+        exceptions = [glob[1:] for glob in globs if glob.startswith("!")]
+        self._any, self._excepted = _compile(self.globs), _compile(exceptions)
+
+    def match(self, path: str) -> str | None:
+        """The glob that covers an absolute path, if one does."""
+        if not self.globs:
+            return None
+        text = _folded(path).encode()
+        found = self._any.Match(text)
+        return self.globs[min(found)] if found and not self._excepted.Match(text) else None
+
+
+def _folded(text: str) -> str:
+    return unicodedata.normalize("NFC", text).lower()
+
+
+def _compile(globs: list[str]) -> "re2.Set":
+    options = re2.Options()
+    options.log_errors = False
+    matcher = re2.Set.FullMatchSet(options)
+    for glob in globs:
+        pattern = "".join(map(_translate, _GLOB_TOKEN.findall(_folded(glob).rstrip("/"))))
+        try:
+            matcher.Add(f"(?s){pattern}(?:/.*)?")
+        except re2.error:
+            raise ValueError(f"{glob!r} is not a valid glob") from None
+    matcher.Compile()
+    return matcher
+
+
+def _translate(token: str) -> str:
+    if token.startswith("[") and len(token) > 1:
+        return token.replace("\\", "\\\\").replace("[!", "[^", 1)
+    return _GLOB_MEANING.get(token) or str(re2.escape(token))
+
+
+class Placed(Validator):
+    """The options of a validator that must know where the agent is."""
+
+    cwd: Folder | None = Field(None, description="The agent's folder if the host sends no ctx.cwd; else the policy's.")
+    home: Folder | None = Field(None, description="What ~ means on the host; by default, what it means to the worker.")
+
+    def host_cwd(self, site: Site) -> str:
+        return absolute(self.cwd or str(site.folder.absolute()), "/")
+
+    def host_home(self) -> str:
+        return absolute(self.home or str(Path.home()), "/")
+
+    def locate(self, place: str, site: Site) -> list[str]:
+        """A path in the policy as an absolute one, and also as its real path here if that differs (macOS's /tmp)."""
+        first, slash, rest = place.partition("/")
+        if first in ("~", "$HOME"):
+            first = self.host_home()
+        elif first == "$BUSMW_HOME":
+            first = str(home_folder().absolute())
+        elif first.startswith(("$", "~")):
+            raise ValueError(f"{place!r} starts with an unknown name (try ~, $BUSMW_HOME or an absolute path)")
+        path = absolute(first + slash + rest, str(site.folder.absolute()))
+        return list(dict.fromkeys([path, posixpath.realpath(path)]))
+
+    def globs(self, places: list[str], site: Site) -> Globs:
+        """Those that start with `/`, `~`, `$`, `./` or `../` are anchored there; the rest match at any depth."""
+        located = []
+        for place in places:
+            sign = "!" if place.startswith("!") else ""
+            for each in alternatives(place.removeprefix("!")):
+                glob = each.removesuffix("/**") or "/"
+                anchored = glob.startswith(("/", "~", "$")) or glob.partition("/")[0] in (".", "..")
+                paths = self.locate(glob, site) if anchored else [f"**/{glob.removeprefix('**/')}"]
+                located += (sign + path for path in paths)
+        return Globs(located)

@@ -1,0 +1,31 @@
+"""What the validators that read the tool table share: how they look at a call, and how they refuse it."""
+
+from collections.abc import Callable
+
+from bus_middleware.hooks.events import ToolCall
+from bus_middleware.hooks.model import Json
+from bus_middleware.hooks.tools import FieldError
+from bus_middleware.validators.base import Check, Site
+from bus_middleware.validators.tools import ToolUse
+from bus_middleware.worker.context import Context
+
+
+def refusing(site: Site, inspect: Callable[[ToolUse, ToolCall, Context], Json | None]) -> Check:
+    """A handler that runs `inspect` on each call, and turns the FieldError that it may raise into a refusal."""
+
+    async def check(event: ToolCall, ctx: Context) -> Json | None:
+        use = site.tools.use(event)
+        if not use.entry and not event.derived_paths:
+            return None
+        try:
+            return inspect(use, event, ctx)
+        except FieldError as error:
+            return {"block": True, "blockReason": f"{site.name}: {'args.' if use.wrapped else ''}{error}"}
+
+    return check
+
+
+def shown(text: str, limit: int = 160) -> str:
+    """The agent's own text, short and on one line, for a reason that a terminal may print."""
+    start = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text[:limit])
+    return f"{start}…" if len(text) > limit else start

@@ -1,0 +1,140 @@
+"""`use: shell`: judges what a command line would run. It catches mistakes, and is no sandbox.
+
+lexer and parser make a tree; reader follows it, with expansion, wrappers and outputs, into a list of commands;
+judge weighs each against patterns, protection and the preset (preset, git and ground).
+"""
+
+from collections.abc import Iterator
+
+from pydantic import Field
+
+from bus_middleware.errors import LimitError
+from bus_middleware.hooks.events import ToolCall
+from bus_middleware.hooks.model import Json
+from bus_middleware.hooks.tools import FieldError, repaired, texts, walk, wrong_type
+from bus_middleware.transport.home import home_folder
+from bus_middleware.validators.base import Check, Site
+from bus_middleware.validators.places import Place, Placed, absolute, within
+from bus_middleware.validators.refusals import refusing, shown
+from bus_middleware.validators.shell.command import SOME
+from bus_middleware.validators.shell.expansion import Scope
+from bus_middleware.validators.shell.finding import Finding
+from bus_middleware.validators.shell.ground import Ground
+from bus_middleware.validators.shell.judge import Judge
+from bus_middleware.validators.shell.limits import MAX_CHARACTERS, MAX_STEPS, Allowance
+from bus_middleware.validators.shell.patterns import Pattern
+from bus_middleware.validators.shell.reader import Reader
+from bus_middleware.validators.tools import ToolUse
+from bus_middleware.worker.context import Context
+
+
+class Shell(Placed):
+    """List entries are a program with some of its words, such as `git push --force` or `npm publish`."""
+
+    deny: list[str] = Field([], description="Commands to refuse.")
+    ask: list[str] = Field([], description="Commands that a person must approve.")
+    allow: list[str] = Field([], description="Exceptions to deny, ask and the preset.")
+    protect: list[Place] = Field([], description="Paths and globs that no command may name or change.")
+    scratch: list[Place] = Field(
+        ["/tmp", "/var/tmp", "/var/folders", "/dev/shm", "~/.cache"],
+        description="Folders outside the workspace whose contents may be deleted.",
+    )
+    preset: bool = Field(True, description="Whether the built-in rules against irreversible mistakes apply.")
+
+    def handler(self, site: Site) -> Check:
+        return refusing(site, _Inspector(self, site).inspect)
+
+
+class _Inspector:
+    def __init__(self, options: Shell, site: Site) -> None:
+        self._name = site.name
+        self._cwd, self._home = options.host_cwd(site), options.host_home()
+        self._named_workspace = self._cwd if options.cwd else None
+        self._scratch = [path for place in options.scratch for path in options.locate(place, site)]
+        self._variables = {
+            "HOME": [self._home],
+            "USER": [self._home.rpartition("/")[2] or SOME],
+            "BUSMW_HOME": [str(home_folder())],
+            "TMPDIR": ["/tmp"],
+            "SHELL": ["/bin/sh"],
+            "IFS": [" "],
+        }
+        deny, ask, allow = (
+            [Pattern(text, self._home) for text in entries] for entries in (options.deny, options.ask, options.allow)
+        )
+        self._judge = Judge(deny, ask, allow, options.globs(options.protect, site), options.preset)
+
+    def inspect(self, use: ToolUse, _event: ToolCall, ctx: Context) -> Json | None:
+        doubts: dict[str, None] = {}
+        allowance = Allowance()
+        for field, source, typed in _sources(use):
+            try:
+                for subject, finding in self._findings(source, use, absolute(ctx.cwd or ".", self._cwd), allowance):
+                    if finding.certain or len(doubts) < 5:
+                        quoted = f" `{shown(subject)}`" if subject else ""
+                        text = f"{field}{quoted} {finding.fault} ({finding.rule}). {finding.advice}".rstrip()
+                        if finding.certain:
+                            raise FieldError(text)
+                        if not typed or finding.rule == "ask":  # typed text is often not for a shell at all
+                            doubts[text] = None
+            except LimitError as limit:
+                raise FieldError(f"{field} is past the limit of {limit}; split it, or use a file tool.") from None
+        if not doubts or use.wrapped:
+            return None
+        description = "\n".join(f"{self._name}: {text}" for text in doubts)
+        return {"requireApproval": {"title": f"{self._name}: run this command?", "description": description}}
+
+    def _findings(
+        self, source: str | list[str], use: ToolUse, cwd: str, allowance: Allowance
+    ) -> Iterator[tuple[str, Finding]]:
+        """Each with the command that it is about."""
+        if (len(source) if isinstance(source, str) else sum(map(len, source))) > MAX_CHARACTERS:
+            raise LimitError(f"{MAX_CHARACTERS} characters")
+        ground = Ground(self._workspace(cwd), self._home, self._scratch)
+        scope = Scope(cwd, self._variables | _environment(use))
+        for _, folder in texts(use.entry, "cwd", use.params):
+            scope.cwd = absolute(self._home + folder[1:] if folder.partition("/")[0] == "~" else folder, cwd)
+        reader = Reader(ground.workspace, allowance)
+        reader.read(source, scope)
+        for command in reader.commands:
+            for finding in self._judge.findings(command, ground, allowance):
+                if not (command.guessed and finding.rule.startswith("unknown-")):
+                    yield str(command), finding._replace(certain=False) if command.guessed else finding
+        if reader.fork_bomb and self._judge.preset:
+            yield reader.fork_bomb, Finding("fork-bomb", "starts copies of itself without end", "Do not run it.")
+        for error in reader.syntax_errors:
+            yield "", Finding("syntax", f"cannot be read as bash: {shown(error)}", "Fix or simplify it.", False)
+
+    def _workspace(self, cwd: str) -> str:
+        """Some hosts' `ctx.cwd` follows the agent's `cd`, up from the workspace or down into it."""
+        named = self._named_workspace
+        return named if named and (within(cwd, named) or within(named, cwd)) else cwd
+
+
+def _sources(use: ToolUse) -> Iterator[tuple[str, str | list[str], bool]]:
+    """Each parameter that holds a command: its name, its value, and whether it is typed into a running program."""
+    for kind in ("command", "keys"):
+        for field, text in texts(use.entry, kind, use.params):
+            if kind == "command" and "\0" in text:
+                raise FieldError(f"{field} holds a NUL character; remove it.")
+            yield field, text.replace("\r", "\n") if kind == "keys" else repaired(text), kind == "keys"
+    for dotted in use.entry.get("argv", ()):
+        for field, value in walk(use.params, dotted):
+            if not isinstance(value, str | list) or (isinstance(value, list) and set(map(type, value)) - {str}):
+                raise wrong_type(field, value, "text, or a list that holds only text")
+            yield field, value, False
+
+
+def _environment(use: ToolUse) -> dict[str, list[str]]:
+    variables = {}
+    for dotted in use.entry.get("env", ()):
+        for field, env in walk(use.params, dotted):
+            if not isinstance(env, dict):
+                raise wrong_type(field, env, "an object")
+            if len(env) > MAX_STEPS:
+                raise LimitError(f"{MAX_STEPS} variables")
+            for name, value in env.items():
+                if not isinstance(value, str):
+                    raise wrong_type(f"{field}.{shown(name)}", value, "text")
+                variables[name] = [value]
+    return variables

@@ -1,0 +1,12 @@
+"""An objection to a command."""
+
+from typing import NamedTuple
+
+
+class Finding(NamedTuple):
+    rule: str
+    fault: str
+    """Goes on from the command: "... discards uncommitted work"."""
+    advice: str
+    certain: bool = True
+    """If not, a person is asked."""

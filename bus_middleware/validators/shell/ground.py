@@ -1,0 +1,133 @@
+"""The preset's rules about files: what may be deleted or overwritten, by where it lies."""
+
+import re
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+from bus_middleware.validators.places import GLOB_CHARACTER, within
+from bus_middleware.validators.refusals import shown
+from bus_middleware.validators.shell.command import UNKNOWN, Command, names
+from bus_middleware.validators.shell.effects import Effect
+from bus_middleware.validators.shell.finding import Finding
+
+SYSTEM_FOLDERS = names("/ /bin /boot /dev /etc /home /lib /lib64 /opt /proc /sbin /srv /sys /usr /var /Users /System")
+
+_SYSTEM_FILE = re.compile(r"/(?:private/)?(?:etc|boot|s?bin|lib(?:64)?|usr(?!/local/|/src/)|System|proc|sys)(?:/|$)")
+_VITAL_FILE = re.compile(r"/etc/(?:passwd|shadow|group|sudoers|fstab|hosts)$|/boot/|/proc/sysrq-trigger$")
+_HARMLESS_DEVICE = re.compile(r"/dev/(?:null|zero|full|u?random|std(?:in|out|err)|tty\w*|(?:fd|pts|shm|tcp|udp)\b.*)")
+_EVERYTHING = re.compile(r"[.?]*\*[*.?]*|\.?\[[!^]\.\][*?]+")
+_HISTORY = re.compile(r"(?:/\*\*)?/\.(?:git|gi?t?\*)(?:/objects|/refs)?")
+
+
+def is_device(path: str) -> bool:
+    return path.startswith("/dev/") and not _HARMLESS_DEVICE.fullmatch(path)
+
+
+def steps_matched(glob: str, path: str) -> tuple[bool, bool]:
+    """Whether the shell glob can name `path` or something in it; and whether it can name a folder that holds it."""
+    wanted, steps = glob.rstrip("/").split("/"), path.rstrip("/").split("/")
+    for at, (pattern, step) in enumerate(zip(wanted, steps, strict=False)):
+        if pattern == "**":
+            return any(_step_matches(wanted[-1], each) for each in steps[at:]), False
+        if not _step_matches(pattern, step):
+            return False, False
+    return len(wanted) >= len(steps), len(wanted) < len(steps)
+
+
+def _step_matches(pattern: str, step: str) -> bool:
+    if pattern == step:
+        return True
+    if len(pattern) > 255 or (step.startswith(".") and not pattern.startswith(".")):
+        return False
+    if GLOB_CHARACTER.search(step) and fnmatchcase(pattern, step):
+        return True
+    return GLOB_CHARACTER.search(pattern) is not None and fnmatchcase(step, pattern)
+
+
+@dataclass(frozen=True, slots=True)
+class Ground:
+    workspace: str
+    home: str
+    scratch: list[str]
+
+    def judge(self, command: Command, effect: Effect, word: str) -> Finding | None:
+        path = command.path(word)
+        if effect is Effect.COPY:
+            return None
+        if effect is Effect.WRITE:
+            return self._write(path)
+        if path.startswith(UNKNOWN):
+            return _unknown_target(effect) if effect is Effect.DELETE_TREE or path.endswith("/*") else None
+        whole, unsure = _whole_folder(path)
+        if command.remote:
+            vital = whole.count("/") == 1 or whole == self.home or _SYSTEM_FILE.fullmatch(whole)
+            return _outside(effect, whole) if vital and effect is Effect.DELETE_TREE and not unsure else None
+        if self._is_expendable(whole, effect) or (effect is Effect.DELETE and whole in self.scratch and unsure):
+            return None
+        if within(whole, self.workspace) and self.workspace not in SYSTEM_FOLDERS and whole != self.home:
+            return self._in_workspace(effect, whole, unsure)
+        if whole in self.scratch and (unsure or effect is Effect.MOVE):
+            return _unknown_target(effect)
+        vital = whole.count("/") == 1 or self._holds_ours(whole) or _SYSTEM_FILE.match(whole)
+        if effect is Effect.MOVE:
+            return _outside(effect, whole) if vital else None
+        sweeping = effect is Effect.DELETE_TREE or (effect is Effect.DELETE and GLOB_CHARACTER.search(path))
+        return _outside(effect, whole, certain=bool(vital or sweeping or within(whole, f"{self.home}/.ssh")))
+
+    def _holds_ours(self, glob: str) -> bool:
+        """Whether it is, or holds, the workspace or the home folder."""
+        if "**" in glob:
+            return False
+        ours = (each for each in (self.workspace, self.home) if glob.count("/") <= each.count("/"))
+        return any(any(steps_matched(glob, each)) for each in ours)
+
+    def _is_expendable(self, path: str, effect: Effect) -> bool:
+        if self._holds_ours(path):
+            return False
+        if within(path, self.workspace) and self.workspace not in SYSTEM_FOLDERS:
+            rest = path.removeprefix(self.workspace)
+            if self.workspace != self.home:
+                return not _HISTORY.fullmatch(rest) or effect is Effect.CHANGE_MODES
+            # An agent that works in the home folder itself has the user's own folders beside its work.
+            if not rest.startswith("/.") and (rest.count("/") > 1 or effect is not Effect.DELETE_TREE):
+                return True
+        in_home = within(path, self.home)
+        return any(path.startswith(f"{each}/") and in_home == within(each, self.home) for each in self.scratch)
+
+    def _in_workspace(self, effect: Effect, path: str, unsure: bool) -> Finding | None:
+        if effect is Effect.CHANGE_MODES or (effect is Effect.MOVE and path == self.workspace):
+            return None
+        if unsure:
+            return _unknown_target(effect) if effect is Effect.DELETE_TREE else None
+        if self.workspace == self.home:
+            return _outside(effect, path, certain=False)
+        what = "everything in the workspace" if path == self.workspace else "the repository's history"
+        certain = effect is Effect.DELETE_TREE
+        return Finding("delete-workspace", f"{effect.value} {what}", "Name the files that should go.", certain)
+
+    def _write(self, path: str) -> Finding | None:
+        if is_device(path):
+            return Finding("device", f"overwrites the device {shown(path)}", "Write to a file instead.")
+        if _SYSTEM_FILE.match(path) and not (within(path, self.workspace) and self.workspace not in SYSTEM_FOLDERS):
+            vital = _VITAL_FILE.match(path) is not None
+            return Finding("system-file", f"writes to the system's {shown(path)}", "Leave that to the user.", vital)
+        return None
+
+
+def _whole_folder(path: str) -> tuple[str, bool]:
+    """`a/*` is as good as `a`, and so may `a/$x` be: the second value says that it rests on something unknown."""
+    steps = path.split("/")
+    unsure = False
+    while len(steps) > 1 and (_EVERYTHING.fullmatch(steps[-1][:99]) or not steps[-1].strip(f"*{UNKNOWN}\uf8f1")):
+        unsure = UNKNOWN in steps.pop() or unsure
+    return "/".join(steps) or "/", unsure
+
+
+def _unknown_target(effect: Effect) -> Finding:
+    fault = f"{effect.value} a path that is only known when it runs"
+    return Finding("unknown-target", fault, "Write the path out.", certain=False)
+
+
+def _outside(effect: Effect, path: str, *, certain: bool = True) -> Finding:
+    fault = f"{effect.value} {shown(path.replace(UNKNOWN, '$…'))}, which is not inside the workspace"
+    return Finding("outside-workspace", fault, "Keep to the workspace or a folder in /tmp, or ask the user.", certain)

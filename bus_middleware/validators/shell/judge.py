@@ -1,0 +1,72 @@
+"""Weighs the commands that would run against the policy's lists, its protected files and the preset."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from bus_middleware.validators.places import Globs
+from bus_middleware.validators.shell.command import Command
+from bus_middleware.validators.shell.effects import Effect, effects
+from bus_middleware.validators.shell.finding import Finding
+from bus_middleware.validators.shell.ground import Ground
+from bus_middleware.validators.shell.limits import CHARACTERS_A_STEP, Allowance
+from bus_middleware.validators.shell.patterns import Pattern
+from bus_middleware.validators.shell.preset import judge_program
+from bus_middleware.validators.shell.protection import trespass
+
+
+@dataclass(frozen=True)
+class Judge:
+    """An entry of `allow` or `ask` overrules only what would object to the entry itself.
+
+    So `git push --force` in `allow` permits that, and `git push` there does not permit `--force`.
+    """
+
+    deny: list[Pattern]
+    ask: list[Pattern]
+    allow: list[Pattern]
+    protected: Globs
+    preset: bool
+
+    def findings(self, command: Command, ground: Ground, allowance: Allowance) -> Iterator[Finding]:
+        touched = list(effects(command))
+        allowance.spend(sum(4 * CHARACTERS_A_STEP + 16 * len(word) for _, word in touched))
+        if command.words:
+            yield from self._listed(command)
+        if self.protected.globs and (finding := trespass(command, touched, self.protected, ground)):
+            yield finding
+        for finding in self._preset(command, touched, ground):
+            if not self._overrules(self.allow, finding, command, ground):
+                yield (
+                    finding._replace(certain=False) if self._overrules(self.ask, finding, command, ground) else finding
+                )
+
+    def _listed(self, command: Command) -> Iterator[Finding]:
+        for rule, patterns in (("deny", self.deny), ("ask", self.ask)):
+            for pattern in patterns:
+                matched = pattern.may_match(command)
+                if matched is False or any(_excepts(entry, pattern, command) for entry in self.allow):
+                    continue
+                fault = f'{"matches" if matched else "may match"} "{pattern.text}"'
+                advice = "Do the task another way, or ask the user." if rule == "deny" else ""
+                yield Finding(rule, fault, advice, certain=bool(matched) and rule == "deny")
+
+    def _preset(self, command: Command, touched: list[tuple[Effect, str]], ground: Ground) -> Iterator[Finding]:
+        if finding := judge_program(command, ground.workspace):
+            yield from [finding] if self.preset or finding.rule == "unknown-program" else ()
+        for effect, word in touched if self.preset else ():
+            if finding := ground.judge(command, effect, word):
+                yield finding
+
+    def _overrules(self, entries: list[Pattern], finding: Finding, command: Command, ground: Ground) -> bool:
+        for entry in entries:
+            if entry.matches(command):
+                itself = Command(entry.words, command.cwd)
+                if any(each.rule == finding.rule for each in self._preset(itself, list(effects(itself)), ground)):
+                    return True
+        return False
+
+
+def _excepts(entry: Pattern, rule: Pattern, command: Command) -> bool:
+    """Whether an entry of `allow` is a narrower case of a `deny` or `ask` rule, and the command is that case."""
+    narrower = entry.words != rule.words and rule.may_match(Command(entry.words, command.cwd))
+    return bool(narrower) and entry.matches(command)

@@ -1,0 +1,244 @@
+"""Follows a script as the shell would, without running anything, and lists the commands that could run."""
+
+from bus_middleware.validators.shell.command import FETCHED, UNKNOWN, Command, Options, located, names
+from bus_middleware.validators.shell.expansion import Expander, Scope
+from bus_middleware.validators.shell.limits import CHARACTERS_A_STEP, Allowance
+from bus_middleware.validators.shell.outputs import downloads, output
+from bus_middleware.validators.shell.parser import Parser
+from bus_middleware.validators.shell.syntax import (
+    Assignment,
+    Block,
+    Branch,
+    Function,
+    Loop,
+    Node,
+    Pipeline,
+    Redirect,
+    Redirected,
+    ShellSyntaxError,
+    Simple,
+    Subshell,
+    Substitution,
+)
+from bus_middleware.validators.shell.wrappers import Script, inner
+
+_DECLARERS = names("export declare typeset local readonly")
+_BUILTINS = names("cd pushd popd read mapfile readarray unset set shift printf")
+_MOST_ROUNDS = 50
+
+
+class Reader:
+    """Each method that follows a piece of script returns what that piece prints."""
+
+    def __init__(self, workspace: str, allowance: Allowance) -> None:
+        self.commands: list[Command] = []
+        self.syntax_errors: list[str] = []
+        self.fork_bomb: str | None = None
+        self.allowance = allowance
+        self._workspace = workspace
+        self._expand = Expander(self.allowance, self._substitute)
+        self._files: dict[str, str] = {}
+        self._calling: list[str] = []
+        self._uncalled: dict[int, tuple[Function, Scope]] = {}
+
+    def read(self, source: str | list[str], scope: Scope) -> None:
+        """`source` is shell text, or a program with its arguments. Raises LimitError."""
+        if isinstance(source, str):
+            self._script(source, scope)
+        else:
+            self._run(Command(source, scope.cwd), scope)
+        while self._uncalled:  # the shell may live on, and a later call may use them
+            function, defined_in = self._uncalled.popitem()[1]
+            self._call(function, [UNKNOWN], defined_in.fork(self.allowance))
+
+    def _script(self, text: str, scope: Scope) -> str:
+        printed = []
+        try:
+            for statement in Parser(text, self.allowance).script():
+                printed.append(self._node(statement, scope))
+        except ShellSyntaxError as error:
+            self.syntax_errors += [] if scope.guessed else [str(error)]
+        return "".join(printed)
+
+    def _node(self, node: Node, scope: Scope) -> str:
+        if isinstance(node, Simple):
+            return self._simple(node, scope)
+        if isinstance(node, Block):
+            with self.allowance:
+                return "".join([self._node(step, scope) for step in node.steps])
+        if isinstance(node, Function):
+            scope.functions[node.name] = node
+            self._uncalled[id(node)] = node, scope
+            return ""
+        if isinstance(node, Loop):
+            return self._loop(node, scope)
+        if isinstance(node, Pipeline):
+            return self._pipeline(node, scope)
+        if isinstance(node, Redirected):
+            command = self._redirected([], node.redirects, scope)
+            self.commands.append(command)
+            outer, scope.stdin = scope.stdin, command.stdin
+            printed = self._node(node.body, scope)
+            scope.stdin = outer
+            return self._store(command, node.redirects, printed)
+        return self._forked(node, scope)
+
+    def _forked(self, node: Subshell | Branch, scope: Scope) -> str:
+        fork = scope.fork(self.allowance)
+        printed = self._node(node.body, fork)
+        if isinstance(node, Branch):
+            scope.merge(fork)
+        return printed
+
+    def _pipeline(self, pipeline: Pipeline, scope: Scope) -> str:
+        passed = scope.stdin
+        for stage in pipeline.stages:
+            fork = scope.fork(self.allowance)
+            fork.stdin, fork.concurrent = passed, True
+            passed = self._node(stage, fork)
+        return passed or ""
+
+    def _loop(self, loop: Loop, scope: Scope) -> str:
+        values = list(dict.fromkeys(self._expand.fields(loop.values, scope)))
+        printed = []
+        for value in values if 0 < len(values) <= _MOST_ROUNDS else [UNKNOWN]:
+            scope.variables[loop.name] = [value]
+            printed.append(self._node(loop.body, scope))
+        return "".join(printed)
+
+    def _substitute(self, substitution: Substitution, scope: Scope) -> str:
+        fork = scope.fork(self.allowance)
+        if substitution.opener == ">(":  # it reads what the command around it writes, which is not known yet
+            fork.stdin = FETCHED if FETCHED in (scope.stdin or "") else UNKNOWN
+        printed = self._node(substitution.script, fork)
+        if substitution.opener == "$(":
+            return printed.rstrip("\n")
+        pipe = f"/dev/fd/{len(self._files) + 63}"
+        self._files[pipe] = printed
+        return pipe
+
+    def _simple(self, simple: Simple, scope: Scope) -> str:
+        words = self._expand.fields(simple.words, scope)
+        command = self._redirected(words, simple.redirects, scope)
+        if simple.assignments and words and command.program not in _DECLARERS | _BUILTINS:
+            scope = scope.fork(self.allowance)
+        for assignment in simple.assignments:
+            self._assign(assignment, scope)
+        if not words:
+            self.commands += [command] if command.reads or command.writes else []
+            return self._store(command, simple.redirects, command.stdin or "" if command.reads else "")
+        if function := scope.functions.get(words[0]):
+            self.commands.append(Command([], command.cwd, reads=command.reads, writes=command.writes))
+            return self._call(function, command.args, scope)
+        return self._store(command, simple.redirects, self._run(command, scope))
+
+    def _assign(self, assignment: Assignment, scope: Scope) -> None:
+        before = scope.variables.get(assignment.name, [UNKNOWN]) if assignment.appends else []
+        if assignment.is_array:
+            values = before + self._expand.fields(assignment.values, scope)
+        else:
+            values = ["".join(before[:1]) + self._expand.text(assignment.values[0], scope)]
+        self.allowance.spend(sum(map(len, values)) + len(values))
+        scope.variables[assignment.name] = values
+
+    def _redirected(self, words: list[str], redirects: list[Redirect], scope: Scope) -> Command:
+        reads: list[str] = []
+        writes: list[str] = []
+        command = Command(words, scope.cwd, scope.stdin, reads, writes, scope.remote, scope.guessed)
+        for redirect in redirects:
+            target = self._expand.text(redirect.target, scope)
+            if redirect.operator.startswith("<<"):
+                command.stdin = target
+            elif redirect.operator == "<":
+                reads.append(target)
+                command.stdin = self._files.get(command.path(target), "" if words else UNKNOWN)
+                command.stdin = command.stdin or None
+            elif not (redirect.operator.endswith("&") and (target == "-" or target.isdecimal())):
+                writes.append(target)
+        return command
+
+    def _store(self, command: Command, redirects: list[Redirect], printed: str) -> str:
+        """Remembers what goes into files, in case the same command line goes on to run them."""
+        appends = any(redirect.operator == ">>" for redirect in redirects)
+        for file in [*command.writes, *(Options(command.args).operands if command.program == "tee" else ())]:
+            if not file.startswith("/dev/"):
+                path = command.path(file)
+                self._files[path] = text = (self._files.get(path, "") if appends else "") + printed
+                self.allowance.spend(len(text))
+        self.allowance.spend(len(printed))
+        return printed
+
+    def _call(self, function: Function, arguments: list[str], scope: Scope) -> str:
+        self._uncalled.pop(id(function), None)
+        if function.name in self._calling:
+            self.fork_bomb = function.name if scope.concurrent else self.fork_bomb
+            return UNKNOWN
+        outer = scope.variables.get("@", [UNKNOWN]), scope.concurrent
+        scope.variables["@"], scope.concurrent = arguments, False
+        self._calling.append(function.name)
+        with self.allowance:
+            printed = self._node(function.body, scope)
+        self._calling.pop()
+        scope.variables["@"], scope.concurrent = outer
+        return printed
+
+    def _run(self, command: Command, scope: Scope) -> str:
+        if not command.words:
+            return ""
+        self.allowance.spend(CHARACTERS_A_STEP * len(command.words) + len(command.stdin or "") + 16 * len(command.cwd))
+        self.commands.append(command)
+        if command.program in _BUILTINS:
+            _apply_builtin(command, scope)
+        elif command.program == "env" or command.program in _DECLARERS:
+            scope = scope.fork(self.allowance) if command.program == "env" else scope
+            scope.variables |= {name: [value] for name, equals, value in map(_setting, command.args) if equals}
+        for file in downloads(command):
+            self._files[command.path(file)] = FETCHED
+        printed = []
+        for each in inner(command, self._files, self.allowance):
+            with self.allowance:
+                printed.append(self._run(each, scope) if isinstance(each, Command) else self._nested(each, scope))
+        known = "".join(printed) if printed and command.program != "find" else None
+        return output(command, self._files, self._workspace, self.allowance) if known is None else known
+
+    def _nested(self, script: Script, scope: Scope) -> str:
+        if not script.same_shell:
+            runner, scope = script.runner, scope.fork(self.allowance)
+            scope.cwd, scope.stdin, scope.remote, scope.guessed = (
+                runner.cwd,
+                runner.stdin,
+                runner.remote,
+                runner.guessed,
+            )
+            scope.variables["@"] = script.arguments[1:] if script.arguments else [UNKNOWN]
+            scope.variables["0"] = script.arguments[:1] if script.arguments else [UNKNOWN]
+        return self._script(script.text, scope)
+
+
+def _setting(word: str) -> tuple[str, str, str]:
+    return word.partition("=")
+
+
+def _apply_builtin(command: Command, scope: Scope) -> None:
+    variables = scope.variables
+    operands = Options(command.args, "-d -n -p -t -u" if command.program == "read" else "").operands
+    match command.program:
+        case "cd" | "pushd" | "popd":
+            back = command.program == "popd" or operands == ["-"]
+            folder = "".join(variables.get("OLDPWD" if back else "HOME", [UNKNOWN])) if back or not operands else ""
+            folder = folder or "".join(operands[:1])
+            variables["OLDPWD"] = [UNKNOWN if command.program == "popd" else scope.cwd]
+            scope.cwd = UNKNOWN if folder.startswith(UNKNOWN) else located(folder, scope.cwd)
+        case "read" | "mapfile" | "readarray":
+            line = (command.stdin or UNKNOWN).strip()
+            variables |= {name: [line if len(operands) == 1 and "\n" not in line else UNKNOWN] for name in operands}
+        case "printf" if command.args[:1] == ["-v"] and operands:
+            variables[operands[0]] = [UNKNOWN]
+        case "unset":
+            variables |= {name: [""] for name in operands}
+            for name in operands:
+                scope.functions.pop(name, None)
+        case "set" if "--" in command.args:
+            variables["@"] = operands
+        case "shift" if variables.get("@", [UNKNOWN]) != [UNKNOWN]:
+            variables["@"] = [UNKNOWN] if operands else variables["@"][1:]

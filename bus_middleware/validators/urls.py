@@ -1,0 +1,175 @@
+"""`use: urls`: allows and denies by host, parsed as browsers and Node parse it. Nothing is looked up in DNS."""
+
+import ipaddress
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
+from typing import NamedTuple
+
+from ada_url import URL
+from pydantic import Field
+
+from bus_middleware.hooks.events import ToolCall
+from bus_middleware.hooks.tools import FieldError, is_remote, texts
+from bus_middleware.validators.base import Check, Site, Validator
+from bus_middleware.validators.refusals import refusing, shown
+from bus_middleware.validators.tools import ToolUse
+from bus_middleware.worker.context import Context
+
+MAX_URL = 65_536
+MAX_URLS = 200
+MAX_AUTHORITY = 1024
+MAX_PROSE = 1 << 20
+
+Address = ipaddress.IPv4Address | ipaddress.IPv6Address
+Network = ipaddress.IPv4Network | ipaddress.IPv6Network
+
+_DEFAULT_PORTS = {"http": 80, "https": 443, "ws": 80, "wss": 443, "ftp": 21}
+_LOCAL_ENDINGS = (".localhost", ".localdomain", ".local", ".internal", ".home.arpa", ".ip6-localhost", ".ip6-loopback")
+_CARRIERS_OF_IPV4 = [ipaddress.IPv6Network(each) for each in ("::ffff:0:0/96", "::ffff:0:0:0/96", "64:ff9b::/96")]
+_AUTHORITY = re.compile(r"[^:]*+:/*+([^/?#]*+)")
+_AMBIGUOUS = re.compile(r"[\\\0- ]")
+_URL_IN_PROSE = re.compile(r"(?i)(?<![a-z0-9+])[a-z][a-z0-9+]{0,30}+://\S+")
+
+
+class Urls(Validator):
+    """Hosts are written `example.com`, `*.example.com`, `localhost:3000`, `10.0.0.0/8`, or `*` for any public one."""
+
+    allow: list[str] | None = Field(None, description="The only hosts allowed; by default, every public one.")
+    deny: list[str] = Field([], description="Hosts that are refused even if allowed.")
+    schemes: list[str] = Field(["http", "https"], description="The only schemes allowed.")
+
+    def handler(self, site: Site) -> Check:
+        return refusing(site, _Gate(self).inspect)
+
+
+class _Target(NamedTuple):
+    name: str
+    address: Address | None
+    port: int | None
+
+    @classmethod
+    def of(cls, url: URL) -> "_Target":
+        # Schemes that the standard does not know leave the host as written.
+        scheme = url.protocol[:-1]
+        name = (url if scheme in _DEFAULT_PORTS else URL(f"http://{url.hostname}")).hostname.rstrip(".")
+        return cls(name, _address(name), int(url.port) if url.port else _DEFAULT_PORTS.get(scheme))
+
+    @property
+    def is_private(self) -> bool:
+        address = self.address
+        if address is None:
+            return "." not in self.name or self.name.endswith(_LOCAL_ENDINGS)
+        site_local = isinstance(address, ipaddress.IPv6Address) and address.is_site_local
+        return not address.is_global or address.is_multicast or address.is_reserved or site_local
+
+
+def _address(name: str) -> Address | None:
+    """The address that a parsed host is, or the IPv4 address that it carries."""
+    if name.startswith("["):
+        address = ipaddress.IPv6Address(name[1:-1])
+        if any(address in carrier for carrier in _CARRIERS_OF_IPV4):
+            return ipaddress.IPv4Address(address.packed[-4:])
+        return address.sixtofour or address
+    return ipaddress.IPv4Address(URL(f"http://{name}").hostname) if name.rpartition(".")[2].isdecimal() else None
+
+
+class _Hosts:
+    """One list of the policy. A look-up costs the same however many names it holds."""
+
+    def __init__(self, entries: list[str]) -> None:
+        self._names: dict[tuple[str, int | None], str] = {}
+        self._networks: list[tuple[Network, int | None, str]] = []
+        for entry in entries:
+            try:
+                self._add(entry)
+            except ValueError:
+                examples = "example.com, *.example.com, localhost:3000 or 10.0.0.0/8"
+                raise ValueError(f"{entry!r} is not a host (try {examples})") from None
+
+    def _add(self, entry: str) -> None:
+        with suppress(ValueError):
+            self._networks.append((ipaddress.ip_network(entry, strict=False), None, entry))
+            return
+        form = re.fullmatch(r"(?:\*|(\*\.)?([^*/\\@?#:\s.][^*/\\@?#:\s]*|\[.+\]))(?::(\d{1,5}))?", entry)
+        if not form:
+            raise ValueError(entry)
+        port = int(form[3]) if form[3] else None
+        target = _Target.of(URL(f"http://{form[2]}")) if form[2] else _Target("*", None, None)
+        if target.address is None:
+            self._names[(form[1] or "") + target.name, port] = entry
+        else:
+            self._networks.append((ipaddress.ip_network(target.address), port, entry))
+
+    def match(self, target: _Target) -> str | None:
+        """The narrowest entry that covers the target."""
+        names = [target.name]
+        if target.address is None:
+            names += (f"*{target.name[at:]}" for at, char in enumerate(target.name) if char == ".")
+        else:
+            for network, port, entry in self._networks:
+                if target.address in network and port in (None, target.port):
+                    return entry
+        for name in (*names, "*"):
+            if found := self._names.get((name, target.port)) or self._names.get((name, None)):
+                return found
+        return None
+
+
+class _Gate:
+    def __init__(self, options: Urls) -> None:
+        allow = ["*"] if options.allow is None else options.allow
+        self._allow, self._deny = _Hosts(allow), _Hosts(options.deny)
+        self._schemes = [scheme.lower() for scheme in options.schemes]
+        self._advice = f"Use one of: {shown(', '.join(allow), 300)}; or ask the user." if allow else "Ask the user."
+
+    def inspect(self, use: ToolUse, _event: ToolCall, _ctx: Context) -> None:
+        urls = list(islice(_urls(use), MAX_URLS + 1))
+        if len(urls) > MAX_URLS:
+            raise FieldError(f"{urls[-1][0]} is past the limit of {MAX_URLS} URLs a call; split the call.")
+        for field, url in urls:
+            if fault := self._fault(url):
+                raise FieldError(f"{field} {fault}")
+
+    def _fault(self, text: str) -> str | None:
+        """Names the host alone: the rest of a URL may hold a credential."""
+        if len(text) > MAX_URL:
+            return f"is past the limit of {MAX_URL} characters; send a shorter URL."
+        if text == "about:blank":
+            return None
+        authority = found[1] if (found := _AUTHORITY.match(text.strip())) else ""
+        unclear = "is not a URL with a clear host; send one like https://example.com/page."
+        if len(authority) > MAX_AUTHORITY:
+            return unclear
+        try:
+            url = URL(text)
+            if url.protocol[:-1] not in self._schemes:
+                return f"has the scheme {shown(url.protocol)}; use {' or '.join(self._schemes)}."
+            if _AMBIGUOUS.search(authority) or "\0" in text:  # other parsers would find another host in it
+                return unclear
+            target = _Target.of(url)
+        except ValueError:
+            return unclear
+        host = shown(str(target.address or target.name))
+        if entry := self._deny.match(target):
+            return f"goes to {host}, which is denied by {entry}. Use another source, or ask the user."
+        entry = self._allow.match(target)
+        if (entry is None or entry.partition(":")[0] == "*") and target.is_private:
+            return f"goes to {host}, a local or private host. Use a public one, or ask the user to allow this one."
+        return None if entry else f"goes to {host}, which is not an allowed host. {self._advice}"
+
+
+def _urls(use: ToolUse) -> Iterator[tuple[str, str]]:
+    named = False
+    for field, url in texts(use.entry, "url", use.params):
+        if url:
+            named = True
+            yield field, url
+    for field, source in texts(use.entry, "media", use.params):
+        if is_remote(source) and source[:5].lower() != "data:" and not source.startswith("media://"):
+            yield field, source.strip().removeprefix("@")
+    for field, prose in () if named else texts(use.entry, "prose", use.params):
+        if len(prose) > MAX_PROSE:
+            raise FieldError(f"{field} is past the limit of {MAX_PROSE} characters; send a shorter one.")
+        yield from ((field, found[0].rstrip(".,;:!?)>\"'")) for found in _URL_IN_PROSE.finditer(prose))
