@@ -44,7 +44,8 @@ class State(NamedTuple):
 class Backlog(NamedTuple):
     messages: int
     after: int
-    """All up to this sequence number are acknowledged."""
+    """All up to this sequence number are acknowledged; 0 until the first is."""
+    created_ms: int
 
 
 @dataclass(slots=True)
@@ -182,9 +183,10 @@ class Stream:
             while page := await jetstream(self._link).consumers_info(self._name, len(found)):
                 before = len(found)
                 for info in page:
-                    assert info.ack_floor and info.delivered
+                    assert info.ack_floor and info.delivered and info.created
                     done = info.ack_floor if info.num_ack_pending else info.delivered
-                    found[info.name] = Backlog((info.num_pending or 0) + (info.num_ack_pending or 0), done.stream_seq)
+                    waiting = (info.num_pending or 0) + (info.num_ack_pending or 0)
+                    found[info.name] = Backlog(waiting, done.stream_seq, int(info.created.timestamp() * 1000))
                 if len(found) - before < 256:  # the server's page
                     break
         return found

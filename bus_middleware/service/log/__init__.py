@@ -14,7 +14,6 @@ from bus_middleware.hooks.model import Json
 from bus_middleware.hooks.records import FORMAT, Query, Records
 from bus_middleware.service.log import index, query, records
 from bus_middleware.service.log.store import Store
-from bus_middleware.transport.storage import Bucket
 from bus_middleware.transport.streams import DEDUP_S, MESSAGE_ID, Stream
 
 if TYPE_CHECKING:
@@ -32,7 +31,6 @@ class Log:
         self.store = Store(service)
         self._service = service
         self._index = index.Index(self.store.events)
-        self._losses = Bucket(service.link, "losses")
         self._counted: dict[str, int] = {}
 
     async def keep(self, body: Json) -> Json:
@@ -76,7 +74,7 @@ class Log:
     async def report(self) -> Json:
         await self.store.prepare()
         with self.store.doubting():
-            state, (losses, _) = await asyncio.gather(self.store.events.state(), self._losses.get("records"))
+            state, (losses, _) = await asyncio.gather(self.store.events.state(), self.store.losses.get("records"))
         dropped, problems = losses["total"] if losses else 0, []
         if losses and time.time() - losses["at"] / 1000 < LOSS_SHOWN_S:
             problems.append(f"{dropped:,} records were dropped before they reached the log; was the service away?")
@@ -125,7 +123,7 @@ class Log:
             return {"format": FORMAT, "total": total + new, "at": int(time.time() * 1000), "bySource": recent}
 
         if dropped > self._counted.get(source, 0):
-            self._counted = (await self._losses.update("records", add))[0]["bySource"]
+            self._counted = (await self.store.losses.update("records", add))[0]["bySource"]
 
 
 @asynccontextmanager

@@ -9,6 +9,7 @@ from bus_middleware.errors import UnavailableError
 from bus_middleware.hooks.catalog import HOOKS
 from bus_middleware.policy.model import LogSettings
 from bus_middleware.service.ledger import Ledger
+from bus_middleware.transport.storage import Bucket
 from bus_middleware.transport.streams import Limits, Stream
 
 if TYPE_CHECKING:
@@ -45,6 +46,7 @@ class Store:
         link = service.link
         self.events = Stream(link, "log", link.subjects.event("*"))
         self.conversation = Stream(link, "conversation", link.subjects.conversation("*"), until_consumed=True)
+        self.losses = Bucket(link, "losses")
         self.observers: set[Observer] = set()
         """Those that have a consumer."""
         self.overheard: set[str] = set()

@@ -1,0 +1,110 @@
+import asyncio
+import sys
+from collections import Counter, defaultdict
+from collections.abc import AsyncIterator
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich.console import Console
+from rich.progress import Progress
+
+from bus_middleware.cli.common import AsJson, print_json, printable, run
+from bus_middleware.cli.log import Since, ask_log, clock, paint
+from bus_middleware.hooks.model import Json
+from bus_middleware.hooks.records import MAX_PAGE
+from bus_middleware.policy import load_policy
+from bus_middleware.service.replay import OBSTACLES, Finding, Obstacle, logged_outcome, replaying
+from bus_middleware.transport.address import locate
+from bus_middleware.transport.connection import open_link
+from bus_middleware.transport.link import Link
+
+app = typer.Typer()
+
+_IDS_SHOWN = 10
+_CLOCK_NOTE = "A script reads its own clock, and may judge as of today; only `context.now` is the event's time."
+
+
+@app.command()
+def replay(
+    policy: Annotated[Path, typer.Option("--config", "-c", help="The new policy.")],
+    since: Since = None,
+    as_json: AsJson = False,
+) -> None:
+    """Run the logged events, at their own times, through a new policy, and list the verdicts that would change.
+
+    It touches no live state.
+    """
+    run(_replay(policy, since, as_json))
+
+
+async def _replay(path: Path, since: int | None, as_json: bool) -> None:
+    policy, judged = load_policy(path), 0
+    changes, unjudged = Counter[str](), Counter[Obstacle]()
+    examples: dict[Obstacle, list[str]] = defaultdict(list)
+    bar = Progress(
+        console=Console(stderr=True),
+        transient=True,
+        disable=not sys.stderr.isatty(),
+        redirect_stdout=sys.stdout.isatty(),
+    )
+    async with open_link(locate("operator")) as link, replaying(policy) as replay:
+        with bar:
+            task = bar.add_task("replaying", total=1)
+            async for records, done in _pages(link, since):
+                for finding in await replay.judge(records):
+                    if obstacle := finding.obstacle:
+                        unjudged[obstacle] += 1
+                        if len(examples[obstacle]) < _IDS_SHOWN:
+                            examples[obstacle].append(finding.record["id"])
+                    else:
+                        judged += 1
+                    if finding.verdict is not None:
+                        changes[f"{logged_outcome(finding.record)} to {finding.verdict.outcome}"] += 1
+                    _print_json(finding) if as_json else _print_change(finding)
+                bar.update(task, completed=done)
+
+    out = sys.stderr if as_json else sys.stdout
+    kinds = ", ".join(f"{count:,} {change}" for change, count in changes.most_common())
+    print(f"{changes.total():,} of {judged:,} verdicts would change{f': {kinds}' if kinds else ''}.", file=out)
+    for obstacle, count in unjudged.items():
+        ids = " ".join(examples[obstacle]) + (" … (--json lists all)" if count > _IDS_SHOWN else "")
+        print(f"Could not judge {count:,} ({OBSTACLES[obstacle]}): {printable(ids)}", file=out)
+    if replay.has_scripts:
+        print(_CLOCK_NOTE, file=out)
+
+
+async def _pages(link: Link, since: int | None) -> AsyncIterator[tuple[list[Json], float]]:
+    """The log as it stood at the start, with the share that has been read. The service reads one page ahead."""
+
+    def read(after: int) -> asyncio.Task[Json]:
+        return link.spawn(ask_log(link, {"after": after, "since": since, "limit": MAX_PAGE}))
+
+    page = await read(0)
+    start, end = page["cursor"] - len(page["records"]), page["end"]
+    while page["cursor"] < end:
+        following = read(page["cursor"])
+        yield page["records"], (page["cursor"] - start) / (end - start)
+        page = await following
+    yield page["records"], 1
+
+
+def _print_json(finding: Finding) -> None:
+    record, verdict, obstacle = finding
+    if verdict is not None:
+        found = {"outcome": verdict.outcome, "reason": verdict.reason, "result": verdict.result}
+    elif obstacle:
+        found = {"unjudged": obstacle}
+    else:
+        return
+    line = {key: record[key] for key in ("id", "at", "hook")}
+    print_json(line | {"toolName": record["event"].get("toolName"), "was": logged_outcome(record)} | found)
+
+
+def _print_change(finding: Finding) -> None:
+    record, verdict, _ = finding
+    if verdict is not None:
+        subject = record["event"].get("toolName") or record["hook"]
+        why = verdict.reason or (f"was: {record['reason']}" if record["reason"] else "its rewrite would differ")
+        change = f"{paint(logged_outcome(record), 6)} -> {paint(verdict.outcome, 6)}"
+        typer.echo(f"{clock(record['at'])}  {printable(record['id'])}  {change}  {printable(f'{subject}  {why}')}")

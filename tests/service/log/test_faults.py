@@ -1,0 +1,83 @@
+"""The log when the service or NATS is killed, or the server is small."""
+
+import asyncio
+import shutil
+
+from bus_middleware import connect
+from bus_middleware.coordinator import recorder
+from tests.support import eventually, tool_call
+
+REWRITER = """
+    from bus_middleware import Plugin
+    plugin = Plugin("rewriter")
+
+    @plugin.on("before_tool_call")
+    async def mark(event, ctx):
+        return {"params": {"checked": True}}
+"""
+
+
+def logged(machine):
+    return [record["id"] for record in machine.json("log", "--limit", 100_000)]
+
+
+async def test_records_are_stored_exactly_once_over_the_death_of_a_service_and_of_nats(machine):
+    server = machine.nats()
+    first, _ = machine.serve(), machine.serve()
+    sent = []
+    async with connect() as bus:
+
+        async def emit():
+            while True:
+                sent.append((await bus.emit("session_start", {})).id)
+                sent.append((await bus.emit("after_tool_call", tool_call())).id)
+                await asyncio.sleep(0.001)
+
+        async def some_more():
+            wanted = len(sent) + 300
+            await eventually(lambda: len(sent) > wanted)
+
+        emitting = asyncio.create_task(emit())
+        await some_more()
+        first.kill()
+        await some_more()
+        server.kill()
+        await some_more()
+        await asyncio.to_thread(machine.nats, port=machine.nats_port)
+        await some_more()
+        emitting.cancel()
+    assert sorted(logged(machine)) == sorted(sent)
+    assert machine.status()["droppedRecords"] == 0
+
+
+async def test_records_past_the_queues_bound_are_counted_in_status(machine, monkeypatch):
+    monkeypatch.setattr(recorder, "MAX_QUEUED_BYTES", 10_000)
+    machine.nats()
+    service = machine.serve()
+    async with connect() as bus:
+        service.kill()
+        sent = [(await bus.emit("session_start", {})).id for _ in range(500)]
+        await asyncio.to_thread(machine.serve)
+    kept, status = logged(machine), machine.status()
+    assert 0 < len(kept) < 500
+    assert kept == sent[: len(kept)]
+    assert status["droppedRecords"] == 500 - len(kept)
+    assert "dropped" in status["problems"][0]
+
+
+async def test_a_small_server_holds_a_log_that_cuts_large_records_and_comes_back_when_its_store_is_lost(machine):
+    config = machine.write("small.conf", "jetstream: {max_file_store: 50MB}")
+    server = machine.nats("-c", config)
+    machine.serve()
+    assert 0 < machine.status()["log"]["maxBytes"] < 25_000_000
+    server.kill()
+    shutil.rmtree(machine.folder / "store")
+    machine.nats("-c", config, port=machine.nats_port)
+    machine.worker(machine.write("rewriter.py", REWRITER))
+    async with connect() as bus:
+        for size in (900_000, 2_000_000, 100_000):  # a message holds 1 MiB, and the verdict repeats the parameters
+            await bus.emit("before_tool_call", tool_call(text="x" * size))
+    twice, too_large, whole = machine.json("log")
+    assert (twice["cut"], twice["event"]) == (["result", "event"], tool_call(text="[cut: 900,000 characters]"))
+    assert (too_large["cut"], too_large["outcome"]) == (["event"], "block")
+    assert whole["result"] == {"params": {"text": "x" * 100_000, "checked": True}}
