@@ -19,7 +19,7 @@ SETTINGS = ("absent", "off", "0.01", "1.0")
 
 
 async def tracing():
-    """Five checks. "absent" has the coordinator's tracing taken out; "off" has OpenTelemetry imported, with no provider."""
+    """Five checks, against a coordinator with its tracing taken out. "Off" is OpenTelemetry with no provider."""
     with collector(keep=False) as otlp:
         async with stage("five") as (machine, _), AsyncExitStack() as stack:
             hosts, results = {}, {setting: [] for setting in SETTINGS}

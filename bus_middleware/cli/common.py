@@ -1,6 +1,7 @@
 """What several commands share."""
 
 import asyncio
+import gc
 import json
 import signal
 import sys
@@ -52,6 +53,7 @@ def run_until_stopped(work: Coroutine[Any, Any, None]) -> None:
         with suppress(asyncio.CancelledError):
             await task
 
+    gc.set_threshold(50_000, 20)  # a batch of calls or records makes thousands of objects, and hardly any cycles
     run(main())
 
 

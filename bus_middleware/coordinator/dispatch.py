@@ -114,15 +114,14 @@ class Dispatcher:
                 flight = Flight(f"{self._coordinator}-{next(self._numbers)}", emission, call, now)
                 self.flights[flight.id] = flight
                 emission.flights.append(flight)
-                self._post(flight, emission.prefer)
-                due = min(flight.resend_at, now + call.leg.shortest_budget_s, emission.deadline)
-                if due < self._timer_at:
-                    self._wake_at(due)
             if trace := emission.trace:
                 leg = calls[0].leg
                 trace.tier([tier[0].tier for tier in leg.tiers], recheck=emission.decision.has_asked(leg.head))
                 for flight in emission.flights:
                     flight.span = trace.call(self._subject(flight.call.leg), flight.call.leg.head.plugin, flight.id)
+            for flight in emission.flights:
+                self._post(flight, emission.prefer)
+                self._wake_at(min(flight.resend_at, now + flight.call.leg.shortest_budget_s, emission.deadline))
 
     def ground(self, emission: Emission) -> None:
         """Ends its calls. One whose replica is not known yet is cancelled when that says "still working"."""
@@ -255,12 +254,14 @@ class Dispatcher:
             self._resend(flight, None, now)
 
     def _post(self, flight: Flight, replica: str | None) -> None:
-        if not self._unsent:
-            self._link.before_send(self._send)
+        if not self._unsent and len(self.flights) > 1:
+            self._loop.call_soon(self._send)  # with whatever else becomes ready in this turn of the loop
         if replica:
             flight.tried |= {replica}
         flight.target = replica
         self._unsent[flight.call.leg, replica].append(flight)
+        if len(self.flights) == 1:
+            self._send()
 
     def _send(self) -> None:
         unsent, self._unsent = self._unsent, defaultdict(list)

@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import time
-from collections import deque
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 
@@ -63,17 +62,10 @@ class NatsLink(Link):
         self.subscriptions: set[_Subscription] = set()
         self.denial: str | None = None
         """The last thing that the server forbade us."""
-        self._gatherers: deque[Callable[[], None]] = deque()
-        self._outbox: deque[tuple[str, bytes, str]] = deque()
-        self._wake = asyncio.Event()
         self._up = asyncio.Event()
         self._last_error: BaseException | None = None
         self._quiet_until = 0.0
         self._closing = False
-
-    async def open(self) -> None:
-        await self._connect()
-        self.spawn(self._pump())
 
     async def close(self) -> None:
         self._closing = True
@@ -87,18 +79,18 @@ class NatsLink(Link):
 
     async def sync(self) -> None:
         """Returns once the server has all that was sent. One flush is not enough: it overtakes buffered commands."""
-        await self._publish_all()
+        await asyncio.sleep(0)  # for what was about to be sent
         if self.down_since is None:
             await self.client.flush()
             await self.client.flush()
 
     def send(self, subject: str, data: bytes, reply: str = "") -> None:
-        self._outbox.append((subject, data, reply))
-        self._wake.set()
-
-    def before_send(self, gather: Callable[[], None]) -> None:
-        self._gatherers.append(gather)
-        self._wake.set()
+        # `publish` only appends to a buffer, and with pending_size=0 it never waits: no task is needed to run it.
+        if self.client.pending_data_size < MAX_UNSENT_BYTES:
+            try:  # noqa: SIM105
+                self.client.publish(subject, data, reply).send(None)
+            except (StopIteration, nats.errors.Error):
+                pass  # sent, or lost; whoever needs an answer sends again
 
     async def subscribe(self, subject: str, receive: Callable[[Message], None], queue: str = "") -> Subscription:
         subscription = _Subscription(self, subject, receive, queue)
@@ -135,7 +127,7 @@ class NatsLink(Link):
             self._quiet_until = time.monotonic() + 1
             log.warning("%s", text)
 
-    async def _connect(self) -> None:
+    async def open(self) -> None:
         self.client = client = SturdyClient()
         try:
             async with asyncio.timeout(CONNECT_S):  # left alone, nats-py tries for minutes
@@ -163,26 +155,6 @@ class NatsLink(Link):
             await subscription.open()
         await self._on_up()
 
-    async def _pump(self) -> None:
-        while not self._closing:
-            await self._wake.wait()
-            await self._publish_all()
-
-    async def _publish_all(self) -> None:
-        while self._gatherers or self._outbox:
-            try:
-                if self._gatherers:
-                    self._gatherers.popleft()()
-                    continue
-                subject, data, reply = self._outbox.popleft()
-                if self.client.pending_data_size < MAX_UNSENT_BYTES:
-                    await self.client.publish(subject, data, reply)
-            except nats.errors.Error:
-                pass  # lost; whoever needs an answer sends again
-            except Exception:
-                log.exception("sending failed")
-        self._wake.clear()
-
     async def _on_error(self, error: Exception) -> None:
         self._last_error = error
         if "permissions violation" in str(error).lower():
@@ -208,7 +180,7 @@ class NatsLink(Link):
     async def _start_over(self) -> None:
         while not self._closing:
             try:
-                await self._connect()
+                await self.open()
                 return
             except UnavailableError as error:
                 self.complain(str(error))

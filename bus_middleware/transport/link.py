@@ -70,10 +70,6 @@ class Link(ABC):
         """
 
     @abstractmethod
-    def before_send(self, gather: Callable[[], None]) -> None:
-        """Calls `gather` once, soon, so that it can `send` all that has become ready in one message."""
-
-    @abstractmethod
     async def subscribe(self, subject: str, receive: Callable[[Message], None], queue: str = "") -> Subscription:
         """Returns once the server knows. `receive` must be quick, and must not run users' code."""
 

@@ -47,9 +47,6 @@ class MemoryLink(Link):
         elif reply:
             self.send(reply, b"")
 
-    def before_send(self, gather: Callable[[], None]) -> None:
-        self._loop.call_soon(gather)
-
     async def subscribe(self, subject: str, receive: Callable[[Message], None], queue: str = "") -> Subscription:
         self._receivers[subject] = receive
         return _Subscription(self._receivers, subject)

@@ -51,17 +51,17 @@ class Outbox:
 
     def __init__(self, link: Link, plugin: str, replica: str) -> None:
         self._link, self._plugin, self._replica = link, plugin, replica
-        self._ready: dict[str, dict[str, Job | Answer]] = {}
+        self.ready: dict[str, dict[str, Job | Answer]] = {}
 
     def add(self, coordinator: str, call_id: str, news: Job | Answer) -> None:
-        if not self._ready:
-            self._link.before_send(self._send)
-        ready = self._ready.get(coordinator) or self._ready.setdefault(coordinator, {})
+        ready = self.ready.get(coordinator) or self.ready.setdefault(coordinator, {})
         if type(news) is Job or call_id not in ready:
             ready[call_id] = news
 
-    def _send(self) -> None:
-        ready, self._ready = self._ready, {}
+    def send(self) -> None:
+        if not self.ready:
+            return
+        ready, self.ready = self.ready, {}
         for coordinator, news in ready.items():
             subject = self._link.subjects.reply(coordinator, self._plugin)
             for batch in batches(self._sized(news), lambda pair: pair[1], most=1000):

@@ -94,7 +94,9 @@ class Runner:
         return bool(self._ready or (self._queue and self._started < self.plugin.concurrency))
 
     def _wake(self) -> None:
+        """Sends what is ready, and puts a lane to any work that has none."""
         self._relief_due = False
+        self._outbox.send()
         if not self._has_work():
             return
         lane, self._idle_lane = self._idle_lane, None
@@ -112,13 +114,15 @@ class Runner:
                     self._start(self._queue.popleft())
                     continue
                 job, name = self._ready.popleft()
-                if not self._relief_due and (self._ready or self._queue):
+                if not self._relief_due and (self._ready or self._queue or self._outbox.ready):
                     self._relief_due = True
                     self._loop.call_soon(self._wake)  # happens only once this lane waits
                 if not job.over and name not in job.ms:
                     await self._run(job, name, task)
                 if task.cancelling():
+                    self._wake()
                     return
+            self._outbox.send()
             if self._idle_lane:
                 return
             self._idle_lane = self._loop.create_future()
