@@ -1,0 +1,22 @@
+import typer
+
+from bus_middleware.cli.common import AsJson, ask_service, print_json, printable
+from bus_middleware.hosts.doctor import examine
+
+app = typer.Typer()
+
+
+@app.command()
+def doctor(as_json: AsJson = False) -> int:
+    """Check the chain from each installed host's settings to a worker and back. Exits with 1 if a link is broken."""
+    broken = False
+    for finding in examine(lambda: ask_service("status")):
+        broken |= not finding.ok
+        if as_json:
+            print_json({"ok": finding.ok} | vars(finding))
+            continue
+        mark = typer.style("ok    ", "green") if finding.ok else typer.style("broken", "red")
+        typer.echo(f"{mark}  {printable(finding.subject):<12} {printable(finding.text)}")
+        if finding.remedy:
+            print(f"{'':<21}to mend it: {printable(finding.remedy)}")
+    return int(broken)

@@ -1,0 +1,1 @@
+"""Claude Code, Codex and Gemini CLI, through their command hooks."""

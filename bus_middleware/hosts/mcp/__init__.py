@@ -1,0 +1,1 @@
+"""`busmw mcp`: a proxy in front of a stdio MCP server."""

@@ -1,0 +1,253 @@
+"""Decides the tool calls that go to a server and screens their results. Any other line passes as it came."""
+
+import asyncio
+import json
+import logging
+import secrets
+from collections.abc import Callable, Coroutine
+from dataclasses import dataclass, field
+from itertools import count
+from time import monotonic
+from typing import Any
+
+from bus_middleware.errors import BusError
+from bus_middleware.hooks.model import Json
+from bus_middleware.hosts.calls import tool_call, unchecked
+from bus_middleware.hosts.mcp import messages
+from bus_middleware.hosts.mcp.messages import Id, encode, id_of
+from bus_middleware.hosts.output import Output, joined, text_block
+from bus_middleware.hosts.tether import Tether
+
+log = logging.getLogger(__name__)
+
+MAX_CALLS = 4096
+"""In flight. As many cancelled calls and tasks are remembered, for results that come later."""
+
+
+@dataclass
+class _Call:
+    event: Json
+    deciding: asyncio.Task[None] | None = None
+    started: float = 0.0
+    reported: bool = False
+
+
+@dataclass
+class _Batch:
+    waiting: set[Id] = field(default_factory=set)
+    replies: list[Json] = field(default_factory=list)
+
+
+class Proxy:
+    def __init__(
+        self, tether: Tether, ctx: Json, to_client: Callable[[bytes], None], to_server: Callable[[bytes], None]
+    ) -> None:
+        self._tether, self._to_client, self._to_server = tether, to_client, to_server
+        self._session = secrets.token_hex(6)
+        self._ctx = {"host": "mcp", "sessionKey": f"mcp:{self._session}"} | ctx
+        self._numbers = count(1)
+        self._calls: dict[Id | None, _Call] = {}
+        self._later: dict[tuple[str, Id | None], _Call] = {}
+        self._batches: dict[Id | None, _Batch] = {}
+        self.working: set[asyncio.Task[None]] = set()
+        """Calls being decided, and results being screened."""
+
+    def from_client(self, line: bytes) -> None:
+        try:
+            message = messages.parse_strictly(line.decode())
+        except (ValueError, RecursionError) as error:
+            self._to_client(encode(messages.error(None, messages.PARSE_ERROR, f"not passed on: {error}")))
+            return
+        if b"\r" in line:  # white space to us, and the end of a line to some servers
+            line = line.replace(b"\r", b"")
+        if not isinstance(message, list):
+            self._request(message, line)
+        elif any(map(self._concerns_us, message)):
+            self._split(message)
+        else:
+            self._to_server(line)
+
+    def from_server(self, line: bytes) -> None:
+        try:
+            message = json.loads(line.decode(errors="replace"))
+        except (ValueError, RecursionError) as error:
+            if line.lstrip().startswith((b"{", b"[")):  # the client might read a result in it
+                log.warning("dropped a line from the server: %s", error)
+            else:
+                self._to_client(line)
+            return
+        if not isinstance(message, list):
+            self._response(message, line)
+        elif any(map(self._is_awaited, message)):
+            for each in message:
+                self._response(each, encode(each))
+        else:
+            self._to_client(line)
+
+    def _concerns_us(self, message: Any) -> bool:
+        if messages.fault_in(message) or messages.is_call(message) or id_of(message) in self._calls:
+            return True
+        return message.get("method") in ("notifications/cancelled", "tasks/result", "tasks/get")
+
+    def _is_awaited(self, message: Any) -> bool:
+        return id_of(message) in self._calls or id_of(message) in self._batches or bool(_tool_result(message))
+
+    def _split(self, requests: list[Any]) -> None:
+        """Each call has its own verdict in its own time, so the server gets them singly. The client gets one list."""
+        batch = _Batch()
+        for request in requests:
+            request_id = id_of(request)
+            if request_id is not None and "method" in request and request_id not in self._batches:
+                batch.waiting.add(request_id)
+                self._batches[request_id] = batch
+        for request in requests:
+            self._request(request, encode(request))
+
+    def _request(self, message: Any, line: bytes) -> None:
+        request_id = id_of(message)
+        if fault := messages.fault_in(message):
+            self._reply(messages.error(request_id, *fault))
+        elif "method" in message and request_id in self._calls:
+            self._to_client(encode(messages.error(None, messages.INVALID_REQUEST, "that id is still in use")))
+        elif not messages.is_call(message):
+            self._follow(message)
+            self._to_server(line)
+        elif max(len(self._calls), len(self.working)) >= MAX_CALLS:
+            self._reply(messages.refusal(message, f"Past the limit of {MAX_CALLS} calls at once. Try again later."))
+        else:
+            params = message["params"]
+            call = _Call(tool_call(params["name"], params.get("arguments") or {}, self._ctx["cwd"]))
+            call.event["toolCallId"] = f"{self._session}-{next(self._numbers)}"
+            call.deciding = self._spawn(self._decide(call, message, line))
+            if request_id is not None:
+                self._calls[request_id] = call
+
+    def _follow(self, message: Json) -> None:
+        method, params = message.get("method"), message.get("params")
+        if method == "notifications/cancelled":
+            self._cancel(id_of(params, "requestId"))
+        elif method in ("tasks/result", "tasks/get") and (request_id := id_of(message)) is not None:  # noqa: SIM102
+            if call := self._later.get(("task", id_of(params, "taskId"))):
+                self._calls[request_id] = call
+
+    def _cancel(self, request_id: Id | None) -> None:
+        self._settle(request_id, None)
+        if not (call := self._calls.pop(request_id, None)):
+            return
+        if call.deciding:
+            call.deciding.cancel()
+        else:
+            self._remember(("cancelled", request_id), call)
+            self._spawn(self._report(call, {"error": "cancelled by the client"}))
+
+    async def _decide(self, call: _Call, request: Json, line: bytes) -> None:
+        verdict = await self._emit("before_tool_call", call.event)
+        call.deciding, call.started = None, monotonic()
+        if verdict["outcome"] != "allow":
+            if self._calls.pop(id_of(request), None):
+                self._reply(messages.refusal(request, verdict["reason"]))
+        elif (params := verdict["result"].get("params")) is None:
+            self._to_server(line)
+        else:
+            call.event["params"] = request["params"]["arguments"] = params
+            call.event.pop("resolvedPaths", None)
+            self._to_server(encode(request))
+
+    def _response(self, message: Any, line: bytes) -> None:
+        if not isinstance(message, dict) or ("method" in message and "result" not in message):
+            self._to_client(line)
+            return
+        request_id = id_of(message)
+        call = self._calls.get(request_id)
+        call = self._calls.pop(request_id) if call and not call.deciding else None
+        call = call or self._later.pop(("cancelled", request_id), None)
+        if _tool_result(message) or (call and isinstance(message.get("error"), dict)):
+            self._spawn(self._screen(call, message, line))
+            return
+        if call and isinstance(result := message.get("result"), dict):
+            if (task_id := id_of(result.get("task", result), "taskId")) is not None:
+                self._remember(("task", task_id), call)
+            elif result.get("resultType") != "input_required":  # that call is sent again, and decided again
+                self._spawn(self._report(call, {"result": result}))
+        self._reply(message, line)
+
+    async def _screen(self, call: _Call | None, message: Json, line: bytes) -> None:
+        """With no call, it is a result that we cannot place. The client might, so it is screened all the same."""
+        result, error = _tool_result(message), message.get("error", {})
+        try:
+            if result:
+                content = result.get("content", [])
+                content = content if isinstance(content, list) else [text_block(str(content))]
+                output = Output(content, result.get("structuredContent"), is_error=bool(result.get("isError")))
+            else:
+                output = Output([text_block(str(error.get("message")))], error.get("data"), is_error=True)
+        except RecursionError:
+            self._reply(messages.error(id_of(message), messages.INTERNAL_ERROR, "the result is nested too deeply"))
+            return
+        if changed := output.obey(await self._emit("tool_result_persist", output.event(call.event if call else {}))):
+            if result:
+                result |= {"content": output.content, "isError": output.is_error}
+            else:
+                error["message"] = joined(output.content)
+            holder, key = (result, "structuredContent") if result else (error, "data")
+            holder[key] = output.structured
+            if output.refused or output.structured is None:
+                del holder[key]
+        self._reply(message, None if changed else line)
+        if call:
+            failure = {"error": joined(output.content)} if output.is_error else {}
+            await self._report(call, {"result": result} | failure)
+
+    async def _report(self, call: _Call, outcome: Json) -> None:
+        if not call.reported:
+            call.reported = True
+            await self._emit(
+                "after_tool_call", call.event | outcome | {"durationMs": (monotonic() - call.started) * 1000}
+            )
+
+    async def _emit(self, hook: str, event: Json) -> Json:
+        try:
+            verdict = await self._tether.emit(hook, event, self._ctx)
+        except BusError as error:
+            return {"outcome": "block", "reason": f"This cannot be checked: {error}"}
+        except Exception as error:
+            log.exception("deciding %s failed", hook)
+            return unchecked(hook, f"the proxy failed ({type(error).__name__})")
+        for warning in verdict.warnings if hook != "after_tool_call" else ():
+            log.warning("%r", warning)
+        return {"outcome": verdict.outcome, "reason": verdict.reason, "result": verdict.result}
+
+    def _reply(self, message: Json, line: bytes | None = None) -> None:
+        if not self._settle(id_of(message), message):
+            self._to_client(line or encode(message))
+
+    def _settle(self, request_id: Id | None, reply: Json | None) -> bool:
+        """Whether the request is one of a batch."""
+        if not (batch := self._batches.pop(request_id, None)):
+            return False
+        batch.waiting.discard(request_id)
+        batch.replies += [reply] if reply else []
+        if batch.replies and not batch.waiting:
+            self._to_client(encode(batch.replies))
+        return True
+
+    def _remember(self, key: tuple[str, Id | None], call: _Call) -> None:
+        self._later[key] = call
+        if len(self._later) > MAX_CALLS:
+            del self._later[next(iter(self._later))]
+
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        task = asyncio.create_task(work)
+        self.working.add(task)
+        task.add_done_callback(self.working.discard)
+        return task
+
+
+def _tool_result(message: Any) -> Json | None:
+    """The tool's result in a response, or in the finished task that a response describes."""
+    result = message.get("result") if isinstance(message, dict) else None
+    if not isinstance(result, dict):
+        return None
+    if isinstance(result.get("content"), list | str) or "structuredContent" in result:
+        return result
+    return _tool_result(result) if "taskId" in result else None
