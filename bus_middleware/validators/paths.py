@@ -41,6 +41,7 @@ class _Touch(NamedTuple):
     writes: bool = False
     named: bool = True
     """The call holds this very path, so a host that resolves paths must have resolved it."""
+    searches: bool = False
 
 
 class _Fence:
@@ -86,6 +87,14 @@ class _Fence:
                     raise _refusal(touch, f"is denied by {glob}. Work without it, or ask the user.", path)
             for path in targets:
                 self._require_root(touch, path, own_folders)
+                if touch.searches and not self._is_project(path, cwd):
+                    for glob in self._deny.globs:
+                        if glob.startswith("/") and within(glob, path):
+                            raise _refusal(touch, f"holds {glob}, which is denied. Search a narrower folder.", path)
+
+    def _is_project(self, folder: str, cwd: str) -> bool:
+        """The agent's own project may be searched whatever it holds, or it could not work."""
+        return within(folder, cwd) or (within(cwd, folder) and not within(self._home, folder))
 
     def _spellings(self, touch: _Touch, cwd: str) -> set[str]:
         """Each file that some host would take the text to mean."""
@@ -127,7 +136,9 @@ def _touches(use: ToolUse, event: ToolCall) -> Iterator[_Touch]:
         if kind in entry:
             for field, given in paths_of(entry, kind, use.params):
                 folder = given if kind == "search" else folder
-                yield _Touch(field, given, writes=kind in ("write", "patch"))
+                yield _Touch(
+                    field, given, writes=kind in ("write", "patch"), searches=kind == "search" and "glob" in entry
+                )
     for field, url in texts(entry, "url", use.params):
         if url.lstrip()[:5].lower() == "file:":
             yield _Touch(field, url, named=False)

@@ -39,7 +39,8 @@ for _finding, _texts in _LISTED.items():
 _FORMATTERS = names("mkfs mke2fs mkswap mkdosfs mkntfs newfs blkdiscard wipefs fdisk sfdisk gdisk sgdisk parted")
 _DATABASE_CLIENTS = names("psql mysql mariadb sqlcmd clickhouse-client mongosh mongo")
 _DROP = re.compile(
-    r"(?i)(?:^|[;\n=])[ \t]{0,80}+(?:drop\s++(?:database|schema|table)|truncate\s|delete\s++from\s++[\w.\"]++\s*+(?:;|$))"
+    r"(?i)(?:^|[;\n=])[ \t]{0,80}+"
+    r"(?:drop\s++(?:database|schema|table)|truncate\s|delete\s++from\s++[\w.\"]++\s*+(?:;|$))"
     r"|\.dropDatabase\("
 )
 

@@ -151,8 +151,8 @@ class Reader:
                 command.stdin = target
             elif redirect.operator == "<":
                 reads.append(target)
-                command.stdin = self._files.get(command.path(target), "" if words else UNKNOWN)
-                command.stdin = command.stdin or None
+                # `sh < file` is `sh file`: a script that is not read. A loop that reads it gets unknown lines.
+                command.stdin = self._files.get(command.path(target), None if words else UNKNOWN)
             elif not (redirect.operator.endswith("&") and (target == "-" or target.isdecimal())):
                 writes.append(target)
         return command
@@ -191,7 +191,8 @@ class Reader:
             _apply_builtin(command, scope)
         elif command.program == "env" or command.program in _DECLARERS:
             scope = scope.fork(self.allowance) if command.program == "env" else scope
-            scope.variables |= {name: [value] for name, equals, value in map(_setting, command.args) if equals}
+            settings = (arg.partition("=") for arg in command.args)
+            scope.variables |= {name: [value] for name, equals, value in settings if equals}
         for file in downloads(command):
             self._files[command.path(file)] = FETCHED
         printed = []
@@ -213,10 +214,6 @@ class Reader:
             scope.variables["@"] = script.arguments[1:] if script.arguments else [UNKNOWN]
             scope.variables["0"] = script.arguments[:1] if script.arguments else [UNKNOWN]
         return self._script(script.text, scope)
-
-
-def _setting(word: str) -> tuple[str, str, str]:
-    return word.partition("=")
 
 
 def _apply_builtin(command: Command, scope: Scope) -> None:

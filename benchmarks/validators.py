@@ -1,0 +1,121 @@
+"""CPU time of each built-in validator's handler: on a typical call, and on calls from 1 KB to 10 MB."""
+
+import asyncio
+import time
+from datetime import UTC, datetime
+from pathlib import Path
+
+from bus_middleware.errors import BusError
+from bus_middleware.hooks.codec import pack
+from bus_middleware.hooks.events import ToolCall
+from bus_middleware.validators import built_in
+from bus_middleware.validators.base import Site
+from bus_middleware.validators.tools import ToolTable
+from bus_middleware.worker.context import Context
+
+SIZES = {"1 KB": 10**3, "10 KB": 10**4, "100 KB": 10**5, "1 MB": 10**6, "10 MB": 10**7}
+NOW_MS = int(datetime(2027, 1, 2, tzinfo=UTC).timestamp() * 1000)
+CALL = {"id": "1", "eventId": "1", "now": NOW_MS, "ctx": pack({"agentId": "main", "cwd": "/srv/ws"})}
+ROW = {"type": "object", "properties": {"date": {"type": "integer"}}, "required": ["date"]}
+OPTIONS = {
+    "timestamp": {"fields": ["rows.*.date"]},
+    "schema": {"schema": {"type": "object", "properties": {"rows": {"type": "array", "items": ROW}}}},
+    "rule": {"deny": "event.params.content.matches('(a+)+b')"},
+    "secrets": {},
+    "approval": {},
+    "paths": {"write": ["$CWD"], "deny": ["**/.env", "**/*a*a*a*b"]},
+    "urls": {"allow": ["*.example.com"]},
+    "shell": {"deny": ["npm publish"], "protect": ["~/.ssh/id_*", "./busmw.yaml"]},
+}
+
+
+def filled(unit, size):
+    return unit * max(1, size // len(unit))
+
+
+def rows(size):
+    return {"rows": [{"date": NOW_MS, "title": "x" * 70} for _ in range(size // 100)]}
+
+
+def content(size):
+    return {"path": "src/app.py", "content": filled("total = price * count  # aaaa\n", size)}
+
+
+def patch(size):
+    return {"input": "*** Begin Patch\n*** Add File: a\n" + filled("+total = price * count\n", size) + "*** End Patch"}
+
+
+# The validator, what grows, the tool, its params by size, and a typical call's params.
+CASES = [
+    ("timestamp", "rows", "add", rows, rows(100)),
+    ("schema", "rows", "add", rows, rows(100)),
+    ("rule", "text, by a regex", "write", content, content(200)),
+    ("secrets", "text", "write", content, content(200)),
+    ("approval", "text", "write", content, content(200)),
+    ("paths", "a path", "read", lambda size: {"path": filled("a", size)}, {"path": "src/app.py"}),
+    ("paths", "a patch", "apply_patch", patch, patch(200)),
+    (
+        "urls",
+        "a URL",
+        "web_fetch",
+        lambda size: {"url": "https://a.example.com/" + filled("a", size)},
+        {"url": "https://docs.example.com/a?b=c"},
+    ),
+    (
+        "shell",
+        "words",
+        "exec",
+        lambda size: {"command": "ls " + filled("src/a.py ", size)},
+        {"command": "git status --short"},
+    ),
+    (
+        "shell",
+        "commands",
+        "exec",
+        lambda size: {"command": filled("ls src && ", size) + "ls"},
+        {"command": "cd web && npm test 2>&1 | tail -20"},
+    ),
+    (
+        "shell",
+        "a here-document",
+        "exec",
+        lambda size: {"command": f"cat > a <<EOF\n{filled('a', size)}\nEOF"},
+        {"command": "cat > a <<EOF\na\nEOF"},
+    ),
+    (
+        "shell",
+        "deletions",
+        "exec",
+        lambda size: {"command": "rm -rf " + filled("build/* ", size)},
+        {"command": "rm -rf build"},
+    ),
+]
+
+
+async def measure(check, tool, params):
+    """The best of three short rounds, starred if the call was refused."""
+    event, rounds = ToolCall(toolName=tool, params=params), []
+    for _ in range(3):
+        calls, start = 0, time.process_time()
+        while (spent := time.process_time() - start) < 0.03:
+            try:
+                refused = (await check(event, Context(CALL, "v", None)) or {}).get("block")
+            except BusError:
+                refused = True
+            calls += 1
+        rounds.append(spent / calls)
+    return f"{min(rounds) * 1e6:,.0f}{'*' if refused else ''}"
+
+
+async def main():
+    print("Microseconds of CPU a call. * marks a refusal at a stated limit.\n")
+    print("| Validator | What grows | Typical |", " | ".join(SIZES), "|")
+    print("|---|---|" + "--:|" * (1 + len(SIZES)))
+    for use, grows, tool, sized, typical in CASES:
+        check = built_in(use).model_validate(OPTIONS[use]).handler(Site("v", "before_tool_call", Path(), ToolTable()))
+        cells = [await measure(check, tool, params) for params in (typical, *map(sized, SIZES.values()))]
+        print(f"| `{use}` | {grows} |", " | ".join(cells), "|", flush=True)
+
+
+if __name__ == "__main__":
+    asyncio.run(main())
