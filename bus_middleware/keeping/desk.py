@@ -53,7 +53,7 @@ class Desk:
 
     def _on_resolved(self, approval: Json) -> None:
         self.follow_up.start(approval["id"], approval["resolvedAt"])
-        if not approval["allowed"]:
+        if approval["resolution"] == "deny":  # after a mere timeout, a host with its own prompt may have gone on
             self._on_refused([approval["id"]])
 
     async def _ask(self, body: Json) -> Json:

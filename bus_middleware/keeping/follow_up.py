@@ -8,6 +8,7 @@ from itertools import count
 
 from bus_middleware.coordinator.coordinator import Coordinator
 from bus_middleware.coordinator.emission import Emission
+from bus_middleware.coordinator.view import LiveView
 from bus_middleware.errors import BusError, RequestError
 from bus_middleware.hooks.catalog import HOOKS
 from bus_middleware.hooks.codec import pack
@@ -83,7 +84,7 @@ class FollowUp:
         if view.plan is None or plugin in view.plan.roster.disabled:
             return True
         revision = view.plan.revisions.get(plugin)
-        return revision is not None and view.fresh_until != float("inf") and not view.replicas.get(revision)
+        return revision is not None and isinstance(view, LiveView) and not view.replicas.get(revision)
 
     async def _tell_under_lease(self, approval_id: str, failures: Counter[str]) -> Json:
         me = self._coordinator.id

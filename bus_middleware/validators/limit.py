@@ -45,7 +45,7 @@ class Limit(Validator):
 
     def handler(self, site: Site) -> Check:
         hook, per, by = HOOKS[site.hook], self.per or timedelta(minutes=10), sorted(set(self.by))
-        refusal, noun = hook.refusal, "calls" if hook.has_tool else "messages"
+        refusal, noun = hook.refusal, "call" if hook.has_tool else "message"
         assert refusal
         scope = f" for this {' and '.join(by)}" if by else ""
 
@@ -62,13 +62,19 @@ class Limit(Validator):
                 if retry := await ctx.state.count(
                     f"{key}:row", self.repeats, per, streak=streak, in_session=in_session
                 ):
-                    what = f"the limit of {self.repeats} identical {noun} in a row is reached, which looks like a loop"
-                    return refuse(what, retry, "something else, or ")
+                    most = _counted(self.repeats, f"identical {noun}")
+                    return refuse(f"the limit of {most} in a row is reached", retry, "something else, or ")
             if self.calls and (retry := await ctx.state.count(key, self.calls, per, in_session=in_session)):
-                return refuse(f"the limit of {self.calls} {noun} per {spell_duration(per)}{scope} is reached", retry)
+                return refuse(
+                    f"the limit of {_counted(self.calls, noun)} per {spell_duration(per)}{scope} is reached", retry
+                )
             return None
 
         return check
+
+
+def _counted(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
 def _identity(part: Part, event: Any, ctx: Context) -> str:

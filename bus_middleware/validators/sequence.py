@@ -28,6 +28,7 @@ Progress = Json | None
 class Sequence(Validator):
     default_hooks: ClassVar[tuple[str, ...]] = ("before_tool_call", "after_tool_call")
     possible_hooks: ClassVar[tuple[str, ...]] = default_hooks
+    names_its_tools: ClassVar[bool] = True
     default_priority: ClassVar[int] = -900
     """Late, so that a call which another validator refuses is not waited for."""
 
