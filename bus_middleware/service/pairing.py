@@ -24,6 +24,7 @@ MAX_SUSPECTS = 10_000
 LOG_PAGES = 5
 RECHECK_S = 30
 """A tool that has just been flagged is not looked up again for this long."""
+_ANY_SESSION = "*"
 
 
 def host_name(host: object) -> str:
@@ -51,18 +52,30 @@ def _id_mark(record: Json) -> str | None:
     return f"{call!s:.200} {record['ctx'].get('host')!s:.64}" if call else None
 
 
-def _name_mark(host: object, tool: object, has_id: bool) -> str:
-    return f"{has_id:d} {tool!s:.200} {host_name(host)}"
+def _name(record: Json) -> tuple[object, object, object]:
+    ctx = record["ctx"]
+    return ctx.get("host"), record["event"].get("toolName"), ctx.get("sessionKey") or ctx.get("sessionId") or None
+
+
+def _name_mark(host: object, tool: object, session: object, has_id: bool) -> str:
+    return f"{has_id:d} {tool!s:.200} {session!s:.200} {host_name(host)}"
 
 
 def _marks_left(records: list[Json]) -> set[str]:
-    """Where either record of a pair has no `toolCallId`, the tool's name has to do."""
+    """By `before_tool_call`s. Where either of a pair has no `toolCallId`, the tool's name and session have to do."""
     ids = [_id_mark(record) for record in records]
-    names = {
-        (record["ctx"].get("host"), record["event"].get("toolName"), bool(call))
-        for record, call in zip(records, ids, strict=True)
-    }
-    return {*filter(None, ids), *(_name_mark(*name) for name in names)}
+    marks = set(filter(None, ids))
+    for (host, tool, session), has_id in set(zip(map(_name, records), map(bool, ids), strict=True)):
+        marks |= {_name_mark(host, tool, session, has_id), _name_mark(host, tool, _ANY_SESSION, has_id)}
+    return marks
+
+
+def _marks_sought(record: Json) -> tuple[str, ...]:
+    """By an `after_tool_call`."""
+    call, (host, tool, session) = _id_mark(record), _name(record)
+    sessions = (session, None) if session else (_ANY_SESSION,)
+    idless = [_name_mark(host, tool, one, False) for one in sessions]
+    return (call, *idless) if call else (*idless, *(_name_mark(host, tool, one, True) for one in sessions))
 
 
 class Pairing:
@@ -86,12 +99,10 @@ class Pairing:
             self._service.link.notify(self._subject, {"service": self._service.id, "marks": list(marks)})
         elif hook == "after_tool_call":
             for record in records:
-                call = _id_mark(record)
-                if call not in self._newer and len(self._suspects) < MAX_SUSPECTS:
-                    host, tool = caller = _caller(record)
-                    marks_sought = call or _name_mark(host, tool, True), _name_mark(host, tool, False)
-                    if tool and not self._cleared(marks_sought):
-                        self._suspects.append(Suspect(monotonic() + GRACE_S, caller, marks_sought))
+                if _id_mark(record) in self._newer or len(self._suspects) >= MAX_SUSPECTS:
+                    continue
+                if not self._cleared(sought := _marks_sought(record)) and (caller := _caller(record)).tool:
+                    self._suspects.append(Suspect(monotonic() + GRACE_S, caller, sought))
 
     async def keep_judging(self) -> None:
         reset_at = 0.0

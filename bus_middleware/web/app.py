@@ -21,6 +21,8 @@ from bus_middleware.web.gate import Gate, read_body
 
 logger = logging.getLogger(__name__)
 
+CONSOLE = Path(__file__).with_name("console")
+
 _STATUSES = {LimitError: 413, RequestError: 409, UnavailableError: 503}
 _API_HEADERS = {"cache-control": "no-store", "x-content-type-options": "nosniff"}
 _CONSOLE_HEADERS = _API_HEADERS | {
@@ -75,7 +77,7 @@ async def _while_connected(work: Awaitable[Json | Response], receive: Receive) -
 
 
 def build_app(api: Api, gate: Gate) -> ASGIApp:
-    files = StaticFiles(directory=Path(__file__).with_name("console"), html=True, check_dir=False)
+    files = StaticFiles(directory=CONSOLE, html=True, check_dir=False)
 
     async def console(scope: Scope, receive: Receive, send: Send) -> None:
         gate.admit(Request(scope), ())

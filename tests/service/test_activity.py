@@ -3,9 +3,10 @@ from tests.support import until
 from tests.web.clients import Site
 
 
-def emit(site, hook, host, tool="exec", call=None):
+def emit(site, hook, host, tool="exec", call=None, session=None):
     event = {"toolName": tool} | ({"toolCallId": call} if call else {})
-    assert site.host.post(f"/v1/hooks/{hook}_tool_call", json={"event": event, "ctx": {"host": host}}).is_success
+    ctx = {"host": host, "sessionKey": session}
+    assert site.host.post(f"/v1/hooks/{hook}_tool_call", json={"event": event, "ctx": ctx}).is_success
 
 
 def hosts(site):
@@ -46,6 +47,14 @@ def test_only_a_tool_that_ran_unguarded_is_flagged_with_two_services_and_after_a
     status = machine.status()
     assert not status["ok"]
     assert any(problem.startswith("host server ran exec with no before_tool_call") for problem in status["problems"])
+
+
+def test_without_ids_a_call_in_one_session_does_not_vouch_for_another(machine):
+    site = Site(machine, machine.up())
+    for tool, before, after in [("same", "a", "a"), ("early", "a", None), ("late", None, "a"), ("other", "a", "b")]:
+        emit(site, "before", "laptop", tool, session=before)
+        emit(site, "after", "laptop", tool, session=after)
+    assert flagged_up_to(site, "last") == {("laptop", "other"), ("laptop", "last")}
 
 
 def test_the_list_of_hosts_is_bounded_and_keeps_the_latest(machine):

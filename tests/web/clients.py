@@ -1,7 +1,7 @@
 """A running service as HTTP clients see it."""
 
 import re
-from functools import cached_property
+from functools import cache, cached_property
 
 import httpx
 
@@ -36,6 +36,15 @@ PLUGIN = """
 """
 
 
+def _token(machine, role, *options):
+    done = machine.run("token", role, *options)
+    assert done.returncode == 0, done.stderr
+    return done.stdout.strip()
+
+
+_first_token = cache(_token)  # a machine's services all have the same
+
+
 class Site:
     def __init__(self, machine, process):
         self.machine = machine
@@ -44,9 +53,7 @@ class Site:
         self.url = "http://" + re.match(r"[\d.:]+", self.url)[0]
 
     def token(self, role, *options):
-        done = self.machine.run("token", role, *options)
-        assert done.returncode == 0, done.stderr
-        return done.stdout.strip()
+        return _token(self.machine, role, *options)
 
     def client(self, token=None):
         headers = {"authorization": f"Bearer {token}"} if token else {}
@@ -54,11 +61,11 @@ class Site:
 
     @cached_property
     def host(self):
-        return self.client(self.token("host"))
+        return self.client(_first_token(self.machine, "host"))
 
     @cached_property
     def operator(self):
-        return self.client(self.token("operator"))
+        return self.client(_first_token(self.machine, "operator"))
 
     def call(self, tool="write", **params):
         response = self.host.post("/v1/hooks/before_tool_call", json={"event": tool_call(tool, **params)})

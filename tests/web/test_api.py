@@ -6,7 +6,9 @@ import httpx
 import jsonschema_rs
 import pytest
 
+from bus_middleware.web import app
 from bus_middleware.web.endpoints import ENDPOINTS, MAX_EMIT_BYTES
+from bus_middleware.web.gate import Gate
 from tests.support import tool_call, until
 
 EMIT = "/v1/hooks/before_tool_call"
@@ -226,9 +228,13 @@ def test_the_openapi_document_describes_real_requests_and_answers(site):
         assert fits(site.operator.get(path).json(), document["paths"][path]["get"]["responses"]["200"])
 
 
-def test_the_console_is_served_under_a_strict_policy_and_nothing_beside_it(site):
-    with site.client() as client:
-        page = client.get("/")
-        assert page.headers["content-type"].startswith("text/html")
+async def test_the_console_is_served_under_a_strict_policy_and_nothing_beside_it(machine, monkeypatch):
+    machine.write("beside.txt", "private")
+    monkeypatch.setattr(app, "CONSOLE", machine.write("console/index.html", "<p>hello").parent)
+    transport = httpx.ASGITransport(app.build_app(None, Gate(None, "127.0.0.1")))
+    async with httpx.AsyncClient(transport=transport, base_url="http://localhost") as client:
+        page = await client.get("/")
+        assert (page.text, page.headers["content-type"]) == ("<p>hello", "text/html; charset=utf-8")
         assert page.headers["content-security-policy"].startswith("default-src 'none'; script-src 'self';")
-        assert [client.get(path).status_code for path in ("/%2e%2e/tokens.py", "/%00", "/v1/none")] == [404] * 3
+        for path in ("/%2e%2e/beside.txt", "/%00", "/v1/none"):
+            assert (await client.get(path)).status_code == 404
