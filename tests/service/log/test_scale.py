@@ -27,7 +27,7 @@ CHECKS = """
 """
 NEW_POLICY = """
     validators:
-      round: {use: rule, with: {deny: "params.n % 10000 == 0"}}
+      round: {use: rule, with: {deny: "event.params.n % 10000 == 0"}}
       secrets: {use: secrets}
 """
 STATEFUL_POLICY = "validators: {rate: {use: limit, with: {calls: 99, per: 1h}}}"
@@ -64,7 +64,7 @@ def full(tmp_path_factory):
     with Machine(tmp_path_factory.mktemp("scale")) as machine, pytest.MonkeyPatch.context() as monkeypatch:
         machine.use(monkeypatch).write("new.yaml", NEW_POLICY)
         machine.write("stateful.yaml", STATEFUL_POLICY)
-        up = machine.up("validators: {}")
+        up = machine.up("plugins: {entries: {checks: {}}}")
         machine.worker(machine.write("checks.py", CHECKS))
         ids = asyncio.run(decide(iter(range(DECISIONS // 10))))
         _, memory_for_a_tenth = timed(machine, "replay", "-c", "new.yaml")
