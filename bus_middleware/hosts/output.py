@@ -54,7 +54,7 @@ class Output:
         """All that the handlers were shown or, once they have answered, what they left of it."""
 
     def event(self, call: "Json") -> "Json":
-        names = {key: call[key] for key in ("toolName", "toolCallId") if key in call}
+        names: Json = {key: call[key] for key in ("toolName", "toolCallId") if key in call}
         message: Json = {"role": "toolResult", **names, "content": self.blocks, "isError": self.is_error}
         if isinstance(self.structured, dict | list):
             message["details"] = self.structured
