@@ -1,5 +1,7 @@
 """What `allow-always` leaves behind: these askers, this agent, this tool, these exact parameters."""
 
+import asyncio
+
 from bus_middleware.errors import LimitError, RequestError
 from bus_middleware.hooks.codec import bounded
 from bus_middleware.hooks.model import Json
@@ -17,6 +19,7 @@ class Grants:
         self._store = store
 
     async def ids(self) -> list[str]:
+        """Revoked ones may be among them."""
         return sorted(key.partition(".")[2] for key in await self._store.keys("grant"))
 
     async def get(self, grant_id: str) -> Json:
@@ -27,7 +30,8 @@ class Grants:
         return grant if grant.get("digest") == call_digest else None
 
     async def make_room(self) -> None:
-        if len(await self.ids()) >= MAX_GRANTS:
+        ids = await self.ids()
+        if len(ids) >= MAX_GRANTS and sum(map(bool, await asyncio.gather(*map(self.get, ids)))) >= MAX_GRANTS:
             raise LimitError(f"there are {MAX_GRANTS:,} grants, which is the limit; allow this once, or revoke some")
 
     async def add(self, approval: Json, masked_params: Json) -> None:

@@ -1,8 +1,8 @@
 """Plugin state in the store: values, counts and next-turn injections.
 
-A session's records share its digest as their first token, so that one purge removes them. `reset.<session>` names
-the event that last did so, and each record names the reset that it was written after: a write that raced with a
-purge is never read.
+A session's records share its digest as their first token, so that they can be found together. `reset.<session>`
+names the event that last reset it, and each record names the reset that it was written after. So a reset is one
+write: older records are never read again, whether or not their removal is finished.
 """
 
 import asyncio
@@ -48,6 +48,13 @@ class Scope:
             return stamped({"after": self.reset.get("eventId"), "data": new}), result
 
         return await self._store.transact(f"{self._group}.{name}", apply)
+
+    async def sweep(self) -> None:
+        """Removes the records from before the reset."""
+        for key in await self._store.keys(self._group):
+            record, revision = await self._store.get(key)
+            if record and not self._data(record):
+                await self._store.remove(key, revision)
 
     def missed(self, request: shapes.Request) -> bool:
         """Whether this is an observer, catching up on an event of the session that has since been reset."""
@@ -162,9 +169,8 @@ class State:
     async def _forget(self, body: Json) -> Json:
         occasion = validate(shapes.Occasion, body)
         group, reset = _name(occasion["session"]), stamped({"eventId": occasion["eventId"], "now": occasion["now"]})
-        if (await self._scope(occasion["session"])).reset != reset:
-            await self._store.remove(f"{group}.>")
-            await self._store.update(f"reset.{group}", lambda _: reset)
+        await self._store.update(f"reset.{group}", lambda _: reset)
+        await Scope(self._store, group, reset).sweep()
         return {}
 
     async def _drain(self, body: Json) -> Json:

@@ -17,6 +17,7 @@ from bus_middleware.transport.store import Store
 Created = TypeVar("Created")
 
 _NOT_CLUSTERED = 10074
+_WRONG_REVISION = 10071
 _HEADER_BYTES = 1024  # the server counts headers, and closes a connection that sends too much
 
 
@@ -78,10 +79,14 @@ class Bucket(Store):
             info = await jetstream(self._link).stream_info(f"KV_{self._name}", subjects_filter=f"{prefix}{group}.>")
         return [subject.removeprefix(prefix) for subject in info.state.subjects or ()]
 
-    async def remove(self, key: str) -> None:
+    async def remove(self, key: str, revision: int | None = None) -> None:
+        # Never purge by subject: a clustered 2.9 server that restarts replays that as a purge of the whole bucket.
         with self._errors():
-            await self._open()
-            await jetstream(self._link).purge_stream(f"KV_{self._name}", subject=f"$KV.{self._name}.{key}")
+            try:
+                await (await self._open()).delete(key, last=revision)
+            except js_errors.APIError as error:
+                if error.err_code != _WRONG_REVISION:
+                    raise
 
     async def _open(self) -> KeyValue:
         if self._opened is None:

@@ -29,11 +29,11 @@ class Store(ABC):
 
     @abstractmethod
     async def keys(self, group: str) -> list[str]:
-        """Those whose first token is `group`."""
+        """Those whose first token is `group`. Some may have been removed."""
 
     @abstractmethod
-    async def remove(self, key: str) -> None:
-        """Leaves no trace of it. `group.>` removes every key whose first token is `group`."""
+    async def remove(self, key: str, revision: int | None = None) -> None:
+        """Given a revision, it leaves any other alone."""
 
     async def update(self, key: str, change: Callable[[Any], Any]) -> tuple[Any, int]:
         """Applies `change` atomically. It may run several times."""
@@ -107,9 +107,9 @@ class MemoryStore(Store):
     async def keys(self, group: str) -> list[str]:
         return list(self._groups.get(group, ()))
 
-    async def remove(self, key: str) -> None:
-        group, _, rest = key.partition(".")
-        members = self._groups.get(group, {})
-        members.pop(key, None)
-        if rest == ">" or not members:
-            self._groups.pop(group, None)
+    async def remove(self, key: str, revision: int | None = None) -> None:
+        group, held = key.partition(".")[0], (await self.get(key))[1]
+        if held and revision in (None, held):
+            del self._groups[group][key]
+            if not self._groups[group]:
+                del self._groups[group]

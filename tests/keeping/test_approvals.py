@@ -142,6 +142,7 @@ async def test_a_grant_is_listed_and_can_be_revoked(live, running, ctx):
     (grant,) = [each for each in running.json("approvals", "grants") if each["agentId"] == ctx["agentId"]]
     assert (grant["askers"], grant["params"]) == (["gate/ask"], {"currency": "EUR"})
     running.json("approvals", "revoke", grant["id"])
+    assert grant not in running.json("approvals", "grants")
     assert (await pay(live, ctx, "ask")).outcome == "ask"
 
 
