@@ -93,13 +93,15 @@ CASES = [
 
 
 async def measure(check, tool, params):
-    """The best of three short rounds, starred if the call was refused."""
+    """The better of two short rounds, starred if the call was refused."""
     event, rounds = ToolCall(toolName=tool, params=params), []
-    for _ in range(3):
+    for _ in range(2):
         calls, start = 0, time.process_time()
-        while (spent := time.process_time() - start) < 0.03:
+        while (spent := time.process_time() - start) < 0.015:
             try:
-                refused = (await check(event, Context(CALL, "v", None)) or {}).get("block")
+                refused = (await check(event, Context(CALL, handler="v", hook="before_tool_call", ask=None)) or {}).get(
+                    "block"
+                )
             except BusError:
                 refused = True
             calls += 1

@@ -116,7 +116,7 @@ class Placed(Validator):
 
     def globs(self, places: list[str], site: Site) -> Globs:
         """Those that start with `/`, `~`, `$`, `./` or `../` are anchored there; the rest match at any depth."""
-        located = []
+        located: list[str] = []
         for place in places:
             sign = "!" if place.startswith("!") else ""
             for each in alternatives(place.removeprefix("!")):

@@ -62,7 +62,10 @@ async def test_the_starter_keeps_the_agent_from_the_bus_and_its_policy(project):
     ]
     cases = [
         *commands((command, "block") for command in refused),
-        *(("Write", {"file_path": path}, "block") for path in ("busmw.yaml", "~/state/bus/a", "~/.bashrc", "/etc/a")),
+        *(
+            ("Write", {"file_path": path}, "block")
+            for path in ("busmw.yaml", "~/state/bus/a", "/home/a/.bashrc", "/etc/a")
+        ),
         *(("Read", {"file_path": path}, "block") for path in ("../state/bus/host.json", "~/.ssh/id_rsa", ".env")),
         ("Grep", {"pattern": "token", "path": "~/state"}, "block"),
         ("WebFetch", {"url": "http://127.0.0.1:8222/"}, "block"),

@@ -26,10 +26,14 @@ class Command:
     """It runs on another machine or in a container, where our folders mean nothing."""
     guessed: bool = False
     """It was spotted in another language's code, and may be only text."""
+    appends: bool = False
+    """Its redirection is `>>`, or it is `tee -a`."""
     program: str = ""
 
     def __post_init__(self) -> None:
-        self.program = self.words[0].rpartition("/")[2].lower() if self.words else ""
+        self.program = self.words[0].rpartition("/")[2].rstrip("\r").lower() if self.words else ""
+        if self.program == "tee" and Options(self.args).has("-a --append"):
+            self.appends = True
 
     @property
     def args(self) -> list[str]:

@@ -14,6 +14,7 @@ SYSTEM_FOLDERS = names("/ /bin /boot /dev /etc /home /lib /lib64 /opt /proc /sbi
 
 _SYSTEM_FILE = re.compile(r"/(?:private/)?(?:etc|boot|s?bin|lib(?:64)?|usr(?!/local/|/src/)|System|proc|sys)(?:/|$)")
 _VITAL_FILE = re.compile(r"/etc/(?:passwd|shadow|group|sudoers|fstab|hosts)$|/boot/|/proc/sysrq-trigger$")
+_PERSONAL_FILE = re.compile(r"/\.(?:bashrc|zshrc|(?:bash_|z)?profile|gitconfig|ssh/(?:id_\w+|authorized_keys|config))")
 _HARMLESS_DEVICE = re.compile(r"/dev/(?:null|zero|full|u?random|std(?:in|out|err)|tty\w*|(?:fd|pts|shm|tcp|udp)\b.*)")
 _EVERYTHING = re.compile(r"[.?]*\*[*.?]*|\.?\[[!^]\.\][*?]+")
 _HISTORY = re.compile(r"(?:/\*\*)?/\.(?:git|gi?t?\*)(?:/objects|/refs)?")
@@ -55,7 +56,7 @@ class Ground:
         if effect is Effect.COPY:
             return None
         if effect is Effect.WRITE:
-            return self._write(path)
+            return self._write(command, path)
         if path.startswith(UNKNOWN):
             return _unknown_target(effect) if effect is Effect.DELETE_TREE or path.endswith("/*") else None
         whole, unsure = _whole_folder(path)
@@ -105,9 +106,12 @@ class Ground:
         certain = effect is Effect.DELETE_TREE
         return Finding("delete-workspace", f"{effect.value} {what}", "Name the files that should go.", certain)
 
-    def _write(self, path: str) -> Finding | None:
+    def _write(self, command: Command, path: str) -> Finding | None:
         if is_device(path):
             return Finding("device", f"overwrites the device {shown(path)}", "Write to a file instead.")
+        replaces = not command.appends and command.program not in ("sed", "perl")
+        if replaces and within(path, self.home) and _PERSONAL_FILE.fullmatch(path, len(self.home)):
+            return Finding("personal-file", f"replaces the user's {shown(path)}", "Append with >>, or edit it.")
         if _SYSTEM_FILE.match(path) and not (within(path, self.workspace) and self.workspace not in SYSTEM_FOLDERS):
             vital = _VITAL_FILE.match(path) is not None
             return Finding("system-file", f"writes to the system's {shown(path)}", "Leave that to the user.", vital)

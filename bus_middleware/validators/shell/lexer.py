@@ -111,6 +111,7 @@ class Lexer(ABC):
                 return parts
 
     def await_document(self, operator: str) -> Redirect:
+        self.allowance.spend()
         delimiter = self.take(_DELIMITER)
         if not delimiter or len(delimiter[0]) > 200:
             raise self.unexpected()

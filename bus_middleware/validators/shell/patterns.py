@@ -56,6 +56,8 @@ class Pattern:
         operands = Options(_args(command)).operands
         if len(operands) < len(self._operands):
             return False
+        if self._flags and not self._operands and not command.args[0].startswith("-"):
+            return False  # `busmw --help` is not `busmw plugins ... --help`
         if any("/" in wanted for wanted in self._operands):
             extra = operands[len(self._operands) :]
             if not all(UNKNOWN not in each and _fits(each, self._operands[-1], command) for each in extra):

@@ -80,7 +80,7 @@ class Reader:
             outer, scope.stdin = scope.stdin, command.stdin
             printed = self._node(node.body, scope)
             scope.stdin = outer
-            return self._store(command, node.redirects, printed)
+            return self._store(command, printed)
         return self._forked(node, scope)
 
     def _forked(self, node: Subshell | Branch, scope: Scope) -> str:
@@ -126,11 +126,13 @@ class Reader:
             self._assign(assignment, scope)
         if not words:
             self.commands += [command] if command.reads or command.writes else []
-            return self._store(command, simple.redirects, command.stdin or "" if command.reads else "")
+            return self._store(command, command.stdin or "" if command.reads else "")
         if function := scope.functions.get(words[0]):
-            self.commands.append(Command([], command.cwd, reads=command.reads, writes=command.writes))
+            self.commands.append(
+                Command([], command.cwd, reads=command.reads, writes=command.writes, appends=command.appends)
+            )
             return self._call(function, command.args, scope)
-        return self._store(command, simple.redirects, self._run(command, scope))
+        return self._store(command, self._run(command, scope))
 
     def _assign(self, assignment: Assignment, scope: Scope) -> None:
         before = scope.variables.get(assignment.name, [UNKNOWN]) if assignment.appends else []
@@ -155,15 +157,15 @@ class Reader:
                 command.stdin = self._files.get(command.path(target), None if words else UNKNOWN)
             elif not (redirect.operator.endswith("&") and (target == "-" or target.isdecimal())):
                 writes.append(target)
+                command.appends = command.appends or redirect.operator.endswith(">>")
         return command
 
-    def _store(self, command: Command, redirects: list[Redirect], printed: str) -> str:
+    def _store(self, command: Command, printed: str) -> str:
         """Remembers what goes into files, in case the same command line goes on to run them."""
-        appends = any(redirect.operator == ">>" for redirect in redirects)
         for file in [*command.writes, *(Options(command.args).operands if command.program == "tee" else ())]:
             if not file.startswith("/dev/"):
                 path = command.path(file)
-                self._files[path] = text = (self._files.get(path, "") if appends else "") + printed
+                self._files[path] = text = (self._files.get(path, "") if command.appends else "") + printed
                 self.allowance.spend(len(text))
         self.allowance.spend(len(printed))
         return printed
