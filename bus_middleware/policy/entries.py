@@ -111,6 +111,8 @@ def _long_form(name: str, declared: ValidatorEntry, folder: Path, table: ToolTab
             f"{key}.use: {declared.use!r:.100} is neither a built-in nor a .js, .cjs, .mjs or .py file{hint}"
         )
 
+    if isinstance(use, Validator) and use.names_its_tools and (declared.tools or declared.hooks):
+        raise ValueError(f"{key}: {declared.use} takes no tools or hooks; name the tools under with")
     hooks = declared.hooks or [hook for hook in default if HOOKS[hook].has_tool or not declared.tools]
     for hook in hooks:
         if hook not in possible:

@@ -31,6 +31,8 @@ class Validator(Closed):
     default_hooks: ClassVar[tuple[str, ...]] = ("before_tool_call",)
     possible_hooks: ClassVar[tuple[str, ...]] = ("before_tool_call",)
     default_priority: ClassVar[int] = 0
+    names_its_tools: ClassVar[bool] = False
+    """It must see every call on all its hooks, so the policy may not narrow it."""
 
     @abstractmethod
     def handler(self, site: Site) -> Check:
