@@ -1,0 +1,10 @@
+.PHONY: bench
+# Linux only, on a quiet machine; takes about six minutes. OPA comes from conda-forge unless it is installed.
+bench: setup node-sdk go-sdk
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --group bench
+	command -v opa >/dev/null || test -x .tools/opa/bin/opa \
+		|| micromamba create --yes --quiet --prefix $(CURDIR)/.tools/opa --channel conda-forge opa
+	PATH="$$PATH:$(CURDIR)/.tools/opa/bin" $(BIN)/python -m benchmarks
+	$(BIN)/python benchmarks/validators.py
+	$(BIN)/python benchmarks/adapters.py
+	$(BIN)/python benchmarks/openclaw.py
