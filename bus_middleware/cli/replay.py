@@ -52,7 +52,7 @@ async def _replay(path: Path, since: int | None, as_json: bool) -> None:
         with bar:
             task = bar.add_task("replaying", total=1)
             async for records, done in _pages(link, since):
-                for finding in await replay.judge(records):
+                for finding in await replay.judge(records, last=done == 1):
                     if obstacle := finding.obstacle:
                         unjudged[obstacle] += 1
                         if len(examples[obstacle]) < _IDS_SHOWN:
@@ -82,7 +82,7 @@ async def _pages(link: Link, since: int | None) -> AsyncIterator[tuple[list[Json
 
     page = await read(0)
     start, end = page["cursor"] - len(page["records"]), page["end"]
-    while page["cursor"] < end:
+    while page["cursor"] < min(end, page["end"]):
         following = read(page["cursor"])
         yield page["records"], (page["cursor"] - start) / (end - start)
         page = await following

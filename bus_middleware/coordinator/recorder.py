@@ -22,12 +22,13 @@ log = logging.getLogger(__name__)
 MAX_QUEUED_BYTES = 128 * 1024 * 1024
 BATCH_BYTES = 512 * 1024
 LINGER_S = 0.1
-"""The longest pause between batches. It is a millisecond for each record in the last one, so an idle bus has none."""
+"""The longest pause between rounds. It is 4 ms for each record of the last one, so an idle host has none."""
 ABSENT_S = 3.0
 """How long closing waits for a service that is not there."""
 STALLED_S = 10.0
 """And for one that is there but stores nothing, as while a cluster elects a leader."""
-_IN_ORDER = 64  # with more batches waiting, a record joins an earlier batch of its hook
+_SPLITS, _SPLITS_PER_S = 64, 20
+"""A batch holds one hook, so exact order costs a batch at each change of hook. A busy host has only this allowance."""
 _ARRAY_OF_3 = b"\x93"
 
 
@@ -58,7 +59,7 @@ class Recorder:
         self._batch_bytes = min(BATCH_BYTES, link.max_payload // 4)  # as stored, a record may be three times larger
         self._sending: asyncio.Task[None] | None = None
         self._closing = False
-        self._stored_at = 0.0
+        self._stored_at = self._splits_until = 0.0
         self._fault: BusError | None = None
 
     def add(self, emission: Emission) -> None:
@@ -80,7 +81,7 @@ class Recorder:
             or batch.plan is not emission.plan
             or batch.size + size > self._batch_bytes
             or len(batch.entries) == MAX_BATCH
-            or (batch is not queue[-1] and len(queue) < _IN_ORDER)
+            or (batch is not queue[-1] and self._may_split())
         ):
             batch = self._open[v.hook] = _Batch(next(self._numbers), v.hook, emission.plan)
             queue.append(batch)
@@ -104,18 +105,34 @@ class Recorder:
         if self._sending:
             self._sending.cancel()
 
+    def _may_split(self) -> bool:
+        now = time.monotonic()
+        if self._splits_until > now + _SPLITS / _SPLITS_PER_S:
+            return False
+        self._splits_until = max(self._splits_until, now) + 1 / _SPLITS_PER_S
+        return True
+
     async def _send_all(self) -> None:
         try:
             while self._queue:
-                behind = self._queued_bytes > 4 * self._batch_bytes or len(self._queue) > _IN_ORDER
-                batches = list(islice(self._queue, 4 if behind else 1))
-                await asyncio.gather(*map(self._send, batches))
+                records = await self._send_round()
                 if self._fault:
                     await asyncio.sleep(LINGER_S)
-                elif len(self._queue) < 2 and not self._closing:
-                    await asyncio.sleep(min(len(batches[-1].entries) / 1000, LINGER_S))
+                elif self._queued_bytes < self._batch_bytes and not self._closing:
+                    await asyncio.sleep(min(records * 0.004, LINGER_S))
         finally:
             self._sending = None
+
+    async def _send_round(self) -> int:
+        """Sends the batches that are waiting now, and returns how many records they held."""
+        last, records = self._queue[-1].number, 0
+        while self._queue and self._queue[0].number <= last:
+            batches = list(islice(self._queue, 4 if self._queued_bytes > 4 * self._batch_bytes else 1))
+            await asyncio.gather(*map(self._send, batches))
+            records += sum(len(batch.entries) for batch in batches)
+            if self._fault:
+                break
+        return records
 
     async def _send(self, batch: _Batch) -> None:
         if self._open.get(batch.hook) is batch:

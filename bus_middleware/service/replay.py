@@ -1,6 +1,7 @@
 """Runs logged events through another policy, in this process and with state in memory."""
 
 import asyncio
+from collections import deque
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import replace
@@ -31,6 +32,7 @@ OBSTACLES: dict[Obstacle, str] = {
     "malformed": "not an event that this release can read",
 }
 _AT_ONCE = 32
+_PAGES_AHEAD = 2
 _DECIDING = frozenset({"block", "cancel", "ask", "handled", "rewrite", "superseded"})
 _WITHOUT_HANDLERS = Verdict("", "", "allow", None, {}, [], [])
 
@@ -52,13 +54,20 @@ class Replay:
     def __init__(self, policy: Policy, bus: Bus) -> None:
         self.has_scripts = any(isinstance(entry.use, ScriptUse) for entry in policy.entries)
         self._bus = bus
+        self._waiting: list[Json] = []
+        self._page_sizes: deque[int] = deque(maxlen=_PAGES_AHEAD)
         self._hooks = {entry.site.hook for entry in policy.entries}
         self._stateful = any(isinstance(entry.use, Limit | Sequence) for entry in policy.entries)
 
-    async def judge(self, records: list[Json]) -> list[Finding]:
-        """A finding for each decision among these records. With state in play they run one at a time, in order."""
+    async def judge(self, records: list[Json], *, last: bool) -> list[Finding]:
+        """A finding for each decision. With state in play they run one at a time, and some wait for a later page."""
         if self._stateful:
-            findings = [await self._judge(record) for record in records]
+            # Hosts batch by hook, so a result may be stored ahead of the call that it came from.
+            ordered = sorted([*self._waiting, *records], key=lambda r: (r["at"], len(r["id"]), r["id"]))
+            self._page_sizes.append(len(records))
+            ready = len(ordered) if last else len(ordered) - sum(self._page_sizes)
+            self._waiting = ordered[ready:]
+            findings = [await self._judge(record) for record in ordered[:ready]]
         else:
             groups = batches(records, lambda record: 0, _AT_ONCE)
             findings = [finding for group in groups for finding in await asyncio.gather(*map(self._judge, group))]

@@ -144,18 +144,17 @@ class Stream:
             config.deliver_policy = api.DeliverPolicy.BY_START_TIME
             config.opt_start_time = datetime.fromtimestamp(since_ms / 1000, UTC)
         with store_errors():
-            name = (await js.add_consumer(self._name, config)).name
+            reader = await js.add_consumer(self._name, config)
             try:
-                async with self.pulling(name) as puller:
+                async with self.pulling(reader.name) as puller:
                     messages = await puller.fetch(batch=2000, no_wait=True, max_bytes=max_bytes or 0)
-                    return messages or await puller.fetch(batch=1, no_wait=True)  # it may be past `max_bytes` alone
+                    messages = messages or await puller.fetch(batch=1, no_wait=True)  # one may be past `max_bytes`
             finally:
                 with suppress(UnavailableError):
-                    await self.remove_consumer(name)
-
-    async def purge(self, subject: str) -> None:
-        with store_errors():
-            await jetstream(self._link).purge_stream(self._name, subject=subject)
+                    await self.remove_consumer(reader.name)
+        if reader.num_pending and not messages:
+            raise UnavailableError("JetStream broke off a read of the log; try again")
+        return messages
 
     async def add_consumer(self, name: str, subject: str) -> None:
         """A new one starts with the next message; one that exists keeps its place."""

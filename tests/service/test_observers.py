@@ -122,6 +122,29 @@ async def test_events_wait_for_a_worker_that_was_killed(running):
     assert sorted(observer.ids()) == sorted(sent)
 
 
+async def test_a_disabled_plugin_is_not_called_and_catches_up_when_it_is_enabled(running):
+    observer = Observer(running, "paused")
+    assert running.run("plugins", "disable", "paused").returncode == 0
+    sent = await observer.emit({}, {})
+    assert (await observer.lag(), observer.ids()) == (2, [])
+    assert running.run("plugins", "enable", "paused").returncode == 0
+    await observer.catch_up()
+    assert observer.ids() == sent
+
+
+@pytest.mark.slow
+async def test_a_stray_consumer_is_removed_and_a_users_own_is_left(running):
+    async with open_link(locate("service")) as link:
+        for name in ("observer-gone-session_end", "archive"):
+            await link.client.jetstream().add_consumer("busmw_log", durable_name=name)
+
+    async def swept():
+        return "observer-gone-session_end" not in (await held("busmw_log"))[0]
+
+    await eventually(swept)
+    assert "archive" in (await held("busmw_log"))[0]
+
+
 async def test_a_poison_event_is_given_up_and_repeats_nothing_else(running):
     observer = Observer(running, "poisoned")
     before, poison, after = await observer.emit({}, {"do": "raise"}, {})

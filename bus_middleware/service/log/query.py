@@ -81,7 +81,12 @@ async def read_forward(stream: Stream, page: Page, after: int) -> Json:
             if cursor > after and not page.take(record):
                 return {"records": page.records, "cursor": cursor - 1, "end": max(end, cursor)}
         await asyncio.sleep(0)
-    cursor = _end_of(messages[-1].sequence) if messages else end
+    if messages:
+        cursor = _end_of(messages[-1].sequence)
+    elif first <= state.last and since_ms is None:
+        cursor = end = after  # the replica that we read has not got them yet
+    else:
+        cursor = end
     return {"records": page.records, "cursor": cursor, "end": max(end, cursor)}
 
 

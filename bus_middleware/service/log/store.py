@@ -96,8 +96,5 @@ class Store:
             stream, subject = self.place(observer)
             await stream.add_consumer(observer.consumer, subject)
         for observer in self.observers - wanted:
-            stream, subject = self.place(observer)
-            await stream.remove_consumer(observer.consumer)
-            if observer.conversation and not any(o.conversation and o.hook == observer.hook for o in wanted):
-                await stream.purge(subject)
+            await self.place(observer)[0].remove_consumer(observer.consumer)  # and the conversation that waited for it
         self.observers = wanted

@@ -10,6 +10,7 @@ import pytest
 
 from bus_middleware import connect
 from bus_middleware.hooks.codec import pack, unpack
+from bus_middleware.hooks.records import MAX_BATCH
 from bus_middleware.transport.address import locate
 from bus_middleware.transport.connection import open_link
 from tests.support import Machine, eventually, tool_call
@@ -93,6 +94,20 @@ async def test_pages_in_either_direction_hold_every_record_once(running):
     assert await ids(newerThan=start, limit=3) == sent[-3:]
     assert await ids(newerThan=page["cursor"]) == []
     assert [record["id"] for record in running.json("log", "--agent", "paged", "-n", 9999)] == sent
+
+
+async def test_a_busy_host_that_alternates_hooks_sends_few_batches_and_replays_in_order(running):
+    start, since = (await ask("log"))["cursor"], datetime.now(UTC)
+    async with connect() as bus:
+        for number in range(400):
+            ctx = {"sessionKey": f"busy-{number}"}
+            await bus.emit("before_tool_call", tool_call("ship"), ctx)
+            await bus.emit("after_tool_call", tool_call("build"), ctx)
+            await bus.emit("before_tool_call", tool_call("ship"), ctx)
+    assert ((await ask("log"))["cursor"] - start) // MAX_BATCH < 400
+    running.write("order.yaml", "validators: {order: {use: sequence, with: {first: build, then: ship}}}")
+    changes = running.json("replay", "-c", "order.yaml", "--since", since.isoformat())
+    assert [int(change["id"][12:], 16) for change in changes] == list(range(1, 1200, 3))
 
 
 async def test_a_plain_subscriber_hears_events_and_nothing_secret_reaches_it_or_the_disk(running):
