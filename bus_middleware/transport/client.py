@@ -1,5 +1,6 @@
 """nats-py's client, mended where a peer or a frozen server can get the better of it."""
 
+import asyncio
 import re
 from typing import Any
 
@@ -31,3 +32,9 @@ class SturdyClient(Client):
         if writer := getattr(self._transport, "_io_writer", None):
             writer.transport.abort()
         await super()._attempt_reconnect()
+
+    async def _select_next_server(self) -> None:
+        # A cancellation that meets a failing handshake is swallowed, and connecting would then go on for ever.
+        if (task := asyncio.current_task()) and task.cancelling():
+            raise asyncio.CancelledError
+        await super()._select_next_server()

@@ -1,0 +1,76 @@
+"""Namespaces on one NATS, and threefold replication on a cluster."""
+
+import json
+
+import pytest
+
+from bus_middleware.transport.address import locate
+from bus_middleware.transport.connection import open_link
+from bus_middleware.transport.storage import Bucket
+from chaos.cluster import NODES, Cluster
+from tests.support import tool_call, until
+
+CALL = json.dumps({"hook": "before_tool_call", "event": tool_call("launch")})
+REFUSER = """
+    from bus_middleware import Plugin
+
+    plugin = Plugin("refuser")
+
+    @plugin.on("before_tool_call")
+    async def refuse(event, ctx):
+        return {"block": True, "blockReason": "not here"}
+"""
+
+
+@pytest.mark.parametrize("accounts", [False, True], ids=["open server", "an account each"])
+def test_two_namespaces_share_no_plugin_and_no_log(machine, accounts):
+    names = ["team", "team-2"]
+    if accounts:
+        for name in names:
+            machine.run("roles", name, "--namespace", name, "--plugin", "refuser")
+        includes = "".join(f"include {name}/account.conf\n" for name in names)
+        machine.nats("-c", machine.write("nats.conf", f"accounts {{\n{includes}}}\n"))
+    else:
+        machine.nats()
+    strict, lax = ({"BUSMW_CREDS" if accounts else "BUSMW_NAMESPACE": name} for name in names)
+    parts = [machine.start("serve", "--port", "0", env=env) for env in (strict, lax)]
+    for part in [*parts, machine.start("worker", machine.write("refuser.py", REFUSER), env=strict)]:
+        part.ready()
+
+    assert [machine.run("check", input=CALL, env=env).returncode for env in (strict, lax)] == [2, 0]
+    for env, outcome in ((strict, "block"), (lax, "allow")):
+        logged = until(lambda env=env: machine.run("log", "--json", env=env).stdout)
+        assert [json.loads(line)["outcome"] for line in logged.splitlines()] == [outcome]
+
+
+def test_a_cluster_keeps_every_stream_and_bucket_on_three_nodes(machine):
+    cluster = Cluster(machine, "--plugin=refuser")
+    cluster.start(*NODES)
+    worker = machine.start("worker", machine.write("refuser.py", REFUSER), env=cluster.env("plugin-refuser"))
+    machine.serve(env=cluster.env("service"))
+    worker.ready()
+    assert machine.run("check", input=CALL, env=cluster.env("coordinator")).returncode == 2
+    until(lambda: machine.run("log", "--json", env=cluster.env("operator")).stdout)
+
+    streams = cluster.streams()
+    assert {name.startswith("KV_") for name in streams} == {True, False}
+    assert {(s["config"]["num_replicas"], len(s["cluster"]["replicas"])) for s in streams.values()} == {(3, 2)}
+
+
+async def test_removing_a_key_takes_no_other_with_it_when_the_cluster_restarts(machine, monkeypatch):
+    cluster = Cluster(machine)
+    machine.env |= cluster.env("service")
+    machine.use(monkeypatch)
+    cluster.start(*NODES)
+    until(cluster.healthy)
+    async with open_link(locate("service")) as link:
+        bucket = Bucket(link, "things")
+        for key in ("kept", "removed", "later"):
+            await bucket.swap(key, key, 0)
+            await bucket.remove("removed")
+    for node in cluster.nodes.values():
+        node.kill()
+    cluster.start(*NODES)
+    until(lambda: cluster.healthy() and cluster.streams())
+    async with open_link(locate("service")) as link:
+        assert [(await Bucket(link, "things").get(key))[0] for key in ("kept", "removed")] == ["kept", None]
