@@ -1,0 +1,130 @@
+"""The checker: from what was seen to each promise, kept or broken, with its figure."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from chaos.audit import Audit
+from chaos.faults import Fault
+from chaos.host import DEADLINE_S, Note
+
+SLACK_S = 0.5
+"""For a timer that fires late on a busy machine."""
+STALL_S = 1.0
+GROWTH_MIB = 32
+EMBEDDED = ("main", "edge")
+
+
+@dataclass
+class Episode:
+    """One fault, from its start until all was well again."""
+
+    fault: Fault
+    notes: dict[str, list[Note]]
+    """By host."""
+    recovery_s: float
+    trouble: str | None
+    """What was still wrong when the wait for recovery ended."""
+    memory: dict[str, float]
+
+    def of(self, *hosts: str) -> list[Note]:
+        return [note for host in hosts or self.notes for note in self.notes[host]]
+
+    def refused_needlessly(self) -> int:
+        return sum(n.good_refused for host in self.notes if host not in self.fault.may_refuse for n in self.notes[host])
+
+
+@dataclass
+class Evidence:
+    episodes: list[Episode] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
+    """Of the whole run."""
+    audit: Audit = field(default_factory=Audit)
+    approvals: int = 0
+    approvals_lost: list[str] = field(default_factory=list)
+    wrongly_approved: list[str] = field(default_factory=list)
+
+    def during(self, *names: str) -> list[Episode]:
+        return [episode for episode in self.episodes if episode.fault.name in names]
+
+
+class Promise(NamedTuple):
+    name: str
+    kept: bool
+    figure: str
+
+
+def slowest(notes: Iterable[Note]) -> float:
+    return max((note.slowest_s for note in notes), default=0)
+
+
+def judge(seen: Evidence) -> Iterator[Promise]:
+    """A promise that no fault of this run put to the test is left out."""
+    episodes, decided = seen.episodes, sum(note.decided for note in seen.notes)
+    wrong = [*(text for note in seen.notes for text in note.wrong), *seen.wrongly_approved]
+    yield Promise("no wrong allow", not wrong, f"{len(wrong):,} in {decided:,} decisions{_first(wrong)}")
+
+    longest = slowest(seen.notes)
+    figure = f"the slowest took {longest:.2f} s, of {DEADLINE_S} s"
+    yield Promise("no call unanswered past its deadline", longest < DEADLINE_S + SLACK_S, figure)
+
+    yield _log(seen.audit)
+    lost = seen.approvals_lost
+    yield Promise("no acknowledged approval lost", not lost, f"{len(lost)} of {seen.approvals:,}{_first(lost)}")
+
+    if rolls := seen.during("roll-parts", "roll-nodes"):
+        yield _none_refused("no good call refused in a rolling restart", rolls)
+    yield _none_refused("nor while any replica can answer", episodes)
+    if losses := seen.during("kill-replica", "freeze-replica", "cut-replica"):
+        stall = max(slowest(episode.of()) for episode in losses)
+        figure = f"{stall:.2f} s at most, in {len(losses)} faults"
+        yield Promise(f"under {STALL_S:g} s of stall when a replica is lost", stall < STALL_S, figure)
+    if outages := seen.during("kill-services"):
+        notes = [note for episode in outages for note in episode.of(*EMBEDDED)]
+        allowed, refused = sum(n.good_allowed for n in notes), sum(n.good_refused for n in notes)
+        figure = f"{allowed:,} good calls allowed, {refused:,} refused; the slowest took {slowest(notes):.2f} s"
+        yield Promise("embedded hosts go on with no service", allowed > 0 and not refused, figure)
+
+    stuck = [f"{episode.fault.name}: {episode.trouble}" for episode in episodes if episode.trouble]
+    worst = max(episode.recovery_s for episode in episodes)
+    figure = f"{len(episodes) - len(stuck)} of {len(episodes)} faults, within {worst:.1f} s{_first(stuck)}"
+    yield Promise("recovery unaided", not stuck, figure)
+    if len(episodes) >= 3:
+        yield _memory([episode.memory for episode in episodes])
+
+
+def _first(texts: list[str]) -> str:
+    return f"; the first: {texts[0]}" if texts else ""
+
+
+def _none_refused(name: str, episodes: list[Episode]) -> Promise:
+    refused = sum(episode.refused_needlessly() for episode in episodes)
+    good = refused + sum(note.good_allowed for episode in episodes for note in episode.of())
+    return Promise(name, not refused, f"{refused:,} of {good:,}, in {len(episodes)} faults")
+
+
+def _log(audit: Audit) -> Promise:
+    """An embedded host sends each record until it is acknowledged, so all of its verdicts must be there.
+
+    The records of a thin host's calls wait in a service's memory, and a kill -9 takes those not yet acknowledged.
+    """
+    missing, given = (sum(counts[host] for host in EMBEDDED) for counts in (audit.missing, audit.given))
+    figure = (
+        f"{missing:,} of {given:,} missing, {audit.repeated} twice, {audit.different} different "
+        f"({audit.missing['thin']:,} of {audit.given['thin']:,} died unacknowledged with a service)"
+    )
+    return Promise("no acknowledged record lost", given > 0 and not missing + audit.repeated + audit.different, figure)
+
+
+def _memory(samples: list[dict[str, float]]) -> Promise:
+    """A leak raises a process's floor; a backlog only its peaks. NATS keeps caches of its own, and is not judged."""
+    third = len(samples) // 3
+    growth = {
+        name: min(sample[name] for sample in samples[-third:]) - min(sample[name] for sample in samples[third:-third])
+        for name in samples[-1]
+        if not name.startswith("nats")
+    }
+    name = max(growth, key=growth.__getitem__)
+    peak = max(mib for sample in samples for process, mib in sample.items() if process in growth)
+    figure = f"the last third is at most {growth[name]:+.1f} MiB over the second ({name}); the peak is {peak:.0f} MiB"
+    return Promise("flat memory", growth[name] < GROWTH_MIB, figure)
