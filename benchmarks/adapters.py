@@ -1,6 +1,5 @@
 """What each adapter adds to a tool call, at 1 KB and 1 MB. Starts a `busmw up` of its own, with one handler."""
 
-import asyncio
 import json
 import os
 import socket
@@ -8,15 +7,14 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AsyncExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 from statistics import median
 from time import perf_counter
 
-import uvloop
-
 from bus_middleware import connect, connect_blocking, guard
+from bus_middleware.hosts.blocking import LoopThread
 from bus_middleware.transport.home import read_home
 
 BIN = Path(sys.executable).parent
@@ -40,6 +38,7 @@ for line in sys.stdin.buffer:
     sys.stdout.flush()
 """
 Call = Callable[[], object]
+"""One that returns a float has timed itself, in seconds: the embedded emit does, inside its event loop."""
 
 
 @contextmanager
@@ -61,8 +60,8 @@ def compare(path: Call, baseline: Call, size: int) -> tuple[float, float]:
         for each, taken in times.items():
             for _ in range(5):
                 started = perf_counter()
-                each()
-                taken.append((perf_counter() - started) * 1000)
+                own = each()
+                taken.append((own if isinstance(own, float) else perf_counter() - started) * 1000)
     return median(times[path]), median(times[baseline])
 
 
@@ -73,8 +72,7 @@ def measure(size: int, embedded: Callable[[dict], object]) -> Iterator[tuple[str
 
     against = partial(compare, size=size)
 
-    def emit() -> None:
-        assert embedded(event)
+    emit = partial(embedded, event)
 
     with (
         socket.create_connection(("127.0.0.1", host["url"].rpartition(":")[2])) as http,
@@ -121,16 +119,20 @@ def measure(size: int, embedded: Callable[[dict], object]) -> Iterator[tuple[str
 
 
 def report() -> None:
-    with asyncio.Runner(loop_factory=uvloop.new_event_loop) as runner:
-        connection = connect()
-        bus = runner.run(connection.__aenter__())
-        loop = runner.get_loop()
-        print(f"{'adapter':<18}{'size':<6}{'adds ms':>9}{'p50 ms':>9}  over")
-        for label, size in SIZES.items():
-            rows = measure(size, lambda event: loop.run_until_complete(bus.emit("before_tool_call", event)))
-            for adapter, baseline, (ms, baseline_ms) in rows:
-                print(f"{adapter:<18}{label:<6}{ms - baseline_ms:>9.2f}{ms:>9.2f}  {baseline}", flush=True)
-        runner.run(connection.__aexit__(None, None, None))
+    stack = AsyncExitStack()
+    thread = LoopThread(stack.aclose)
+    bus = thread.run(stack.enter_async_context(connect()))
+
+    async def embedded(event: dict) -> float:
+        started = perf_counter()
+        assert await bus.emit("before_tool_call", event)
+        return perf_counter() - started
+
+    print(f"{'adapter':<18}{'size':<6}{'adds ms':>9}{'p50 ms':>9}  over")
+    for label, size in SIZES.items():
+        for adapter, baseline, (ms, baseline_ms) in measure(size, lambda event: thread.run(embedded(event))):
+            print(f"{adapter:<18}{label:<6}{ms - baseline_ms:>9.2f}{ms:>9.2f}  {baseline}", flush=True)
+    thread.close()
 
 
 def main() -> None:
