@@ -21,9 +21,12 @@ from bus_middleware.transport.link import Link
 
 
 class Bus:
-    def __init__(self, coordinator: Coordinator, record: Callable[[Emission], None]) -> None:
+    def __init__(
+        self, coordinator: Coordinator, record: Callable[[Emission], None], is_behind: Callable[[], bool]
+    ) -> None:
         self.coordinator = coordinator
         self._record = record
+        self._is_behind = is_behind
         self._approver = Approver(coordinator.link)
         self._sessions = Sessions(coordinator.link)
 
@@ -53,6 +56,8 @@ class Bus:
             pass
         elif emission.hook.kind == "observe":
             emission.finish(Ruling("allow", None, {}))
+            if self._is_behind():  # a loop of these never waits otherwise, and would outrun the log
+                await asyncio.sleep(0.001)
         else:
             await self.coordinator.decide(emission)
         try:
@@ -97,7 +102,7 @@ async def open_bus(link: Link) -> AsyncIterator[Bus]:
     coordinator = Coordinator(link)
     await coordinator.open()
     recorder = Recorder(link)
-    bus = Bus(coordinator, recorder.add)
+    bus = Bus(coordinator, recorder.add, recorder.is_behind)
     try:
         yield bus
     finally:

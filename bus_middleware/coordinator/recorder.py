@@ -92,6 +92,10 @@ class Recorder:
         batch.size += size
         self._queued_bytes += size
 
+    def is_behind(self) -> bool:
+        """Whether records pile up although the service takes them."""
+        return self._queued_bytes > MAX_QUEUED_BYTES // 8 and not self._fault
+
     async def close(self) -> None:
         """Returns once every record is stored, or the service has stored nothing for some seconds."""
         self._closing, self._stored_at = True, time.monotonic()

@@ -31,7 +31,7 @@ class LocalBus(Bus):
     """Does before `emit` returns all that the service would do in the background."""
 
     def __init__(self, coordinator: Coordinator, overrides: Overrides) -> None:
-        super().__init__(coordinator, self._note)
+        super().__init__(coordinator, self._note, is_behind=lambda: False)
         masker = Masker()
         self._refused: list[str] = []
         self._observed: dict[str, Emission] = {}

@@ -29,6 +29,7 @@ class Page:
         if "hook" in self.filters:
             find_hook(self.filters["hook"])
         self.keys = wanted_keys(self.filters)
+        self._rarest = pack(next((self.filters[n] for n in ("id", "session", "agent") if n in self.filters), "id"))
         self.room = min(PAGE_BYTES, max_payload // 2)
         self._limit = min(query.get("limit") or DEFAULT_LIMIT, MAX_PAGE)
         self._ends = monotonic() + PAGE_S
@@ -43,7 +44,11 @@ class Page:
         if not all(key in keys for key in self.keys):
             return []
         base = message.sequence * MAX_BATCH
-        return [(base + place, record) for place, record in stored_records(message.data) if self._wants(record)]
+        return [
+            (base + place, record)
+            for place, record in stored_records(message.data, self._rarest)
+            if self._wants(record)
+        ]
 
     def take(self, record: Json) -> bool:
         """False if the page is full."""

@@ -126,10 +126,23 @@ def _changed(record: Json, fields: Json, mark: str) -> Json:
     return record | fields | {mark: sorted({*record.get(mark, ()), *changed})} if changed else record
 
 
-def stored_records(data: bytes) -> Iterable[tuple[int, Json]]:
-    """Each record of a stored message, with its place there. What this release did not write is passed over."""
+def stored_records(data: bytes, holding: bytes = b"") -> Iterable[tuple[int, Json]]:
+    """Each record of a stored message, with its place there. What this release did not write is passed over.
+
+    Only those whose msgpack has the bytes `holding` are decoded, which takes ten times as long as passing over.
+    """
+    reader, found = msgpack.Unpacker(max_buffer_size=len(data) or 1), []
+    reader.feed(data)
     try:
-        records = unpack(data)["records"]
-        return [(place, record) for place, record in enumerate(records) if record["format"] == FORMAT]
-    except (ProtocolError, LookupError, TypeError):
+        for _ in range(reader.read_map_header()):
+            if reader.unpack() != "records":
+                reader.skip()
+                continue
+            for place in range(reader.read_array_header()):
+                start = reader.tell()
+                reader.skip()
+                if holding in (packed := data[start : reader.tell()]):
+                    found.append((place, unpack(packed)))
+        return [(place, record) for place, record in found if record["format"] == FORMAT]
+    except (ProtocolError, LookupError, TypeError, ValueError, msgpack.UnpackException):
         return ()

@@ -101,3 +101,11 @@ async def test_every_decision_is_one_record(full):
     assert len(set(ids)) == DECISIONS
     assert sorted(logged) == sorted(ids)
     assert machine.status()["droppedRecords"] == 0
+
+
+async def test_a_tight_loop_of_observations_loses_none(machine):
+    machine.up()
+    async with connect() as bus:
+        for _ in range(3000):
+            await bus.emit("after_tool_call", {"toolName": "read", "result": "x" * 60_000})
+    assert machine.status()["droppedRecords"] == 0
