@@ -25,7 +25,7 @@ conformance: setup node-sdk go-sdk
 
 test-sdks: setup node-sdk go-sdk
 	cd workers/node && npx prettier --check . && node --test test/*.test.mjs
-	unformatted=$$(gofmt -l workers/go tests/sdks) && echo "$$unformatted" && test -z "$$unformatted"
+	unformatted=$$($$(go env GOROOT)/bin/gofmt -l workers/go tests/sdks) && echo "$$unformatted" && test -z "$$unformatted"
 	workers/debian-go vet $(GO_SDK) $(GO_EXAMPLES)
 	workers/debian-go test $(GO_SDK)
 	$(BIN)/pytest -q -n 2 -m slow tests/sdks tests/service/conformance

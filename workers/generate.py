@@ -5,18 +5,24 @@ from pathlib import Path
 from typing import Any
 
 from pydantic import TypeAdapter
+from pydantic.alias_generators import to_camel
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import PydanticOmit
-from typing_extensions import is_typeddict
 
 from bus_middleware.hooks import state, wire
+from bus_middleware.hooks.approvals import Report, Wait
 from bus_middleware.hooks.catalog import HOOKS
 from bus_middleware.hooks.events import HostContext
 from bus_middleware.hooks.roster import Manifest
+from bus_middleware.hooks.verdict import Step, Verdict
 
 ROOT = Path(__file__).resolve().parents[1]
 NOTICE = "Generated from the Python models by `make protocol`. Do not edit."
-MESSAGE_MODULES = (wire, state)
+MESSAGES = (
+    *(wire.Registration, Manifest, wire.Heartbeat, wire.Calls, wire.Cancels, wire.Answers),
+    *(state.Get, state.Swap, state.Inject, state.Count),
+    *(wire.Emit, HostContext, Verdict, Wait, Report),
+)
 
 _PRIMITIVES = {"string": "string", "integer": "number", "number": "number", "boolean": "boolean", "null": "null"}
 _IN_A_HANDLER = {"onResolution": "((resolution: Resolution) => unknown) | boolean | null"}
@@ -26,22 +32,29 @@ class OnTheWire(GenerateJsonSchema):
     def callable_schema(self, schema: Any) -> JsonSchemaValue:
         raise PydanticOmit
 
+    def normalize_name(self, name: str) -> str:
+        """Where an event and a message share a name, pydantic would put their modules' paths in both."""
+        module, _, own = name.rpartition(".")
+        return f"{own}Event" if module.endswith(".events") else own
+
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
 
 
 def json_schema() -> dict[str, Any]:
-    messages = [shape for module in MESSAGE_MODULES for shape in vars(module).values() if is_typeddict(shape)]
     models = [model for hook in HOOKS.values() for model in (hook.event, hook.result) if model]
-    shapes = dict.fromkeys([*messages, Manifest, HostContext, *models])
+    shapes = dict.fromkeys([*MESSAGES, *models])
+    # In a list, each shape is sure to get an entry of its own under $defs.
     references, schema = TypeAdapter.json_schemas(
-        [(shape, "validation", TypeAdapter(shape)) for shape in shapes], schema_generator=OnTheWire
+        [(shape, "validation", TypeAdapter(list[shape])) for shape in shapes], schema_generator=OnTheWire
     )
+    step = dict(zip(map(to_camel, Step._fields), schema["$defs"]["Step"]["prefixItems"], strict=True))
+    schema["$defs"]["Step"] = {"type": "object", "properties": step, "required": list(step)[:-1]}  # not a tuple in JSON
     hooks = {
         hook.name: {
             "kind": hook.kind,
-            "event": references[hook.event, "validation"],
-            "result": references[hook.result, "validation"] if hook.result else None,
+            "event": references[hook.event, "validation"]["items"],
+            "result": references[hook.result, "validation"]["items"] if hook.result else None,
         }
         for hook in HOOKS.values()
     }

@@ -36,8 +36,6 @@ type Call struct {
 	Hook string
 	// Event has the hook's fields, under their wire names.
 	Event Map
-	// Host is the host's ctx: agentId, sessionKey and so on.
-	Host Map
 	// EventID is the same for every delivery of one event: a handler that counts, counts by this.
 	EventID string
 	// Now is the event's time. Use it in place of the clock, so that --now and replay work.
@@ -45,7 +43,17 @@ type Call struct {
 	// Rewrote says that this handler's own rewrite is already in the event.
 	Rewrote bool
 
+	host []byte
 	link *link
+}
+
+// Host returns the host's ctx: agentId, sessionKey and so on. If that cannot be decoded it panics, and so fails the call.
+func (c *Call) Host() Map {
+	host, err := decodeMap(c.host)
+	if err != nil {
+		panic("the ctx is " + err.Error())
+	}
+	return host
 }
 
 // ToolName is the tool that the event is about, or "".

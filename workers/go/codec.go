@@ -188,6 +188,25 @@ func asJSON(value any) (plain any, err error) {
 
 func wellFormed(text string) string { return strings.ToValidUTF8(text, "\uFFFD") }
 
+// clone copies a decoded value, sharing only what cannot change.
+func clone(value any) any {
+	switch v := value.(type) {
+	case map[string]any:
+		object := make(map[string]any, len(v))
+		for key, item := range v {
+			object[key] = clone(item)
+		}
+		return object
+	case []any:
+		items := make([]any, len(v))
+		for i, item := range v {
+			items[i] = clone(item)
+		}
+		return items
+	}
+	return value
+}
+
 // with returns a copy of m that has one more field.
 func with(m map[string]any, key string, value any) map[string]any {
 	copied := make(map[string]any, len(m)+1)

@@ -20,13 +20,12 @@ func (r *runner) invoke(ctx context.Context, j *job, name string) (encoded []byt
 	if handler == nil {
 		return nil, fmt.Errorf("this replica has no handler %s of %s", name, j.message.Hook)
 	}
-	call := &Call{Hook: j.message.Hook, EventID: j.EventID, Now: time.UnixMilli(j.Now), link: r.link}
-	if call.Event, err = decodeMap(j.Event); err != nil {
-		return nil, fmt.Errorf("the event is %w", err)
+	call := &Call{Hook: j.message.Hook, EventID: j.EventID, Now: time.UnixMilli(j.Now), host: j.Ctx, link: r.link}
+	j.decoding.Do(func() { j.event, j.eventErr = decodeMap(j.Event) })
+	if j.eventErr != nil {
+		return nil, fmt.Errorf("the event is %w", j.eventErr)
 	}
-	if call.Host, err = decodeMap(j.Ctx); err != nil {
-		return nil, fmt.Errorf("the ctx is %w", err)
-	}
+	call.Event = clone(j.event).(map[string]any)
 	for _, rewriter := range j.Rewrote {
 		call.Rewrote = call.Rewrote || rewriter == name
 	}

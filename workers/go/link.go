@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -28,6 +29,7 @@ type link struct {
 	conn       *nats.Conn
 	namespace  string
 	plugin     string
+	turns      sync.Map     // of updates to state
 	maxPayload atomic.Int64 // the connection's own accessor takes the lock that publishing holds
 }
 

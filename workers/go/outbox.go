@@ -1,6 +1,7 @@
 package busmw
 
 import (
+	"runtime"
 	"sync"
 	"time"
 )
@@ -74,6 +75,7 @@ func (o *outbox) pump() {
 	for {
 		select {
 		case <-o.wake:
+			runtime.Gosched() // handlers that can run now get into the same message
 			o.send()
 		case <-o.stop:
 			return
@@ -113,20 +115,21 @@ func (b *batch) add(j *job, reports []report) {
 		b.answers = append(b.answers, &answer{ID: j.ID, Overloaded: j.overloaded})
 	}
 	var a *answer
-	for _, r := range reports {
+	for i := range reports {
+		r := &reports[i]
 		b.makeRoom(100 + 2*len(r.name) + len(r.result) + len(r.failure))
 		if a == nil || len(b.answers) == 0 {
-			a = &answer{ID: j.ID, Results: map[string]any{}, Errors: map[string]string{}, Ms: map[string]any{}}
+			a = &answer{ID: j.ID, Results: make(results, 0, len(reports)), Ms: make(times, 0, len(reports))}
 			b.answers = append(b.answers, a)
 		}
-		a.Ms[r.name] = r.took.Seconds() * 1000
+		a.Ms = append(a.Ms, r)
 		switch {
-		case r.failure != "":
-			a.Errors[r.name] = r.failure
-		case r.result != nil:
-			a.Results[r.name] = r.result
+		case r.failure == "":
+			a.Results = append(a.Results, r)
+		case a.Errors == nil:
+			a.Errors = map[string]string{r.name: r.failure}
 		default:
-			a.Results[r.name] = nil
+			a.Errors[r.name] = r.failure
 		}
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"log"
 	"os"
 	"os/signal"
+	"runtime"
 	"syscall"
 	"time"
 
@@ -21,6 +22,9 @@ const drainFor = 30 * time.Second
 // Main serves the plugin as a whole program. It prints a line with "ready", drains on SIGINT or SIGTERM, and exits
 // with 1 on an error. A second signal ends the process at once.
 func Main(plugin *Plugin) {
+	// A worker keeps next to nothing, so the collector would run every few thousand calls. These pages are never touched.
+	ballast := make([]byte, 32<<20)
+	defer runtime.KeepAlive(ballast)
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	go func() {
 		<-ctx.Done()

@@ -24,6 +24,10 @@ type job struct {
 	received time.Time
 	finished time.Time
 
+	decoding sync.Once
+	event    map[string]any // never given out, and never changed
+	eventErr error
+
 	tier       int    // an index into the message's tiers
 	tasks      []task // of that tier
 	left       int    // of those tasks, the ones that have not answered
@@ -44,6 +48,7 @@ type task struct {
 type runner struct {
 	plugin *Plugin
 	link   *link
+	lanes  *lanes
 
 	mu        sync.Mutex // guards what follows, and every job and task
 	outbox    *outbox
@@ -51,11 +56,13 @@ type runner struct {
 	answered  map[string]*job
 	heldBytes int
 	ticking   bool
+	closed    bool
 }
 
 func newRunner(plugin *Plugin, link *link, replica string) *runner {
 	r := &runner{plugin: plugin, link: link, jobs: map[string]*job{}, answered: map[string]*job{}}
 	r.outbox = newOutbox(link, replica, &r.mu)
+	r.lanes = &lanes{run: r.run, next: make(chan *task)}
 	return r
 }
 
@@ -105,6 +112,7 @@ func readMessage(data []byte) (*message, error) {
 
 func (r *runner) admit(j *job) {
 	switch {
+	case r.closed:
 	case r.jobs[j.ID] != nil:
 		r.outbox.add(r.jobs[j.ID])
 	case r.answered[j.ID] != nil:
@@ -122,10 +130,11 @@ func (r *runner) admit(j *job) {
 func (r *runner) beginTier(j *job, now time.Time) {
 	tier := j.message.Tiers[j.tier]
 	j.tasks, j.left = make([]task, len(tier)), len(tier)
+	j.reports = append(make([]report, 0, len(j.reports)+len(tier)), j.reports...)
 	for i, w := range tier {
 		t := &j.tasks[i]
 		t.job, t.name, t.ctx.deadline, t.ctx.traceparent = j, w.Name, now.Add(w.budget()), j.Traceparent
-		go r.run(t)
+		r.lanes.start(t)
 	}
 }
 
@@ -229,6 +238,8 @@ func (r *runner) close() {
 	for _, j := range r.jobs {
 		r.end(j)
 	}
+	r.closed = true
+	close(r.lanes.next)
 	r.mu.Unlock()
 	r.outbox.close()
 }

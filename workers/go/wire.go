@@ -54,10 +54,39 @@ type answers struct {
 // An answer with nothing but its ID means "still working".
 type answer struct {
 	ID         string            `msgpack:"id"`
-	Results    map[string]any    `msgpack:"results,omitempty"`
+	Results    results           `msgpack:"results,omitempty"`
 	Errors     map[string]string `msgpack:"errors,omitempty"`
-	Ms         map[string]any    `msgpack:"ms,omitempty"`
+	Ms         times             `msgpack:"ms,omitempty"`
 	Overloaded bool              `msgpack:"overloaded,omitempty"`
+}
+
+// results and times are written as maps by handler name, without the cost of building one for each call.
+type (
+	results []*report
+	times   []*report
+)
+
+func (reports results) EncodeMsgpack(e *msgpack.Encoder) error {
+	return byName(e, reports, func(r *report) error {
+		if r.result == nil {
+			return e.EncodeNil()
+		}
+		return r.result.EncodeMsgpack(e)
+	})
+}
+
+func (reports times) EncodeMsgpack(e *msgpack.Encoder) error {
+	return byName(e, reports, func(r *report) error { return e.EncodeFloat64(r.took.Seconds() * 1000) })
+}
+
+func byName(e *msgpack.Encoder, reports []*report, value func(*report) error) error {
+	err := e.EncodeMapLen(len(reports))
+	for i := 0; i < len(reports) && err == nil; i++ {
+		if err = e.EncodeString(reports[i].name); err == nil {
+			err = value(reports[i])
+		}
+	}
+	return err
 }
 
 // A report is what became of one handler: a failure, or else its result, which is nil for no opinion.

@@ -2,7 +2,8 @@
 
     busmw conformance -- python bare.py
 
-Start from this to port the protocol to another language. It serves the test plugin, and leaves out all that is optional.
+Start from this to port the protocol to another language. It serves the test plugin, and prints `ready`;
+all else that is optional is left out.
 """
 
 import asyncio

@@ -169,7 +169,8 @@ class Rig:
         try:
             body = wire.read(wire.Answers, message.data)
         except ProtocolError as error:
-            self._faults.append(f"it sent answers that are {error}")
+            if self.registrations:  # before that, it would be held against registering
+                self._faults.append(f"its answers are {error}")
             return
         if body["replica"] != self.replica:
             self._faults.append("its answers name another replica than its registration")

@@ -3,6 +3,7 @@
 import { existsSync, readFileSync, statSync } from "node:fs";
 import { homedir } from "node:os";
 import { join } from "node:path";
+import { checkServerIdentity, type PeerCertificate } from "node:tls";
 import { credsAuthenticator, type NodeConnectionOptions } from "@nats-io/transport-node";
 import { BusError } from "./errors.js";
 
@@ -49,12 +50,23 @@ function servers(url: string): NodeConnectionOptions {
     throw new BusError("BUSMW_URL must be nats://HOST:PORT or tls://HOST:PORT, or several joined by commas");
   }
   const [user, pass] = login?.split(/:(.*)/s, 2).map(decodeURIComponent) ?? [];
-  const { BUSMW_TLS_CA, BUSMW_TLS_CERT, BUSMW_TLS_KEY } = process.env;
-  const secure = BUSMW_TLS_CA || BUSMW_TLS_CERT || BUSMW_TLS_KEY || parts.some((part) => part![1] === "tls");
+  const { BUSMW_TLS_CA: caFile, BUSMW_TLS_CERT: certFile, BUSMW_TLS_KEY: keyFile } = process.env;
+  const secure = caFile || certFile || keyFile || parts.some((part) => part![1] === "tls");
+  const places = parts.map((part) => part![3]);
+  const tls = { caFile, certFile, keyFile, checkServerIdentity: identityCheck(places) };
   return {
-    servers: parts.map((part) => part![3]),
+    servers: places,
     ...(pass === undefined ? { token: user } : { user, pass }),
-    ...(secure && { tls: { caFile: BUSMW_TLS_CA, certFile: BUSMW_TLS_CERT, keyFile: BUSMW_TLS_KEY } }),
+    ...(secure && { tls }),
+  };
+}
+
+/** The client would hold a server that it reached by IP address to the name "localhost". */
+function identityCheck(places: string[]) {
+  const hosts = places.map((place) => place.replace(/^\[|\]?(:\d+)?$/g, ""));
+  return (name: string, certificate: PeerCertificate): Error | undefined => {
+    const faults = (name === "localhost" ? hosts : [name]).map((host) => checkServerIdentity(host, certificate));
+    return faults.every(Boolean) ? faults[0] : undefined;
   };
 }
 

@@ -8,10 +8,12 @@ export type HookName = keyof Hooks;
 
 type Outcome<Hook extends HookName> = Hooks[Hook]["result"] | null | undefined | void;
 
-export type Handler<Hook extends HookName> = (
-  event: Hooks[Hook]["event"],
-  ctx: Context,
-) => Outcome<Hook> | Promise<Outcome<Hook>>;
+// Looked up in a mapped type, a result keeps its literals: `severity: "info"` would otherwise widen to a string.
+type Handlers = {
+  [Hook in HookName]: (event: Hooks[Hook]["event"], ctx: Context) => Outcome<Hook> | Promise<Outcome<Hook>>;
+};
+
+export type Handler<Hook extends HookName> = Handlers[Hook];
 
 export interface HandlerOptions extends Partial<Omit<HandlerSpec, "hook">> {
   /** OpenClaw's word for `tools`. */

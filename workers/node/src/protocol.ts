@@ -112,11 +112,6 @@ export interface Cancels {
   cancel: Array<string>;
 }
 
-export interface Candidate {
-  key: string;
-  maxAttempts: number;
-}
-
 export interface ContextResult {
   prependContext?: string | null;
   appendContext?: string | null;
@@ -159,10 +154,6 @@ export interface Emit {
   ctx?: Record<string, unknown>;
   deadlineMs?: number;
   approval?: "wait" | "ask" | "nobody";
-}
-
-export interface Envelope {
-  v: 1;
 }
 
 export interface EvaluationResult {
@@ -221,6 +212,20 @@ export interface HandlerSpec {
   timeoutMs?: number | null;
   onError?: "reject" | "warn" | "log";
   onFailure?: "block" | "skip" | null;
+}
+
+export interface HeartbeatEvent {
+  heartbeatName?: string | null;
+  [field: string]: unknown;
+}
+
+/** Worker to service, each second. A reply with `known: false` asks it to register again. */
+export interface Heartbeat__1 {
+  v: 1;
+  replica: string;
+  revision: string;
+  leaving?: boolean;
+  problem?: string;
 }
 
 export interface HostContext {
@@ -350,28 +355,11 @@ export interface ModelResult {
   providerOverride?: string | null;
 }
 
-/** Coordinator to service: an event that ends a session (`host-forget`) or begins a turn (`host-drain`). */
-export interface Occasion {
-  session: string;
-  eventId: string;
-  now: number;
-}
-
 export interface OutboundMessage {
   content: string;
   to?: string | number | null;
   metadata?: Record<string, unknown> | null;
   [field: string]: unknown;
-}
-
-/** Coordinator to service. The reply has the roster only if it is not the one that `have` names. */
-export interface Poll {
-  v: 1;
-  coordinator: string;
-  have: string;
-  atLeast?: number;
-  inFlight?: number;
-  leaving?: boolean;
 }
 
 export interface Prompt {
@@ -387,11 +375,6 @@ export interface PromptResult {
   prependSystemContext?: string | null;
   appendSystemContext?: string | null;
   toolsAllow?: Array<string> | null;
-}
-
-/** Service to every service (`refused`): events that no longer count. */
-export interface Refused {
-  ids: Array<string>;
 }
 
 /** Worker to service. The reply holds the `revision`. */
@@ -428,23 +411,12 @@ export interface ReplyPayloadResult {
   reason?: string | null;
 }
 
-/** Every request repeats `hook`, `eventId` and `now` from the call that its handler is answering. */
-export interface Request {
-  v: 1;
-  op: "get" | "swap" | "inject" | "count";
-  hook: string;
-  eventId: string;
-  now: number;
-  session?: string;
-}
-
-/** Coordinator to service (`host-retry`). The reply is {chosen}: the first with an attempt left, or null. */
-export interface Retries {
-  session: string;
-  eventId: string;
-  now: number;
-  run: string;
-  candidates: Array<Candidate>;
+/** `host-resolve`. */
+export interface Report {
+  id: string;
+  token: string;
+  decision: "allow-once" | "allow-always" | "deny" | "timeout" | "cancelled";
+  by?: string | null;
 }
 
 export interface Retry {
@@ -472,6 +444,16 @@ export interface SpawningResult {
   error?: string | null;
   threadBindingReady?: boolean | null;
   deliveryOrigin?: Record<string, unknown> | null;
+}
+
+export interface Step {
+  plugin: string;
+  handler: string;
+  tier: number;
+  status: "pass" | "result" | "rewrite" | "superseded" | "block" | "cancel" | "ask" | "handled" | "warn" | "log" | "timeout" | "error" | "malformed" | "overloaded" | "unavailable" | "denied" | "limit";
+  ms: number;
+  endMs: number;
+  detail?: string | null;
 }
 
 export interface Subagent {
@@ -544,23 +526,27 @@ export interface TurnPrepare {
   [field: string]: unknown;
 }
 
+export interface Verdict {
+  id: string;
+  hook: string;
+  outcome: "allow" | "block" | "cancel" | "ask" | "handled";
+  reason: string | null;
+  result: Record<string, unknown>;
+  warnings: Array<string>;
+  steps: Array<Step>;
+  approval?: Record<string, unknown> | null;
+}
+
+/** `host-wait`. */
+export interface Wait {
+  id: string;
+  token: string;
+  waitMs?: number;
+}
+
 export interface Wanted {
   name: string;
   budgetMs: number;
-}
-
-export interface bus_middleware__hooks__events__Heartbeat {
-  heartbeatName?: string | null;
-  [field: string]: unknown;
-}
-
-/** Worker to service, each second. A reply with `known: false` asks it to register again. */
-export interface bus_middleware__hooks__wire__Heartbeat {
-  v: 1;
-  replica: string;
-  revision: string;
-  leaving?: boolean;
-  problem?: string;
 }
 
 export interface Hooks {
@@ -572,7 +558,7 @@ export interface Hooks {
   before_agent_reply: { event: AgentReply; result: AgentReplyResult };
   before_agent_finalize: { event: AgentFinalize; result: FinalizeResult };
   agent_end: { event: AgentEnd; result: unknown };
-  heartbeat_prompt_contribution: { event: bus_middleware__hooks__events__Heartbeat; result: ContextResult };
+  heartbeat_prompt_contribution: { event: HeartbeatEvent; result: ContextResult };
   model_call_started: { event: ModelCall; result: unknown };
   model_call_ended: { event: ModelCall; result: unknown };
   llm_input: { event: LlmInput; result: unknown };

@@ -52,7 +52,7 @@ func (name handler) obey(ctx context.Context, call *busmw.Call) (busmw.Result, e
 		return busmw.SetParams(busmw.Map{"text": strings.Repeat("x", int(size))}), nil
 	case "context":
 		return busmw.SetParams(busmw.Map{
-			"eventId": call.EventID, "now": call.Now.UnixMilli(), "rewrote": call.Rewrote, "agentId": call.Host["agentId"],
+			"eventId": call.EventID, "now": call.Now.UnixMilli(), "rewrote": call.Rewrote, "agentId": call.Host()["agentId"],
 		}), nil
 	case "notes":
 		mu.Lock()

@@ -1,0 +1,46 @@
+// probe.py, in Go.
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+
+	"bus-middleware/busmw"
+)
+
+func handler(name string) busmw.Handler {
+	return func(ctx context.Context, call *busmw.Call) (busmw.Result, error) {
+		params := call.Params()
+		switch trail, relayed := params["trail"].([]any); {
+		case params.Text("refuse") == name:
+			return busmw.Block("refused by " + name), nil
+		case relayed && !call.Rewrote:
+			params["trail"], params[name] = append(trail, name), strings.Split(busmw.Traceparent(ctx)+"-", "-")[1]
+			return busmw.SetParams(params), nil
+		case params["cut"] != nil:
+			return busmw.SetParams(busmw.Map{"cut": "a😀"[:3]}), nil
+		case params["count"] != nil:
+			count, err := call.State().Update(ctx, "count", func(old any) any {
+				count, _ := old.(int64)
+				return count + 1
+			})
+			return busmw.Block(fmt.Sprint(count)), err
+		case params["inject"] != nil:
+			_, err := call.State().Inject(ctx, params.Text("inject"), nil)
+			return nil, err
+		}
+		return nil, nil
+	}
+}
+
+func main() {
+	plugin := busmw.NewPlugin(os.Getenv("PLUGIN"))
+	priority, _ := strconv.Atoi(os.Getenv("PRIORITY"))
+	for _, name := range strings.Fields(os.Getenv("HANDLERS")) {
+		plugin.On("before_tool_call", name, handler(name), busmw.Priority(priority))
+	}
+	busmw.Main(plugin)
+}
