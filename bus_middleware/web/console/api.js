@@ -1,0 +1,78 @@
+// The only code that holds the token or talks to the service.
+
+const TIMEOUT_MS = 20_000;
+let skewMs = 0;
+
+/** Kept for this tab only: another program may have this port tomorrow, and could read what outlasts the tab. */
+export const token = {
+  get: () => sessionStorage.getItem("token"),
+  set: (value) => sessionStorage.setItem("token", value),
+  forget: () => sessionStorage.removeItem("token"),
+};
+
+/** Fires `refused` when the token is turned down, and `outage`, whose detail is a message or undefined. */
+export const connection = new EventTarget();
+
+/** The service's time. A countdown must hold on a device whose clock is wrong. */
+export const now = () => Date.now() + skewMs;
+
+/** JavaScript would round an integer past 2^53, and show an approver another account than the call names. */
+const exactly = (_, value, { source }) =>
+  Number.isInteger(value) && !Number.isSafeInteger(value) ? JSON.rawJSON(source) : value;
+
+export async function request(method, path, body) {
+  const response = await fetch(`v1/${path}`, {
+    method,
+    headers: { authorization: `Bearer ${token.get()}` },
+    body: body && JSON.stringify(body),
+    signal: AbortSignal.timeout(TIMEOUT_MS),
+  }).catch(() => {
+    throw new Error("The service does not answer. Check that `busmw up` or `busmw serve` is running");
+  });
+  const skew = Date.parse(response.headers.get("date")) - Date.now();
+  skewMs = Math.abs(skew) > 3000 ? skew : 0;
+  if (response.ok) return JSON.parse(await response.text(), exactly);
+  const { error = `The service answered ${response.status}` } = await response.json().catch(() => ({}));
+  if ([401, 403].includes(response.status)) connection.dispatchEvent(new Event("refused"));
+  throw Object.assign(new Error(error), { status: response.status });
+}
+
+/** Empty parameters are left out. */
+export const queryOf = (params) => new URLSearchParams(Object.entries(params).filter(([, value]) => value));
+
+export const get = (path, params = {}) => request("GET", `${path}?${queryOf(params)}`);
+
+/** Every page of the approvals or the grants, oldest first. */
+export async function getAll(name) {
+  const items = [];
+  let page = {};
+  do {
+    page = await get(name, { after: page.cursor });
+    items.push(...page[name]);
+  } while (page.cursor);
+  return items.sort((a, b) => a.createdAt - b.createdAt);
+}
+
+const outages = new Map();
+
+function report(work, error) {
+  if (error) outages.set(work, error.message);
+  else outages.delete(work);
+  connection.dispatchEvent(new CustomEvent("outage", { detail: outages.values().next().value }));
+}
+
+/** Repeats `work` until `signal` aborts. It rests at least as long as it worked, to spare a busy service. */
+export async function poll(work, everyMs, signal, { whileHidden = false } = {}) {
+  signal.addEventListener("abort", () => report(work));
+  while (!signal.aborted) {
+    const started = performance.now();
+    if (whileHidden || !document.hidden) {
+      const error = await work().then(
+        () => null,
+        (error) => error,
+      );
+      if (!signal.aborted) report(work, error);
+    }
+    await new Promise((resolve) => setTimeout(resolve, Math.max(everyMs, performance.now() - started)));
+  }
+}

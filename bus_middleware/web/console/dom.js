@@ -1,0 +1,73 @@
+// Builds the page from nodes. Whatever is not a node becomes text, with its unseen characters spelled out.
+
+import { count, spell } from "./format.js";
+
+export const MAX_CHARACTERS = 20_000;
+
+// Controls, direction marks, fillers, variation selectors, the blank braille cell, and every space but the plain one.
+const UNSEEN = /((?:(?! )[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}\u2800]){1,64})/u;
+const UNSEEN_BUT_LAYOUT = new RegExp(UNSEEN.source.replace("(?! )", "(?![ \\n\\t])"), "u");
+
+const codePoint = (character) => `U+${character.codePointAt(0).toString(16).toUpperCase().padStart(4, "0")}`;
+
+function marked(text, unseen) {
+  const fragment = new DocumentFragment();
+  text.split(unseen).forEach((part, index) => {
+    fragment.append(index % 2 ? h("span.unseen", [...part].map(codePoint).join(" ")) : part);
+  });
+  return fragment;
+}
+
+/** Text past `limit` waits behind a `.more` button, so that one huge value cannot stall the page. */
+function clipped(text, unseen, limit = MAX_CHARACTERS) {
+  if (text.length <= limit) return marked(text, unseen);
+  const whole = h("span", marked(text.slice(0, limit), unseen));
+  const onclick = () => whole.replaceChildren(marked(text, unseen));
+  whole.append(button(".more", `Show all ${count(text.length)} characters`, { onclick }));
+  return whole;
+}
+
+/** Text that keeps its line breaks and tabs. */
+export const lines = (text, limit) => clipped(text, UNSEEN_BUT_LAYOUT, limit);
+
+function fill(element, children) {
+  for (const child of children.flat(Infinity)) {
+    if (child instanceof Node) element.append(child);
+    else if (child || child === 0) element.append(clipped(spell(child), UNSEEN));
+  }
+  return element;
+}
+
+/** `h("p.note", ...children)`. Attributes go through `set`, so that an event's object can never be taken for them. */
+export function h(selector, ...children) {
+  const [tag, ...classes] = selector.split(".");
+  const element = document.createElement(tag);
+  if (classes.length) element.className = classes.join(" ");
+  return fill(element, children);
+}
+
+export const set = Object.assign;
+
+export const button = (classes, label, properties) => set(h(`button${classes}`, label), { type: "button" }, properties);
+
+export const link = (href, ...children) => set(h("a", children), { href });
+
+export function svg(tag, attributes, ...children) {
+  const element = document.createElementNS("http://www.w3.org/2000/svg", tag);
+  for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
+  return fill(element, children);
+}
+
+/** Replaces only the children that differ, which leaves focus and selected text alone in the others. */
+export function show(parent, ...children) {
+  const fresh = [...fill(new DocumentFragment(), children).childNodes];
+  const stale = [...parent.childNodes];
+  fresh.forEach((node, index) => {
+    if (!stale[index]) parent.append(node);
+    else if (!stale[index].isEqualNode(node)) stale[index].replaceWith(node);
+  });
+  for (const node of stale.slice(fresh.length)) node.remove();
+}
+
+/** Our own messages, and the service's, put commands in backticks. */
+export const prose = (text) => text.split("`").map((part, index) => (index % 2 ? h("code", part) : part));

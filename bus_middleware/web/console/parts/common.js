@@ -1,0 +1,44 @@
+// Small pieces that several views use.
+
+import { MAX_CHARACTERS, h, lines, prose } from "../dom.js";
+import { spell } from "../format.js";
+
+const MAX_FIELDS = 100;
+const TONES = {
+  good: ["allow", "pass", "allow-once", "allow-always", "live"],
+  bad: ["block", "cancel", "deny", "critical", "down", "missing"],
+  warn: ["ask", "warn", "warning"],
+  note: ["rewrite", "handled", "result", "info"],
+  fault: ["timeout", "error", "malformed", "overloaded", "unavailable", "denied", "limit"],
+};
+
+export const toneOf = (word) => Object.keys(TONES).find((tone) => TONES[tone].includes(word)) ?? "plain";
+
+export const badge = (word) => h(`span.badge.${toneOf(word)}`, word);
+
+export const heading = (title, about, ...actions) => h("div.heading", h("div", h("h1", title), h("p", about)), actions);
+
+export const empty = (title, advice, example) =>
+  h("div.empty", h("h2", title), h("p", prose(advice)), example && h("pre", lines(example)));
+
+/** Labelled values in a row; those that are absent are left out. */
+export const facts = (labelled) =>
+  h(
+    "dl.facts",
+    Object.entries(labelled).map(([label, value]) => value && h("div", h("dt", label), h("dd", value))),
+  );
+
+export const isObject = (value) => Object.prototype.isPrototypeOf(value) && !Array.isArray(value);
+
+/** Quotes tell the text "5" from the number, and show where a text begins and ends. */
+export const literal = (value, content) => h(typeof value === "string" ? "span.string" : "span.json", content);
+
+/** Every field of an object, in full. */
+export function fields(object) {
+  const entries = Object.entries(object);
+  if (!entries.length) return h("p.fields.none", "None");
+  if (entries.length > MAX_FIELDS) return h("pre.fields", lines(spell(object, 2)));
+  const limit = Math.floor(MAX_CHARACTERS / entries.length);
+  const field = ([key, value]) => h("div", h("dt", key), h("dd", literal(value, lines(spell(value, 2), limit))));
+  return h("dl.fields", entries.map(field));
+}

@@ -1,0 +1,96 @@
+// The live list of decisions. It shows the newest page and skips the rest, so its cost does not grow with the rate.
+
+import { get, poll } from "../api.js";
+import { button, h, set, show } from "../dom.js";
+import { empty } from "../parts/common.js";
+import { aimedAt } from "../parts/pointing.js";
+import { href } from "../route.js";
+import { isPending, row } from "./decision.js";
+
+const PAGE = 100;
+const TOUCH_MS = 5000;
+const FIRST_CALL = `echo '{"hook": "before_tool_call", "event": {"toolName": "exec", "params": {"command": "ls"}}}' | busmw check`;
+
+/** `catalog()` resolves to the hooks by name. `toggle` is filled with the control that pauses the list. */
+export function feed(filters, catalog, toggle, onRows, signal) {
+  const rows = set(h("ol.rows"), { ariaLabel: "Decisions, newest first" });
+  const notice = h("div");
+  const olderButton = button(".older", "Look further back", {
+    hidden: true,
+    onclick: () => readOlder().catch((error) => show(notice, h("p.callout.bad", error.message))),
+  });
+  const element = h(
+    "div.feed.panel",
+    h(
+      "div.columns",
+      ["Time", "Outcome", "Tool or hook", "Detail", "Agent", "Took"].map((name) => h("span", name)),
+    ),
+    rows,
+    notice,
+    olderButton,
+  );
+  const pause = button(".pause", "", { onclick: () => setPaused(!paused) });
+  let page, older;
+  let paused = false;
+
+  const held = () =>
+    rows.childElementCount > 0 && (aimedAt(element, TOUCH_MS) || element.getBoundingClientRect().top < 0);
+  const rowsOf = (records, hooks) =>
+    records.toReversed().map((record) => row(record, hooks, href("decisions", { ...filters, id: record.id })));
+
+  function setPaused(value) {
+    paused = value;
+    pause.title = paused ? "Resume" : "Pause. The list also holds still while you point at it or scroll.";
+    pause.ariaPressed = String(paused);
+    show(
+      pause,
+      paused ? h("span.state.warn", "Paused") : held() ? h("span.state.plain", "Held") : h("span.state.good", "Live"),
+    );
+  }
+
+  function nothing() {
+    if (older) return empty("No match so far", "The search has not reached the start of the log.");
+    if (Object.values(filters).some(Boolean))
+      return empty("No decision matches", "Filters match whole values. New matches appear here as they happen.");
+    return empty("No decisions yet", "Connect an agent with `busmw install HOST`, or send a first call:", FIRST_CALL);
+  }
+
+  function finish(last) {
+    older = last.older;
+    olderButton.hidden = !older;
+    show(notice, !rows.childElementCount && nothing());
+    onRows();
+  }
+
+  async function readOlder() {
+    setPaused(true);
+    const before = older;
+    const [next, hooks] = await Promise.all([get("log", { ...filters, limit: PAGE, before }), catalog()]);
+    if (before !== older) return;
+    rows.append(...rowsOf(next.records, hooks));
+    finish(next);
+  }
+
+  /** Asking only for news spares the service a search of the whole log each time, when a filter seldom matches. */
+  async function hasNews() {
+    if (!page || page.records.some(isPending)) return true;
+    const news = await get("log", { ...filters, limit: 1, newerThan: page.cursor });
+    if (news.records.length || news.older) return true;
+    page.cursor = news.cursor;
+    return false;
+  }
+
+  async function refresh() {
+    setPaused(paused);
+    if (paused || held() || !(await hasNews())) return;
+    const [newest, hooks] = await Promise.all([get("log", { ...filters, limit: PAGE }), catalog()]);
+    if (paused || held()) return;
+    page = newest;
+    show(rows, rowsOf(page.records, hooks));
+    finish(page);
+  }
+
+  toggle.replaceChildren(pause);
+  poll(refresh, 700, signal);
+  return element;
+}

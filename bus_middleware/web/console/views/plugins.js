@@ -1,0 +1,127 @@
+import { get, poll } from "../api.js";
+import { h, prose, set, show } from "../dom.js";
+import { count, duration, plural, rate } from "../format.js";
+import { empty, heading, toneOf } from "../parts/common.js";
+import { plot } from "../parts/plot.js";
+
+const MAX_HANDLERS = 500;
+const COLUMNS = ["Per second", "p50", "p99", "Refusals", "Failures"];
+const MODES = { warn: "only warns", log: "shadow mode" };
+
+const keyOf = (hook, plugin, handler) => `${hook} ${plugin} ${handler}`;
+
+function summary(plugin, lag) {
+  const notes = [
+    plural(plugin.replicas, "replica"),
+    plural(plugin.handlers.length, "handler"),
+    plugin.required && "required",
+    lag && `${plural(lag, "event")} behind`,
+    plugin.olderRevisions.length && plural(plugin.olderRevisions.length, "older revision"),
+  ];
+  return h(
+    "article.plugin.panel",
+    h("div.title", h("h2", plugin.name), h(`span.state.${toneOf(plugin.state)}`, plugin.state)),
+    h("p", notes.filter(Boolean).join(" · ")),
+    plugin.revision && h("p.muted", "Revision ", h("code", plugin.revision)),
+  );
+}
+
+function handlerRow({ plugin, numbers = {}, ...handler }) {
+  const { history, refusals = 0, failures = 0 } = numbers;
+  const notes = [
+    handler.tools?.join(", "),
+    `${duration(handler.timeoutMs)} budget`,
+    MODES[handler.onError] ?? `${handler.onFailure}s on failure`,
+  ];
+  const values = [
+    rate(numbers.rate ?? 0),
+    duration(numbers.p50),
+    duration(numbers.p99),
+    count(refusals),
+    h(failures ? "strong.fault" : "span", count(failures)),
+  ];
+  const cells = values.map((value, column) => {
+    const cell = h("td.number", value);
+    cell.dataset.label = COLUMNS[column];
+    return cell;
+  });
+  const state = plugin.state !== "live" && h(`span.badge.${toneOf(plugin.state)}`, plugin.state);
+  const name = h(
+    "th",
+    h("span.muted", `${plugin.name}/`),
+    handler.name,
+    " ",
+    state,
+    h("small", notes.filter(Boolean).join(" · ")),
+  );
+  const latency =
+    history &&
+    plot(`p50 and p99, peaking at ${duration(Math.max(...history.p99))}`, { faint: history.p99, note: history.p50 });
+  return h("tr", set(name, { scope: "row" }), cells, h("td.latency", latency));
+}
+
+function hookTable([hook, handlers]) {
+  const legend = h("th.latency", h("span.state.note", "p50"), h("span.state.faint", "p99"), "5 min");
+  const tiers = [...Map.groupBy(handlers, (handler) => handler.priority ?? 0)].sort(([a], [b]) => b - a);
+  const tier = ([priority, members]) =>
+    h(
+      "tbody",
+      h("tr.tier", set(h("th", `Tier ${priority}`), { colSpan: 7, scope: "rowgroup" })),
+      members.map(handlerRow),
+    );
+  return h(
+    "section.panel",
+    h(
+      "table.handlers",
+      h(
+        "thead",
+        h(
+          "tr",
+          h("th", h("h2", hook)),
+          COLUMNS.map((name) => h("th.number", name)),
+          legend,
+        ),
+      ),
+      tiers.map(tier),
+    ),
+  );
+}
+
+function roster(status, stats) {
+  const numbers = new Map(stats.handlers.map((row) => [keyOf(row.hook, row.plugin, row.handler), row]));
+  const handlers = status.plugins.flatMap((plugin) =>
+    plugin.handlers.map((handler) => ({
+      ...handler,
+      plugin,
+      numbers: numbers.get(keyOf(handler.hook, plugin.name, handler.name)),
+    })),
+  );
+  const hooks = [...Map.groupBy(handlers.slice(0, MAX_HANDLERS), (handler) => handler.hook)];
+  const nothing = empty(
+    "No plugins",
+    "Nothing checks your agents yet. Write a starter policy and restart the bus, or start a plugin with `busmw worker FILE.py`.",
+    "busmw init && busmw up",
+  );
+  return [
+    status.problems.map((problem) => h("p.callout.warn", prose(problem))),
+    status.plugins.length
+      ? h(
+          "div.plugins",
+          status.plugins.map((plugin) => summary(plugin, status.observerLag?.[plugin.name])),
+        )
+      : nothing,
+    hooks.sort(([, a], [, b]) => b.length - a.length).map(hookTable),
+    handlers.length > MAX_HANDLERS &&
+      h("p.muted", prose(`${count(handlers.length - MAX_HANDLERS)} more handlers are in \`busmw plugins --json\`.`)),
+  ];
+}
+
+export function plugins(signal) {
+  const body = h("div.stack");
+  poll(async () => show(body, roster(...(await Promise.all([get("status"), get("stats")])))), 2000, signal);
+  return h(
+    "section.view",
+    heading("Plugins", "Who is asked, highest tier first. Figures cover the last minute."),
+    body,
+  );
+}
