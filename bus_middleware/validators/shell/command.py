@@ -31,7 +31,8 @@ class Command:
     program: str = ""
 
     def __post_init__(self) -> None:
-        self.program = self.words[0].rpartition("/")[2].rstrip("\r").lower() if self.words else ""
+        name = self.words[0].rpartition("/")[2].rstrip("\r").lower() if self.words else ""
+        self.program = name.removesuffix(".exe")
         if self.program == "tee" and Options(self.args).has("-a --append"):
             self.appends = True
 

@@ -3,12 +3,22 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
-from bus_middleware.validators.shell.command import UNKNOWN
+from bus_middleware.validators.shell.command import SOME, UNKNOWN
 from bus_middleware.validators.shell.limits import Allowance
 from bus_middleware.validators.shell.syntax import Brace, Function, Substitution, Variable, Word
 
-_NUMBERS = frozenset(["$", "!", "?", "#", "RANDOM", "BASHPID", "PPID", "SECONDS"])
+_NUMBERS = frozenset(["$", "?", "#", "RANDOM", "BASHPID", "PPID", "SECONDS"])
 _SOME_NUMBER = "12345"
+_MOST_CHOICES = 8
+
+
+class Either(list[str]):
+    """The value of a variable that branches left different. It reads as unknown, and keeps what it could be."""
+
+    def __init__(self, *values: list[str]) -> None:
+        super().__init__([UNKNOWN])
+        choices = [choice for value in values for choice in (value.choices if isinstance(value, Either) else [value])]
+        self.choices: list[list[str]] = choices if len(choices) <= _MOST_CHOICES else [[UNKNOWN]]
 
 
 @dataclass(slots=True)
@@ -28,13 +38,15 @@ class Scope:
         allowance.spend(4 * (len(self.variables) + len(self.functions)))
         return replace(self, variables=self.variables.copy(), functions=self.functions.copy())
 
-    def merge(self, branch: "Scope") -> None:
+    def merge(self, branch: "Scope", workspace: str) -> None:
         """After a branch that may not have run, what it changed could be either."""
         if branch.cwd != self.cwd:
-            self.cwd = UNKNOWN
+            inside = all(cwd.startswith(f"{workspace}/") for cwd in (self.cwd, branch.cwd))
+            self.cwd = f"{workspace}/{SOME}" if inside else UNKNOWN
         for name, value in branch.variables.items():
-            if self.variables.setdefault(name, value) != value:
-                self.variables[name] = [UNKNOWN]
+            before = self.variables.setdefault(name, value)
+            if before is not value and (before != value or UNKNOWN in value):
+                self.variables[name] = Either(before, value)
 
     def lookup(self, name: str) -> list[str] | None:
         if name == "PWD":

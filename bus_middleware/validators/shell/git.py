@@ -1,6 +1,6 @@
 """The preset's rules about git: commands that lose work which no reflog holds, or rewrite what others have."""
 
-from bus_middleware.validators.shell.command import UNKNOWN, Command, Options, git_options, names
+from bus_middleware.validators.shell.command import SOME, UNKNOWN, Command, Options, git_options, names
 from bus_middleware.validators.shell.finding import Finding
 
 _WHOLE_TREE = names(". ./ .. * ./* :/ :/* :/. :(top)")
@@ -35,7 +35,7 @@ def judge_git(command: Command, workspace: str) -> Finding | None:
         case "restore" if options.has("-S --staged") and not options.has("-W --worktree"):
             return None
         case "checkout" | "restore" if not options.has("-p --patch --ours --theirs"):
-            return _DISCARDS if _WHOLE_TREE.intersection(operands) or workspace in operands else None
+            return _DISCARDS if _sweeps(options, workspace) else None
         case "push" if not options.has("-n --dry-run"):
             return _push(options)
         case "stash" if operands[:1] == ["clear"]:
@@ -51,6 +51,15 @@ def judge_git(command: Command, workspace: str) -> Finding | None:
         case unknown if UNKNOWN in unknown:
             return Finding("unknown-program", "has a subcommand only known when it runs", "Write it out.", False)
     return None
+
+
+def _sweeps(options: Options, workspace: str) -> bool:
+    """The whole tree; or a folder, a glob or a listing, unless it is being fetched from another commit."""
+    operands = options.operands
+    if _WHOLE_TREE.intersection(operands) or workspace in operands:
+        return True
+    paths = operands[operands[:1] == ["HEAD"] :]
+    return not options.has("-s --source") and any(path.endswith(("/", f"/{SOME}")) or "*" in path for path in paths[:1])
 
 
 def _push(options: Options) -> Finding | None:

@@ -72,8 +72,8 @@ class Ground:
         vital = whole.count("/") == 1 or self._holds_ours(whole) or _SYSTEM_FILE.match(whole)
         if effect is Effect.MOVE:
             return _outside(effect, whole) if vital else None
-        sweeping = effect is Effect.DELETE_TREE or (effect is Effect.DELETE and GLOB_CHARACTER.search(path))
-        return _outside(effect, whole, certain=bool(vital or sweeping or within(whole, f"{self.home}/.ssh")))
+        minor = effect is Effect.CHANGE_MODES and not vital and not within(whole, f"{self.home}/.ssh")
+        return _outside(effect, whole, certain=not minor)
 
     def _holds_ours(self, glob: str) -> bool:
         """Whether it is, or holds, the workspace or the home folder."""

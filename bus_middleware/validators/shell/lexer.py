@@ -16,6 +16,8 @@ _SINGLE_QUOTED = re.compile(r"'([^']*+)'")
 _ANSI_QUOTED = re.compile(r"\$'((?:[^'\\]++|\\.)*+)'", re.DOTALL)
 _BACKQUOTED = re.compile(r"`((?:[^`\\]++|\\.)*+)`", re.DOTALL)
 _EXTENDED_GLOB = re.compile(r"""(?<=[?*+@!])\([^()$`'"\\]*+\)""")
+_OLD_ARITHMETIC = re.compile(r"\$\[[\w $+*/%-]*+\]")
+_SPLIT_TOKEN = re.compile(r"(?<=\w)\\\n\w*+[=+\[<>]")  # bash joins the halves of `name=` or `2>` before it reads them
 _PARENTHESIS = re.compile(r"""[()]|\\.|'[^']*+'|"[^"]*+\"""")
 _DELIMITER = re.compile(r"""(?:[^ \t\n;&|()<>'"\\$`]++|'[^'\n]*+'|"[^"\n\\]*+"|\\\w)++(?![$`\\])""")
 _ESCAPE = re.compile(r"\\(?:x([0-9a-fA-F]{1,2})|u([0-9a-fA-F]{1,4})|U0000([0-9a-fA-F]{4})|([0-7]{1,3})|(.))")
@@ -23,7 +25,7 @@ _ESCAPED = {"n": "\n", "t": "\t", "r": "\r", "\\": "\\", "'": "'", '"': '"'}
 
 # For each place that text can stand: the characters that mean themselves, and those that a backslash escapes.
 _BARE = re.compile(r"""[^ \t\n;&|()<>'"\\$`{},]++"""), None
-_IN_BRACES = re.compile(r"""[^}'"\\$`]++"""), None
+_IN_BRACES = re.compile(r"""(?:[^}'"\\$`<>]++|[<>](?!\())++"""), None
 _IN_QUOTED_BRACES = re.compile(r"""[^}"\\$`]++"""), "$`\"\\}'"
 _IN_QUOTES = re.compile(r"""[^"\\$`]++"""), '$`"\\'
 _IN_DOCUMENT = re.compile(r"[^\\$`]++"), "$`\\"
@@ -99,12 +101,10 @@ class Lexer(ABC):
             parts += [tilde[1] or "", Variable(variable, quoted=True) if variable else home]
         while True:
             parts += self._parts(_BARE, quoted=False)
-            here = self.text[self.at : self.at + 2]
-            if here[:1] in ("{", ",", "}"):
-                parts.append(Brace(here[0]))
+            char = self.text[self.at : self.at + 1]
+            if char in ("{", ",", "}"):
+                parts.append(Brace(char))
                 self.at += 1
-            elif here in ("<(", ">("):
-                parts.append(self._substitution(here, quoted=True))
             elif parts and self.take(_EXTENDED_GLOB):
                 parts[-1] = f"{parts[-1][:-1]}*" if isinstance(parts[-1], str) else "*"
             else:
@@ -146,6 +146,8 @@ class Lexer(ABC):
                 parts.append(run[0])
             char = self.text[self.at : self.at + 1]
             if char == "\\":
+                if place is _BARE and _SPLIT_TOKEN.match(self.text, self.at):
+                    raise self.unexpected()
                 escaped = self.text[self.at + 1 : self.at + 2]
                 self.at += 1 + len(escaped)
                 if escaped != "\n":
@@ -162,6 +164,9 @@ class Lexer(ABC):
                 self.at += 1
                 parts += self._parts(_IN_QUOTES, quoted=True) or [""]
                 self.expect('"')
+            elif self.text.startswith(("<(", ">("), self.at):
+                with self.allowance:
+                    parts.append(self._substitution(f"{char}(", quoted=True))
             else:
                 return parts
 
@@ -173,7 +178,7 @@ class Lexer(ABC):
     def _dollar(self, quoted: bool) -> Word:
         if name := self.take(_NAME):
             return [Variable(name[1], quoted)]
-        if (expression := self.arithmetic("$((")) is not None:
+        if (expression := [] if self.take(_OLD_ARITHMETIC) else self.arithmetic("$((")) is not None:
             return [Variable("$", quoted, "+", expression)]  # like a process id: some number
         here = self.text[self.at : self.at + 2]
         if here == "$(":

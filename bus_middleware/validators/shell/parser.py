@@ -22,6 +22,7 @@ from bus_middleware.validators.shell.syntax import (
 )
 
 _BOUNDARY = r"(?=[ \t\n;&|()<>]|\\\n|\Z)"
+_WORD_END = re.compile(r"[ \t\n;&|)<>]|\Z")
 _CLOSING_WORD = re.compile(rf"(?:then|elif|else|fi|do|done|esac|in|\}}|\]\]){_BOUNDARY}")
 _CLOSER = re.compile(rf"\Z|\)|;;|;&|{_CLOSING_WORD.pattern}")
 _OPENER = re.compile(rf"\(|(?:if|while|until|for|select|case|function|\{{|\[\[){_BOUNDARY}")
@@ -36,7 +37,7 @@ _PIPE = re.compile(r"\|&|\|(?!\|)")
 _AND_OR = re.compile(r"&&|\|\|")
 _SEPARATOR = re.compile(r";(?![;&])|&")
 _CASE_END = re.compile(r";;&?|;&")
-_TEST_OPERATOR = re.compile(r"(?:[ \t\n()&|]|\\\n|[<>](?!\())++")
+_TEST_OPERATOR = re.compile(r"(?:[ \t\n()&|]|\\\n|[<>](?!\(|\\\n))++")
 _DECLARERS = (["export"], ["declare"], ["typeset"], ["local"], ["readonly"])
 
 
@@ -129,6 +130,8 @@ class Parser(Lexer):
         while not self.accept(")"):
             values.append(self._required_word())
             self.skip_lines()
+        if not _WORD_END.match(self.text, self.at):
+            raise self.unexpected()
         return Assignment(name, values, is_array=True, appends=bool(plus))
 
     def _redirect(self) -> Redirect | None:
@@ -207,6 +210,8 @@ class Parser(Lexer):
         self.skip_blanks()
         self.accept(";")
         self.skip_lines()
+        if self.accept("{"):
+            return self._until("}")
         self.expect("do")
         return self._until("done")
 

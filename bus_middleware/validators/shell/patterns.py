@@ -21,7 +21,7 @@ class Pattern:
             raise ValueError(f"{text!r} is not one command (try a program and its words, like: git push --force)")
         self.text = text
         self.words = [home + word[1:] if word.partition("/")[0] == "~" else word for word in words]
-        self.program = words[0].rpartition("/")[2].lower()
+        self.program = words[0].rpartition("/")[2].lower().removesuffix(".exe")
         options = Options(self.words[1:])
         self._flags = options.flags
         self._operands = [_normal(operand) for operand in options.operands]

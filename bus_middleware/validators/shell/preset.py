@@ -12,20 +12,24 @@ _LEAVE = "Leave that to the user."
 _POWER = Finding("power", "stops or restarts the machine", _LEAVE)
 _DISK = Finding("disk", "erases or repartitions a disk", _LEAVE)
 _KILL = Finding("kill-all", "ends every process, or the system's first", "Kill only what you started, by its id.")
-_DATA = Finding("drop-data", "destroys stored data", _LEAVE, certain=False)
-_INFRASTRUCTURE = Finding("infrastructure", "destroys resources that may not come back", _LEAVE, certain=False)
+_DATA = Finding("drop-data", "destroys stored data", _LEAVE)
+_MAYBE_DATA = _DATA._replace(fault="destroys data, unless the database is a throwaway", certain=False)
+_INFRASTRUCTURE = Finding("infrastructure", "destroys resources that may not come back", _LEAVE)
 _DOWNLOAD = Finding("run-download", "runs a download unread", "Save it to a file, read it, and run it in a later call.")
 _UNKNOWN = Finding("unknown-program", "runs something only known when it runs", "Write the command out.", False)
 
 _LISTED = {
     _POWER: "shutdown, reboot, halt, poweroff, init 0, init 6, telinit 0, telinit 6, systemctl poweroff,"
-    " systemctl reboot, systemctl halt, systemctl kexec",
+    " systemctl reboot, systemctl halt, systemctl kexec, launchctl reboot",
     _DISK: "diskutil erase*, diskutil zeroDisk, diskutil partitionDisk, cryptsetup luksFormat, cryptsetup erase,"
     " zpool destroy, zfs destroy, lvremove, vgremove, pvremove",
     _KILL: "killall5",
     Finding("crontab", "deletes every scheduled job", "Edit out the one job instead."): "crontab -r",
     _DATA: "dropdb, mysqladmin drop, redis-cli flushall, redis-cli FLUSHALL, redis-cli flushdb, redis-cli FLUSHDB,"
-    " docker volume prune, docker system prune --volumes",
+    " docker volume prune, docker volume rm, docker system prune --volumes, prisma migrate reset --force,"
+    " prisma db push --accept-data-loss, prisma db push --force-reset, drizzle-kit push --force",
+    _MAYBE_DATA: "prisma migrate reset, supabase db reset, php artisan migrate:fresh, php artisan db:wipe,"
+    " rails db:drop, rails db:reset",
     _INFRASTRUCTURE: "terraform destroy, terraform apply -destroy, tofu destroy, pulumi destroy, cdk destroy,"
     " kubectl delete namespace*, kubectl delete ns, kubectl delete --all, aws s3 rb, aws s3 rm --recursive,"
     " aws rds delete-db-*, aws ec2 terminate-instances, gcloud projects delete, az group delete, gh repo delete,"
@@ -38,16 +42,16 @@ for _finding, _texts in _LISTED.items():
 
 _FORMATTERS = names("mkfs mke2fs mkswap mkdosfs mkntfs newfs blkdiscard wipefs fdisk sfdisk gdisk sgdisk parted")
 _DATABASE_CLIENTS = names("psql mysql mariadb sqlcmd clickhouse-client mongosh mongo")
-_DROP = re.compile(
-    r"(?i)(?:^|[;\n=])[ \t]{0,80}+"
-    r"(?:drop\s++(?:database|schema|table)|truncate\s|delete\s++from\s++[\w.\"]++\s*+(?:;|$))"
-    r"|\.dropDatabase\("
-)
+_STATEMENT = r"(?i)(?:^|[;\n=])[ \t]{0,80}+"
+_DROPS = {
+    _DATA: re.compile(rf"{_STATEMENT}drop\s++(?:database|schema)|\.dropDatabase\("),
+    _MAYBE_DATA: re.compile(rf'{_STATEMENT}(?:drop\s++table|truncate\s|delete\s++from\s++[\w."]++\s*+(?:;|$))'),
+}
 
 
 def judge_program(command: Command, workspace: str) -> Finding | None:
     program, args = command.program, command.args
-    if UNKNOWN in program or SOME in program or "*" in program or "?" in program or "[" in program[:-1]:
+    if _is_unknown(command, workspace):
         return _DOWNLOAD if FETCHED in program else _UNKNOWN
     if program == "git":
         return judge_git(command, workspace)
@@ -62,9 +66,15 @@ def judge_program(command: Command, workspace: str) -> Finding | None:
         return _DISK._replace(certain=False) if not looks and UNKNOWN in "".join(args) else None
     if program == "kill" and args[:1] not in (["-0"], ["-l"]) and ("-1" in args[1:] or args[-1:] == ["1"]):
         return _KILL
-    if program in _DATABASE_CLIENTS and any(map(_DROP.search, [*args, command.stdin or ""])):
-        return _DATA
-    return None
+    texts = [*args, command.stdin or ""] if program in _DATABASE_CLIENTS else []
+    return next((finding for finding, drop in _DROPS.items() if any(map(drop.search, texts))), None)
+
+
+def _is_unknown(command: Command, workspace: str) -> bool:
+    """One of the project's own files, picked by a glob, is as known as any script on disk."""
+    program, word = command.program, "".join(command.words[:1])
+    picked = SOME in program or "*" in program or "?" in program or "[" in program[:-1]
+    return UNKNOWN in program or (picked and not ("/" in word and command.path(word).startswith(f"{workspace}/")))
 
 
 def _is_rehearsal(command: Command) -> bool:

@@ -13,7 +13,7 @@ from bus_middleware.validators.shell.finding import Finding
 from bus_middleware.validators.shell.ground import Ground, steps_matched
 from bus_middleware.validators.shell.wrappers import INTERPRETER, inline_code
 
-_OPEN_NO_FILE = names("echo printf : test [ export basename dirname")
+_OPEN_NO_FILE = names("echo printf : test [ export basename dirname ls stat")
 _USE_KEYS_UNSEEN = names("ssh ssh-add")
 _SEARCHERS = names("grep egrep fgrep rg ag")
 _GIT_LOOKS = names("add commit status diff log check-ignore grep")

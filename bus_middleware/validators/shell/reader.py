@@ -1,7 +1,7 @@
 """Follows a script as the shell would, without running anything, and lists the commands that could run."""
 
 from bus_middleware.validators.shell.command import FETCHED, UNKNOWN, Command, Options, located, names
-from bus_middleware.validators.shell.expansion import Expander, Scope
+from bus_middleware.validators.shell.expansion import Either, Expander, Scope
 from bus_middleware.validators.shell.limits import CHARACTERS_A_STEP, Allowance
 from bus_middleware.validators.shell.outputs import downloads, output
 from bus_middleware.validators.shell.parser import Parser
@@ -19,6 +19,7 @@ from bus_middleware.validators.shell.syntax import (
     Simple,
     Subshell,
     Substitution,
+    Variable,
 )
 from bus_middleware.validators.shell.wrappers import Script, inner
 
@@ -40,6 +41,7 @@ class Reader:
         self._files: dict[str, str] = {}
         self._calling: list[str] = []
         self._uncalled: dict[int, tuple[Function, Scope]] = {}
+        self._traps: list[tuple[Script, Scope]] = []
 
     def read(self, source: str | list[str], scope: Scope) -> None:
         """`source` is shell text, or a program with its arguments. Raises LimitError."""
@@ -47,8 +49,12 @@ class Reader:
             self._script(source, scope)
         else:
             self._run(Command(source, scope.cwd), scope)
-        while self._uncalled:  # the shell may live on, and a later call may use them
-            function, defined_in = self._uncalled.popitem()[1]
+        while self._traps or self._uncalled:
+            if self._traps:  # they see the variables as the script left them
+                trap, set_in = self._traps.pop()
+                self._script(trap.text, set_in.fork(self.allowance))
+                continue
+            function, defined_in = self._uncalled.popitem()[1]  # the shell may live on, and a later call may use it
             self._call(function, [UNKNOWN], defined_in.fork(self.allowance))
 
     def _script(self, text: str, scope: Scope) -> str:
@@ -62,7 +68,7 @@ class Reader:
 
     def _node(self, node: Node, scope: Scope) -> str:
         if isinstance(node, Simple):
-            return self._simple(node, scope)
+            return self._each_program(node, scope)
         if isinstance(node, Block):
             with self.allowance:
                 return "".join([self._node(step, scope) for step in node.steps])
@@ -87,7 +93,7 @@ class Reader:
         fork = scope.fork(self.allowance)
         printed = self._node(node.body, fork)
         if isinstance(node, Branch):
-            scope.merge(fork)
+            scope.merge(fork, self._workspace)
         return printed
 
     def _pipeline(self, pipeline: Pipeline, scope: Scope) -> str:
@@ -116,6 +122,19 @@ class Reader:
         pipe = f"/dev/fd/{len(self._files) + 63}"
         self._files[pipe] = printed
         return pipe
+
+    def _each_program(self, simple: Simple, scope: Scope) -> str:
+        """Follows `$PYTHON -m pytest` once for each value that branches may have given the variable."""
+        for part in simple.words[0] if simple.words else ():
+            if isinstance(part, Variable) and isinstance(value := scope.variables.get(part.name), Either):
+                for choice in value.choices:
+                    fork = scope.fork(self.allowance)
+                    fork.variables[part.name] = choice
+                    printed = self._simple(simple, fork)
+                    fork.variables[part.name] = value
+                    scope.merge(fork, self._workspace)
+                return FETCHED if FETCHED in printed else UNKNOWN
+        return self._simple(simple, scope)
 
     def _simple(self, simple: Simple, scope: Scope) -> str:
         words = self._expand.fields(simple.words, scope)
@@ -205,6 +224,9 @@ class Reader:
         return output(command, self._files, self._workspace, self.allowance) if known is None else known
 
     def _nested(self, script: Script, scope: Scope) -> str:
+        if script.runner.program == "trap":
+            self._traps.append((script, scope))
+            return ""
         if not script.same_shell:
             runner, scope = script.runner, scope.fork(self.allowance)
             scope.cwd, scope.stdin, scope.remote, scope.guessed = (

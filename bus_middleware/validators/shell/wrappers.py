@@ -49,13 +49,14 @@ _PREFIXES: dict[str, tuple[str, int]] = {
     **dict.fromkeys(names("bunx xvfb-run chronic"), ("", 0)),
 }
 _PROJECT_RUNNERS = names("uv poetry pipenv pdm hatch pipx conda micromamba bundle pnpm npm yarn")
+_PACKAGE_PROGRAMS = names("prisma drizzle-kit rimraf")  # `yarn prisma` runs one; any other name may be a script
 _RUNNER_OPTIONS = "-n -p --name --prefix --python --with --from --spec --project --directory --extra --group --package"
 _SSH_OPTIONS = "-b -c -D -E -e -F -I -i -J -L -l -m -O -o -p -Q -R -S -W -w"
 _CONTAINER_OPTIONS = "-e -u -w -c -n -f --env --env-file --user --workdir --container --namespace --context"
 _STANDARD_INPUT = ("-", "/dev/stdin", "/dev/fd/0")
 _CALL_IN_CODE = re.compile(
     r"""\b(?:(rmtree|rmSync|rm_rf)|system|popen|execSync|exec|run|call|check_call|check_output|Popen)"""
-    r"""[( ]\s{0,9}(?:os\.path\.expanduser\()?(?:'([^'\n]{1,999})'|"([^"\n]{1,999})")"""
+    r"""(?:\(|(?<!run)(?<!call) )\s{0,9}(?:os\.path\.expanduser\()?(?:'([^'\n]{1,999})'|"([^"\n]{1,999})")"""
 )
 
 
@@ -91,8 +92,14 @@ def inner(command: Command, files: dict[str, str], allowance: Allowance) -> Iter
     elif program in _PROJECT_RUNNERS:
         words = Options(args, _RUNNER_OPTIONS, leading=True).operands
         words = words[words[:1] == ["tool"] :]
-        if words[:1] == ["exec"] or (words[:1] == ["run"] and program not in ("npm", "pnpm", "yarn")):
+        if words[:1] in (["exec"], ["dlx"]) or (words[:1] == ["run"] and program not in ("npm", "pnpm", "yarn")):
             yield command.running(Options(words[1:], _RUNNER_OPTIONS, leading=True).operands)
+        elif _PACKAGE_PROGRAMS.intersection(words[:1]):
+            yield command.running(words)
+    elif program == "tmux":  # what is typed may not be for a shell
+        words = Options(args, "-t -s -n -c -S -L").operands
+        if words and words[0].startswith(("send", "new")):
+            yield Script(" ".join(word for word in words[1:] if word != "Enter"), replace(command, guessed=True))
     elif program in ("ssh", "docker", "podman", "kubectl"):
         yield from _remote(replace(command, remote=True, cwd="/remote/home/user"))
     elif INTERPRETER.fullmatch(program):
@@ -123,6 +130,8 @@ def _prefixed(command: Command) -> Iterator[Command | Script]:
         yield Script(" ".join([text, *words]), command)
     elif program == "flock" and words[:1] in (["-c"], ["--command"]):
         yield Script(" ".join(words[1:2]), command)
+    elif words and program in ("npx", "bunx", "uvx"):
+        yield command.running([re.sub(r"(?<=\w)@[\w.^~-]+$", "", words[0][:999]), *words[1:]])  # without its version
     elif words:
         yield command.running(words, folder)
     elif program in ("sudo", "doas") and command.stdin and not variables and options.has("-s -i --shell --login"):
