@@ -5,7 +5,7 @@ Patterns are RE2 over UTF-8 bytes: time is linear, and a key between Chinese cha
 
 import json
 import re
-from base64 import b64encode
+from base64 import b64decode, b64encode
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from typing import Any, NamedTuple
@@ -37,9 +37,15 @@ def _not_words(key: bytes, match: Any) -> bool:
     return _not_filler(key, match) and bool(_UNBROKEN.search(key) or _SCRAMBLED.search(key))
 
 
+def _is_discord_token(key: bytes, match: Any) -> bool:
+    """It starts with the bot's number in base64, which a long dotted name in code does not."""
+    return b64decode(key[:20]).isdigit()
+
+
 _NO_PASSWORD = re.compile(
     rb"""\$[A-Za-z_]\w*$ | \$\d$ | [$\#]?\{.*\}$ | \\?\$[({] | %(s|v|\w+%|\(\w+\)s)$ | \[[A-Za-z_ -]+\]$  # a variable
-       | (?i: [*x.]+ | (your|my|db)?[_-]?(pass(word|wd)?|pwd?|token)([_-]here)? | change[_-]?me )$  # a placeholder
+       | (?i: [*x.]+ | ((your|my|db|test|secret)?[_-]?){1,3}(pass(word|wd)?|pwd?|token|secret)([_-]here)?
+            | change[_-]?me | example | test )$  # a placeholder
        | \d{1,5}[?\#,;)\]|\\\x80-\xff]  # a port, then prose with an e-mail address""",
     re.VERBOSE,
 )
@@ -76,15 +82,21 @@ FORMATS = (
     Format("an API key (sk-)", r"sk-[\w-]{20,}", _not_words),
     Format("an AWS access key", "A[KS]IA[A-Z0-9]{16}"),
     Format("a DigitalOcean token", "do[opr]_v1_[a-f0-9]{64}"),
+    Format("a Discord bot token", r"[MNO][A-Za-z0-9]{23,27}\.[\w-]{6}\.[\w-]{27,38}", _is_discord_token),
+    Format("a Discord webhook", r"discord(?:app)?\.com/api/webhooks/\d+/([\w-]{60,})", is_word=False),
     Format("a Docker token", r"dckr_pat_[\w-]{24,}"),
+    Format("a Firecrawl key", "fc-[a-f0-9]{32}"),
     Format("a GitHub token", r"gh[opsur]_[A-Za-z0-9]{30,}|github_pat_\w{40,}"),
     Format("a GitLab token", r"gl(?:pat|ptt|rt|dt)-[\w-]{20,}(?:\.[0-9a-z]{2}\.[0-9a-z]{9})?", _not_words),
     Format("a Google key", r"AIza[\w-]{35}|GOCSPX-[\w-]{28}|ya29\.[\w-]{30,}"),
     Format("a Groq key", "gsk_[A-Za-z0-9]{48,}"),
     Format("a Hugging Face token", "hf_[A-Za-z0-9]{34,}"),
     Format("a JSON Web Token", r"eyJ[\w-]{10,}\.eyJ[\w-]{8,}\.[\w-]{16,}"),
+    Format("a Linear key", "lin_api_[A-Za-z0-9]{40}"),
     Format("a NATS seed", "S[UAO][A-D][A-Z2-7]{55}"),
+    Format("a Notion token", "ntn_[A-Za-z0-9]{40,}"),
     Format("an npm token", "npm_[A-Za-z0-9]{36,}"),
+    Format("an NVIDIA key", r"nvapi-[\w-]{60,}", _not_words),
     Format("a Perplexity key", "pplx-[A-Za-z0-9]{40,}"),
     Format("a PyPI token", r"pypi-AgE[\w-]{50,}"),
     Format("a SendGrid key", r"SG\.[\w-]{22}\.[\w-]{43}"),
@@ -92,6 +104,8 @@ FORMATS = (
     Format("a Slack token", r"(?:xox[abeprs]|xapp)-\d[A-Za-z0-9-]{16,}"),
     Format("a Slack webhook", r"hooks\.slack\.com/services/T[A-Z0-9]+/B[A-Z0-9]+/([A-Za-z0-9]{20,})", is_word=False),
     Format("a Stripe key", "[sr]k_(?:live|test)_[A-Za-z0-9]{20,}|whsec_[A-Za-z0-9]{32,}"),
+    Format("a Supabase key", r"sbp_[a-f0-9]{40}|sb_secret_[\w-]{30,}", _not_words),
+    Format("a Tavily key", "tvly-(?:dev-|prod-)?[A-Za-z0-9]{32,}"),
     Format("a Telegram bot token", r"(\d{8,12}:AA[\w-]{32,})", is_word=False),
     Format("an xAI key", "xai-[A-Za-z0-9]{60,}"),
 )
@@ -114,10 +128,11 @@ def _utf8(text: str) -> bytes:
 
 
 def _spellings(value: str) -> set[bytes]:
-    """As it is, in a JSON string, in a URL and in base64."""
+    """As it is, in a JSON string, in a URL, and in base64: alone, or at any place in longer data."""
     raw = _utf8(value)
     texts = (json.dumps(value)[1:-1], json.dumps(value, ensure_ascii=False)[1:-1], quote(raw, safe=""), quote_plus(raw))
-    return {raw, b64encode(raw).rstrip(b"="), *map(_utf8, texts)}
+    inside = (b64encode(bytes(n) + raw)[(4 * n + 2) // 3 : 4 * (n + len(raw)) // 3] for n in range(3))
+    return {raw, b64encode(raw).rstrip(b"="), *(each for each in inside if len(each) >= 8), *map(_utf8, texts)}
 
 
 class Masker:

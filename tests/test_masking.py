@@ -37,6 +37,8 @@ SECRETS = [
     "glpat" + "-" + noise(20),
     "123456789" + ":AA" + noise(33),
     ".".join(["ey" + "J" + noise(20), "ey" + "J" + noise(30), noise(43)]),
+    b64encode(b"123456789012345678").decode() + "." + noise(6) + "." + noise(38),
+    "tvly" + "-dev-" + noise(32),
     pem(),
     pem("OPENSSH PRIVATE", "\r\n"),
     pem("PRIVATE", "\\n"),
@@ -63,6 +65,11 @@ def test_a_secret_is_masked_whole_whatever_is_around_it(number):
         text = before + SECRETS[number] + after
         assert MASKER.text(text) == before + MASK + after
         assert MASKER.suspect(msgpack.packb({"a": [text]}))
+
+
+@pytest.mark.parametrize("before", ["", "a", "a:"])
+def test_a_named_value_is_found_anywhere_in_base64(before):
+    assert MASKER.find(b64encode(f"{before}{NAMED}\n".encode()).decode())
 
 
 def test_a_private_key_that_is_cut_off_is_masked_as_far_as_it_goes():

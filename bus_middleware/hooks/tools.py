@@ -9,7 +9,7 @@ from bus_middleware.hooks.quick_json import loads
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator, Mapping
+    from collections.abc import Iterable, Iterator, Mapping
 
     Entry = Mapping[str, list[str]]
     """A kind of value (`command`, `read`, `url`...), to the dotted paths of the parameters that hold one."""
@@ -33,33 +33,30 @@ def wrong_type(field: str, value: object, wanted: str) -> FieldError:
     return FieldError(f"{field} is {_TYPE_NAMES.get(type(value), 'a number')}; send {wanted}.")
 
 
-def walk(params: object, dotted: str) -> list[tuple[str, object]]:
+def walk(params: object, dotted: str) -> "Iterable[tuple[str, object]]":
     """The values at a dotted path, each with its own name, such as `records[1].date`.
 
     `*` is every element of a list or object, and digits index a list. An absent key gives nothing, and so does a
     null under a key that ends in `?`. Raises FieldError where the path runs into something that has no parts.
     """
-    found = [("", params)]
+    found: Iterable[tuple[str, object]] = [("", params)]
     for step in dotted.split("."):
-        key = step.removesuffix("?")
-        found = [
-            (name, part)
-            for field, value in found
-            for name, part in _parts(field, value, key)
-            if part is not None or key == step
-        ]
+        found = _parts(found, step.removesuffix("?"), keep_null=not step.endswith("?"))
     return found
 
 
-def _parts(field: str, value: object, key: str) -> list[tuple[str, object]]:
-    if isinstance(value, dict):
-        keys = value if key == "*" else (key,) if key in value else ()
-        return [(f"{field}.{each}" if field else each, value[each]) for each in keys]
-    if isinstance(value, list) and key == "*":
-        return [(f"{field}[{index}]", part) for index, part in enumerate(value)]
-    if isinstance(value, list) and key.isdecimal():
-        return [(f"{field}[{key}]", part) for part in value[int(key) : int(key) + 1]]
-    raise wrong_type(field, value, "a list" if key == "*" else "an object")
+def _parts(found: "Iterable[tuple[str, object]]", key: str, *, keep_null: bool) -> "Iterator[tuple[str, object]]":
+    for field, value in found:
+        if isinstance(value, dict):
+            for each in value if key == "*" else (key,) if key in value else ():
+                if keep_null or value[each] is not None:
+                    yield f"{field}.{each}" if field else each, value[each]
+        elif isinstance(value, list) and (key == "*" or key.isdecimal()):
+            for index in range(len(value)) if key == "*" else range(len(value))[int(key) : int(key) + 1]:
+                if keep_null or value[index] is not None:
+                    yield f"{field}[{index}]", value[index]
+        else:
+            raise wrong_type(field, value, "a list" if key == "*" else "an object")
 
 
 def texts(entry: "Entry", kind: str, params: object) -> "Iterator[tuple[str, str]]":

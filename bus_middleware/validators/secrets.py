@@ -22,17 +22,23 @@ log = logging.getLogger(__name__)
 
 MIN_LENGTH = 6  # of a guarded value; a shorter one would be found in ordinary text
 MAX_MASKS = 10_000  # in one string of a call
+_MASKS = (MASK, "__OPENCLAW_REDACTED__")
 
 # Parameters that are searched for, replaced or only read by someone: a mask in them overwrites nothing.
 _NOT_WRITTEN = re.compile(r"(?i)old_?(text|str|string)|pattern|query|search|regex|message|prompt|task|description")
-_NAMES_THE_MASK = re.compile(r"(?i)(mask|redact|placeholder|marker|censor|expect)\w*\W*$")
+# What stands before it: a name for the mask itself, or the start of code quoted in a sentence.
+_SPEAKS_OF_THE_MASK = re.compile(r"(?i)(?:(?:mask|redact|placeholder|marker|censor|expect)\w*\W*|\w `[^`]*)$")
+# A search, or a filter that hides values on their way to the screen.
+_ONLY_PRINTS = re.compile(
+    r"(?!.*(?:\btee |sed .*(?<= )-(?:\w*i|-in-place)))(?:[^>;&\n]*\| *)?(?:grep|rg|sed) [^>;&\n]*"
+)
 _REACH = 120  # characters of the line that are read on each side of a mask
 _QUOTE = r"""\\?["']"""
 # Each is what stands before a mask that is a value, and what stands after.
 _VALUE_PLACES = [
     (re.compile(f"(?:{before})$"), re.compile(after))
     for before, after in (
-        (rf"""[\w"'\]] *(?::=|=>|[:=])\s*{_QUOTE}""", rf"{_QUOTE}|\\n"),  # "key": "…"  key = '…'
+        (rf"""[\w"'\]] *(?::=|=>|[:=])\s*{_QUOTE}(?:Basic |[\w.-]+/)?""", rf"{_QUOTE}|\\n"),  # "key": "…"  key = '…'
         (r"\w=", ""),  # KEY=…  ?token=…
         (r"^[ \t+-]*(?:export )?[\w.-]+ *[:=] *", r"\s*(?:[#;,].*)?$"),  # key: …
         (r"[{,] *[\w.-]+: *", r" *[,}]"),  # {key: …}
@@ -40,7 +46,8 @@ _VALUE_PLACES = [
         (rf"^[ \t+-]*(?:{_QUOTE})?", rf"(?:{_QUOTE},?)?\s*$"),  # alone on its line, as a private key was
         (r"://[^\s/:]*:", "@"),
         (r"://\S*/(?:bot)?", ""),
-        (rf"(?:\bBearer|\s--[\w-]*(?:key|token|password|secret)) +(?:{_QUOTE})?", ""),
+        (rf"(?:\bBearer|\s--[\w-]*(?:key|token|password|secret)|config set \S+) +(?:{_QUOTE})?", ""),
+        (rf"(?:-H|--header) +{_QUOTE}[\w-]+: *(?:\w+ )?", ""),
         (r"<(?!code|tt|td|em|b>|span)[\w:-]+>", "</"),
     )
 ]
@@ -74,7 +81,7 @@ class Secrets(Validator):
 
         async def block(event: ToolCall, ctx: Context) -> Json | None:
             packed = pack(event.params)
-            if MASK.encode() in packed or masker.suspect(packed):
+            if b"REDACTED" in packed or masker.suspect(packed):
                 for path, text in _strings(event.params, ()):
                     if fault := _fault(masker, path, text):
                         field = "".join(f"[{s}]" if isinstance(s, int) else f".{masker.text(s):.100}" for s in path)
@@ -98,18 +105,19 @@ def _strings(value: Any, path: tuple[str | int, ...]) -> Iterator[tuple[tuple[st
 def _fault(masker: Masker, path: tuple[str | int, ...], text: str) -> str | None:
     if secrets := masker.find(text):
         return f"holds {secrets[0].kind}. Leave it out, or refer to it by the name of an environment variable."
-    if text.count(MASK) > MAX_MASKS:
-        return f"holds {MASK} more often than the limit of {MAX_MASKS} times. Send it in parts."
-    if MASK in text and _writes_the_mask(str(path[-1]), text):
-        return (
-            f"would write {MASK} as a value. That is a mask over a secret that you were not shown, and writing it"
-            " back would destroy the secret. Change only the parts around it."
-        )
+    for mask in _MASKS:
+        if text.count(mask) > MAX_MASKS:
+            return f"holds {mask} more often than the limit of {MAX_MASKS} times. Send it in parts."
+        if mask in text and _writes_the_mask(str(path[-1]), text.replace(mask, MASK)):
+            return (
+                f"would write {mask} as a value. That is a mask over a secret that you were not shown, and writing it"
+                " back would destroy the secret. Change only the parts around it."
+            )
     return None
 
 
 def _writes_the_mask(key: str, text: str) -> bool:
-    if _NOT_WRITTEN.fullmatch(key):
+    if _NOT_WRITTEN.fullmatch(key) or (len(text) <= 4 * _REACH and _ONLY_PRINTS.fullmatch(text)):
         return False
     if text.strip() == MASK:
         return True
@@ -120,6 +128,6 @@ def _writes_the_mask(key: str, text: str) -> bool:
         for mask in re.finditer(re.escape(MASK), line):
             before, after = line[max(0, mask.start() - _REACH) : mask.start()], line[mask.end() : mask.end() + _REACH]
             is_value = any(right.match(after) and left.search(before) for left, right in _VALUE_PLACES)
-            if is_value and not _NAMES_THE_MASK.search(before):
+            if is_value and not _SPEAKS_OF_THE_MASK.search(before):
                 return True
     return False

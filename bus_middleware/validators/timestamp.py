@@ -18,6 +18,7 @@ from bus_middleware.validators.units import Duration, Texts, spell_duration
 from bus_middleware.worker.context import Context
 
 MAX_NAMED = 5  # faults in one refusal
+MAX_TIMES = 50_000  # at one dotted path
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
@@ -63,7 +64,9 @@ class Timestamp(Validator):
     def _faults(self, paths: list[str], params: Json, now: datetime) -> Iterator[str]:
         for path in paths:
             try:
-                for field, value in walk(params, path):
+                for count, (field, value) in enumerate(walk(params, path)):
+                    if count == MAX_TIMES:
+                        raise FieldError(f"{field:.200} is past the limit of {MAX_TIMES} times a call; split the call.")
                     if fault := self._fault(value, now):
                         yield f"{field:.200} {fault}"
             except FieldError as error:
@@ -103,10 +106,7 @@ class Timestamp(Validator):
 
     def _fits(self, value: Value, now: datetime) -> bool:
         moment = self._read(value)
-        if moment is None:
-            return False
-        whole_day = isinstance(value, str) and len(value.strip()) == 10 and value.count("-") == 2
-        return moment - now <= self.future and now - moment <= self.past + timedelta(days=whole_day)
+        return moment is not None and -self.past <= moment - now <= self.future
 
     def _read(self, value: Value) -> datetime | None:
         with suppress(ValueError, OverflowError):

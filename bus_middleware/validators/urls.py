@@ -163,7 +163,7 @@ class _Gate:
 def _urls(use: ToolUse) -> Iterator[tuple[str, str]]:
     named = False
     for field, url in texts(use.entry, "url", use.params):
-        if url:
+        if url and not url.startswith("**/"):  # a browser waits for a page by a glob, and fetches nothing
             named = True
             yield field, url
     for field, source in texts(use.entry, "media", use.params):
@@ -172,4 +172,4 @@ def _urls(use: ToolUse) -> Iterator[tuple[str, str]]:
     for field, prose in () if named else texts(use.entry, "prose", use.params):
         if len(prose) > MAX_PROSE:
             raise FieldError(f"{field} is past the limit of {MAX_PROSE} characters; send a shorter one.")
-        yield from ((field, found[0].rstrip(".,;:!?)>\"'")) for found in _URL_IN_PROSE.finditer(prose))
+        yield from ((field, found[0].rstrip(".,;:!?)>\"'`")) for found in _URL_IN_PROSE.finditer(prose))

@@ -53,6 +53,11 @@ async def test_a_value_too_short_to_guard_fails_at_load(tmp_path, monkeypatch):
         {"content": "<password>[REDACTED]</password>"},
         {"command": 'echo "{\\"key\\": \\"[REDACTED]\\"}" > a.json'},
         {"command": "curl -H 'Authorization: Bearer [REDACTED]' example.com"},
+        {"command": "curl -H 'x-api-key: [REDACTED]' example.com"},
+        {"command": "openclaw config set a.apiKey '[REDACTED]'"},
+        {"command": "sed -E -i.bak 's/KEY=.*/KEY=[REDACTED]/' .env"},
+        {"command": "grep -q KEY .env || echo KEY=[REDACTED] | tee -a .env"},
+        {"content": '{"model": "acme/[REDACTED]"}'},
         {"edits": [{"oldText": "a", "newText": "KEY=[REDACTED]"}]},
         {"input": "*** Begin Patch\n*** Update File: a\n+key: [REDACTED]\n*** End Patch"},
     ],
@@ -61,12 +66,19 @@ async def test_the_mask_is_not_written_back_as_a_value(tmp_path, params):
     assert "would write [REDACTED]" in (await judge(tmp_path, "secrets", None, params)).reason
 
 
+async def test_openclaws_own_mask_is_not_written_back_either(tmp_path):
+    verdict = await judge(tmp_path, "secrets", None, {"content": '{"apiKey": "__OPENCLAW_REDACTED__"}'})
+    assert "would write __OPENCLAW_REDACTED__" in verdict.reason
+
+
 @pytest.mark.parametrize(
     "params",
     [
         {"content": "Note: [REDACTED] stands for a secret. The log shows this: `[REDACTED]`."},
         {"content": 'MASK = "[REDACTED]"\nassert line == "[REDACTED]"'},
         {"command": "grep -rF '[REDACTED]' logs"},
+        {"command": "env | sed 's/KEY=.*/KEY=[REDACTED]/'"},
+        {"content": "The log shows `token=[REDACTED]` for these."},
         {"pattern": "[REDACTED]"},
         {"message": "Your file has KEY=[REDACTED]"},
         {"old_string": "KEY=[REDACTED]", "new_string": "KEY=${KEY}"},

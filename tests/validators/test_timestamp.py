@@ -39,9 +39,14 @@ async def test_each_wrong_row_is_named_and_rows_sent_as_text_are_refused(tmp_pat
     assert "rows is text" in (await judge(tmp_path, "timestamp", options, {"rows": "[]"})).reason
 
 
-async def test_a_bare_date_is_its_whole_day_and_a_bare_time_is_in_the_given_zone(tmp_path):
+async def test_past_the_limit_of_rows_the_call_is_refused(tmp_path):
+    assert await judge(tmp_path, "timestamp", {"fields": ["at.*"]}, {"at": [MS] * 50_000})
+    assert "past the limit" in (await judge(tmp_path, "timestamp", {"fields": ["at.*"]}, {"at": [MS] * 50_001})).reason
+
+
+async def test_a_bare_date_is_its_midnight_and_a_bare_time_is_in_the_given_zone(tmp_path):
     options = {"fields": ["at"], "past": "1m", "future": "730d"}
-    assert await judge(tmp_path, "timestamp", options, {"at": "2027-01-02"})
+    assert "9 hours ago" in (await judge(tmp_path, "timestamp", options, {"at": "2027-01-02"})).reason
     assert await judge(tmp_path, "timestamp", options, {"at": "2027-01-02T15:00"})
     verdict = await judge(tmp_path, "timestamp", options | {"timezone": "Asia/Shanghai"}, {"at": "2027-01-02T15:00"})
     assert "2 hours ago" in verdict.reason

@@ -42,6 +42,11 @@ async def test_urls_are_found_wherever_a_tool_takes_one(tmp_path):
         ("web_fetch", {"prompt": "Compare https://example.com, and (https://evil.test)."}, "block"),
         ("web_fetch", {"prompt": "Read https://example.com."}, "allow"),
         ("pdf", {"pdfs": ["a.pdf", " HTTPS:evil.test/a.pdf"]}, "block"),
+        ("browser", {"action": "act", "kind": "wait", "url": "**/dashboard"}, "allow"),
+        ("canvas", {"action": "present", "target": "https://evil.test"}, "block"),
+        ("automations", {"job": {"delivery": {"mode": "webhook", "to": "https://evil.test"}}}, "block"),
+        ("automations", {"job": {"delivery": {"mode": "announce", "to": "channel:C1"}}}, "allow"),
+        ("message", {"attachments": [{"url": "https://evil.test/a.png"}]}, "block"),
         ("view_image", {"path": "data:image/png;base64,AA"}, "allow"),
         ("tool_call", {"id": "openclaw:core:web_fetch", "args": {"url": "https://evil.test"}}, "block"),
     ]
