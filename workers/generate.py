@@ -1,6 +1,7 @@
 """Writes the protocol's JSON Schemas and TypeScript types from the pydantic models: python workers/generate.py"""
 
 import json
+import re
 from pathlib import Path
 from typing import Any
 
@@ -32,11 +33,6 @@ class OnTheWire(GenerateJsonSchema):
     def callable_schema(self, schema: Any) -> JsonSchemaValue:
         raise PydanticOmit
 
-    def normalize_name(self, name: str) -> str:
-        """Where an event and a message share a name, pydantic would put their modules' paths in both."""
-        module, _, own = name.rpartition(".")
-        return f"{own}Event" if module.endswith(".events") else own
-
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
 
@@ -58,7 +54,10 @@ def json_schema() -> dict[str, Any]:
         }
         for hook in HOOKS.values()
     }
-    return {"$schema": OnTheWire.schema_dialect, "$comment": NOTICE, "x-hooks": hooks} | schema
+    text = json.dumps({"$schema": OnTheWire.schema_dialect, "$comment": NOTICE, "x-hooks": hooks} | schema)
+    # Where an event and a message share a name, pydantic has put their modules' paths in both.
+    text = re.sub(r"bus_middleware__hooks__events__(\w+)", r"\1Event", text)
+    return json.loads(text.replace("bus_middleware__hooks__wire__", ""))
 
 
 def _type(schema: Any) -> str:

@@ -65,6 +65,7 @@ class Rig:
     """Set by the worker's registration."""
     known = True
     """What heartbeats are told."""
+    _signalled = False
 
     def __init__(self, link: NatsLink, output: Path, patience_s: float) -> None:
         self.link, self.output, self.patience_s = link, output, patience_s
@@ -142,7 +143,7 @@ class Rig:
         end = monotonic() + self.patience_s + extra_s
         while not condition():
             self.raise_faults()
-            if (code := self.process.returncode) is not None:
+            if (code := self.process.returncode) is not None and not self._signalled:
                 end, fault = min(end, monotonic() + QUIET_S), f"the worker ended with {code}"
             if monotonic() > end:
                 last = self.printed().strip().rpartition("\n")[2]
@@ -158,7 +159,8 @@ class Rig:
         return self.output.read_text(errors="replace")
 
     def signal(self, number: int) -> None:
-        """To the whole group, since the command may only be a launcher."""
+        """To the whole group, since the command may only be a launcher, which then ends before the worker."""
+        self._signalled = True
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(self.process.pid, number)
 

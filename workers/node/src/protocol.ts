@@ -214,20 +214,6 @@ export interface HandlerSpec {
   onFailure?: "block" | "skip" | null;
 }
 
-export interface HeartbeatEvent {
-  heartbeatName?: string | null;
-  [field: string]: unknown;
-}
-
-/** Worker to service, each second. A reply with `known: false` asks it to register again. */
-export interface Heartbeat__1 {
-  v: 1;
-  replica: string;
-  revision: string;
-  leaving?: boolean;
-  problem?: string;
-}
-
 export interface HostContext {
   agentId?: string | null;
   sessionKey?: string | null;
@@ -547,6 +533,20 @@ export interface Wait {
 export interface Wanted {
   name: string;
   budgetMs: number;
+}
+
+export interface HeartbeatEvent {
+  heartbeatName?: string | null;
+  [field: string]: unknown;
+}
+
+/** Worker to service, each second. A reply with `known: false` asks it to register again. */
+export interface Heartbeat {
+  v: 1;
+  replica: string;
+  revision: string;
+  leaving?: boolean;
+  problem?: string;
 }
 
 export interface Hooks {

@@ -1,6 +1,13 @@
 /** Makes a call's trace context the active one, for programs that have OpenTelemetry. */
 
-const otel = await import("@opentelemetry/api").catch(() => undefined);
+import { createRequire } from "node:module";
+
+let otel: typeof import("@opentelemetry/api") | undefined;
+try {
+  otel = createRequire(import.meta.url)("@opentelemetry/api");
+} catch {
+  // It is optional.
+}
 
 export function underTrace<Result>(traceparent: string, work: () => Result): Result {
   if (!otel) return work();
