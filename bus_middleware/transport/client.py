@@ -1,6 +1,7 @@
 """nats-py's client, mended where a peer or a frozen server can get the better of it."""
 
 import asyncio
+import random
 import re
 from typing import Any
 
@@ -31,6 +32,9 @@ class SturdyClient(Client):
         # It waits until the old socket has sent all that it holds, which a frozen server never lets it do.
         if writer := getattr(self._transport, "_io_writer", None):
             writer.transport.abort()
+        # It would as soon try the server that it has just lost, and wait a second for that one's greeting.
+        self._server_pool.sort(key=lambda server: (server is self._current_server, random.random()))
+        self.options["dont_randomize"] = True
         await super()._attempt_reconnect()
 
     async def _select_next_server(self) -> None:
