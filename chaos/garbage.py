@@ -9,6 +9,7 @@ from bus_middleware.transport.roles import COORDINATOR_VERBS
 from chaos.host import HOOK
 
 _VERBS = [*COORDINATOR_VERBS, "status", "plugins", "log", "approvals", "resolve", "grants", "revoke", "stats", "token"]
+_VERBS += ["counted", "guarded", "refused"]  # between services
 _KEYS = ["calls", "tiers", "answers", "cancel", "replica", "revision", "manifest", "coordinator", "event", "entries"]
 _KEYS += ["records", "id", "have", "hook"]
 _VALUES = [None, True, -1, 2**63, 0.5, "", "x", "*.>", b"\xc1", [], [None], [[]], [{}], {}, {"id": 1}]
