@@ -1,0 +1,1 @@
+"""The plugin for OpenClaw, and its installer."""
