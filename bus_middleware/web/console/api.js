@@ -21,9 +21,10 @@ const exactly = (_, value, { source }) =>
   Number.isInteger(value) && !Number.isSafeInteger(value) ? JSON.rawJSON(source) : value;
 
 export async function request(method, path, body) {
+  const bearer = token.get();
   const response = await fetch(`v1/${path}`, {
     method,
-    headers: { authorization: `Bearer ${token.get()}` },
+    headers: { authorization: `Bearer ${bearer}` },
     body: body && JSON.stringify(body),
     signal: AbortSignal.timeout(TIMEOUT_MS),
   }).catch(() => {
@@ -33,7 +34,8 @@ export async function request(method, path, body) {
   skewMs = Math.abs(skew) > 3000 ? skew : 0;
   if (response.ok) return JSON.parse(await response.text(), exactly);
   const { error = `The service answered ${response.status}` } = await response.json().catch(() => ({}));
-  if ([401, 403].includes(response.status)) connection.dispatchEvent(new Event("refused"));
+  const refused = response.status === 401 || (response.status === 403 && method === "GET");
+  if (refused && bearer === token.get()) connection.dispatchEvent(new Event("refused"));
   throw Object.assign(new Error(error), { status: response.status });
 }
 

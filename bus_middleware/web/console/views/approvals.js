@@ -68,7 +68,11 @@ function build(approval) {
   }
   requireReading();
   tick();
-  card.element.addEventListener("click", requireReading);
+  card.element.addEventListener("click", ({ target }) => {
+    if (!target.matches(".more")) return;
+    requireReading();
+    card.arm();
+  });
   set(countdown, { tick });
   return card;
 }

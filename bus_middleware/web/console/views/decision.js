@@ -41,7 +41,7 @@ export function row(record, hooks, address) {
     h("time", timeOrDay(record.at)),
     badge(outcomeOf(record, hooks)),
     h("span.what", short(record.event.toolName ?? record.hook)),
-    h("span.gist", flags, h("span", gist(record)), record.reason && h("span.why", short(record.reason))),
+    h("span.gist", flags, h("span.call", gist(record)), record.reason && h("span.why", short(record.reason))),
     h("span.agent", short(record.ctx.agentId)),
     h("span.number", record.steps.length > 0 && duration(record.ms)),
   );
@@ -69,6 +69,7 @@ export function explanation(record, hooks, closeAddress) {
       "div.title",
       badge(outcome),
       h("h2", toolName ?? record.hook),
+      h("time.muted", moment(record.at)),
       set(link(closeAddress, "×"), { className: "close", ariaLabel: "Close" }),
     ),
     record.reason && h(`p.callout.${toneOf(outcome)}`, lines(record.reason)),
@@ -79,7 +80,6 @@ export function explanation(record, hooks, closeAddress) {
       Agent: filter("agent", ctx.agentId),
       Session: filter("session", ctx.sessionKey ?? ctx.sessionId),
       Host: ctx.host,
-      Time: moment(record.at),
       Approval: approval?.resolution && ending(approval),
     }),
     outcome !== "seen" &&

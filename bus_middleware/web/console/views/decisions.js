@@ -59,7 +59,14 @@ function filterControls() {
 export function decisions(signal) {
   const controls = filterControls();
   const [totals, list, toggle, reset] = [h("div.tiles"), h("div"), h("div"), link(href("decisions"), "Clear")];
-  const form = set(h("form.filters", Object.values(controls), reset), { role: "search" });
+  const form = set(
+    h(
+      "form.filters",
+      Object.values(controls).map((control) => h("div", control)),
+      reset,
+    ),
+    { role: "search" },
+  );
   const side = set(h("aside.decision"), { tabIndex: -1, hidden: true, ariaLabel: "Decision" });
   const view = h(
     "div.split",

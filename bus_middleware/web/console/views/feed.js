@@ -14,6 +14,7 @@ const FIRST_CALL = `echo '{"hook": "before_tool_call", "event": {"toolName": "ex
 /** `catalog()` resolves to the hooks by name. `toggle` is filled with the control that pauses the list. */
 export function feed(filters, catalog, toggle, onRows, signal) {
   const rows = set(h("ol.rows"), { ariaLabel: "Decisions, newest first" });
+  const news = set(h("p.news", "There are newer decisions. The list holds still while you use it."), { hidden: true });
   const notice = h("div");
   const olderButton = button(".older", "Look further back", {
     hidden: true,
@@ -25,6 +26,7 @@ export function feed(filters, catalog, toggle, onRows, signal) {
       "div.columns",
       ["Time", "Outcome", "Tool or hook", "Detail", "Agent", "Took"].map((name) => h("span", name)),
     ),
+    news,
     rows,
     notice,
     olderButton,
@@ -40,6 +42,7 @@ export function feed(filters, catalog, toggle, onRows, signal) {
 
   function setPaused(value) {
     paused = value;
+    news.hidden ||= paused;
     pause.title = paused ? "Resume" : "Pause. The list also holds still while you point at it or scroll.";
     pause.ariaPressed = String(paused);
     show(
@@ -73,16 +76,18 @@ export function feed(filters, catalog, toggle, onRows, signal) {
 
   /** Asking only for news spares the service a search of the whole log each time, when a filter seldom matches. */
   async function hasNews() {
-    if (!page || page.records.some(isPending)) return true;
-    const news = await get("log", { ...filters, limit: 1, newerThan: page.cursor });
-    if (news.records.length || news.older) return true;
-    page.cursor = news.cursor;
+    const latest = await get("log", { ...filters, limit: 1, newerThan: page.cursor });
+    if (latest.records.length || latest.older) return true;
+    page.cursor = latest.cursor;
     return false;
   }
 
   async function refresh() {
     setPaused(paused);
-    if (paused || held() || !(await hasNews())) return;
+    if (paused) return;
+    const behind = !page || (await hasNews());
+    news.hidden = paused || !(behind && held());
+    if (held() || !(behind || page.records.some(isPending))) return;
     const [newest, hooks] = await Promise.all([get("log", { ...filters, limit: PAGE }), catalog()]);
     if (paused || held()) return;
     page = newest;

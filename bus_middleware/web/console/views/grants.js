@@ -18,6 +18,7 @@ function build(grant) {
     }),
     h("h3", "Only with these parameters"),
     fields(grant.params),
+    grant.params.truncated && h("p.muted", "Parameters past 4 KiB are not kept with a grant. The first call has them."),
   ];
   const onclick = () => card.act(() => request("DELETE", `grants/${grant.id}`).then(() => revoked(card)));
   const card = new Card(

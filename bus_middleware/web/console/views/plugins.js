@@ -5,7 +5,7 @@ import { empty, heading, toneOf } from "../parts/common.js";
 import { plot } from "../parts/plot.js";
 
 const MAX_HANDLERS = 500;
-const COLUMNS = ["Per second", "p50", "p99", "Refusals", "Failures"];
+const COLUMNS = ["Calls/s", "p50", "p99", "Refusals", "Failures"];
 const MODES = { warn: "only warns", log: "shadow mode" };
 
 const keyOf = (hook, plugin, handler) => `${hook} ${plugin} ${handler}`;

@@ -1,0 +1,72 @@
+import pytest
+from playwright.sync_api import expect
+
+from tests.support import PATIENCE_S, Machine
+from tests.web.clients import Site
+from tests.web.console.browser import DESKTOP, Console, chromium
+
+PLUGIN = """
+    import asyncio
+    from bus_middleware import Plugin
+
+    plugin = Plugin("desk")
+
+    @plugin.on("before_tool_call", priority=50, tools=["mail"])
+    async def redact(event, ctx):
+        await asyncio.sleep(0.02)
+        return {"params": {"body": event.params["body"].replace("a@example.com", "[address]")}}
+
+    @plugin.on("before_tool_call", priority=100)
+    async def judge(event, ctx):
+        if "refuse" in event.params:
+            return {"block": True, "blockReason": event.params["refuse"]}
+        if event.tool_name == "crash":
+            raise RuntimeError("broken")
+        if event.tool_name == "deploy" or "request" in event.params:
+            return {"requireApproval": {"title": "Deploy?"} | event.params.get("request", {})}
+
+    @plugin.on("message_sending")
+    async def soften(event, ctx):
+        return {"content": event.content.replace("never", "seldom")}
+"""
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    with Machine(tmp_path_factory.mktemp("site")) as machine:
+        machine.write("desk.py", PLUGIN)
+        process = machine.up()
+        machine.worker("desk.py")
+        yield Site(machine, process)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    expect.set_options(timeout=PATIENCE_S * 1000)
+    with chromium() as browser:
+        yield browser
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens a window on a site. A script's error, a breach of the CSP or a request elsewhere fails the test."""
+    consoles = []
+
+    def visit(site, window=DESKTOP, **options):
+        consoles.append(Console(browser.new_context(**window, **options).new_page(), site))
+        return consoles[-1]
+
+    yield visit
+    for console in consoles:
+        console.page.context.close()
+    assert [fault for console in consoles for fault in console.faults] == []
+
+
+@pytest.fixture
+def console(visit, site):
+    """Signed in, with no approval or grant left from another test."""
+    for approval in site.operator.get("/v1/approvals").json()["approvals"]:
+        site.operator.post(f"/v1/approvals/{approval['id']}/resolve", json={"decision": "deny"})
+    for grant in site.operator.get("/v1/grants").json()["grants"]:
+        site.operator.delete(f"/v1/grants/{grant['id']}")
+    return visit(site).sign_in()
