@@ -38,9 +38,9 @@ def main() -> None:
         print(f"busmw {version('bus-middleware')}")
     else:
         code = _run(name, arguments)
-        if any(thread.name.startswith("busmw-handler") for thread in threading.enumerate()):
+        if any(thread.name.startswith("busmw-") for thread in threading.enumerate()):
             sys.stdout.flush()
-            os._exit(code)  # Python would wait for ever on a handler that hangs in its thread
+            os._exit(code)  # Python would wait for ever on a thread that hangs in a handler or on a pipe
         sys.exit(code)
 
 

@@ -1,6 +1,7 @@
 import asyncio
 import sys
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from datetime import datetime
 from pathlib import Path
@@ -12,6 +13,7 @@ from bus_middleware.cli.common import AsJson, Now, print_json, printable, run
 from bus_middleware.cli.lines import read_events
 from bus_middleware.coordinator.bus import Bus, connect
 from bus_middleware.errors import EventError
+from bus_middleware.hooks.model import Json
 from bus_middleware.hooks.verdict import Verdict
 
 app = typer.Typer()
@@ -45,8 +47,7 @@ async def policy_bus(path: Path) -> AsyncIterator[Bus]:
 async def _decide(file: Path | None, policy: Path | None, now: datetime | None, as_json: bool) -> set[str]:
     outcomes: set[str] = set()
     async with policy_bus(policy) if policy else connect() as bus:
-        for place, line in read_events(file):
-            await asyncio.sleep(0)  # reading may have kept the loop waiting
+        async for place, line in _as_they_come(read_events(file)):
             try:
                 verdict = await bus.emit(line["hook"], line["event"], line.get("ctx"), approval="ask", now=now)
             except EventError as error:
@@ -54,6 +55,14 @@ async def _decide(file: Path | None, policy: Path | None, now: datetime | None, 
             outcomes.add(verdict.outcome)
             print_json(verdict.to_json()) if as_json else _print(verdict, line["event"].get("toolName"))
     return outcomes
+
+
+async def _as_they_come(lines: Iterator[tuple[str, Json]]) -> AsyncIterator[tuple[str, Json]]:
+    """Reads in a thread, since a pipe may stay idle while the bus still needs the loop."""
+    reader = ThreadPoolExecutor(1, "busmw-reader")
+    while line := await asyncio.wrap_future(reader.submit(next, lines, None)):
+        yield line
+    reader.shutdown()
 
 
 def _print(verdict: Verdict, tool: object) -> None:

@@ -39,7 +39,7 @@ def enable(name: str, as_json: AsJson = False) -> None:
 @app.command()
 def remove(name: str, as_json: AsJson = False) -> None:
     """Take a stopped plugin off the roster."""
-    _switch(name, "remove", as_json, f"{name} is off the roster; a worker that still runs it will register it again")
+    _switch(name, "remove", as_json, f"the stopped revisions of {name} are off the roster")
 
 
 def _switch(name: str, action: str, as_json: bool, done: str) -> None:

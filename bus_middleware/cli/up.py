@@ -29,6 +29,7 @@ async def _up(path: Path | None, port: int | None) -> None:
         await nats.ready()
 
         # Imported only now, so that it overlaps with the children's start.
+        from bus_middleware.hooks.roster import POLICY_PLUGIN
         from bus_middleware.policy import load_policy
         from bus_middleware.service.app import serving
         from bus_middleware.transport.address import locate
@@ -44,4 +45,9 @@ async def _up(path: Path | None, port: int | None) -> None:
             f"enforcing {path}" if path else "no policy file, so only workers' plugins decide (try `busmw init`)"
         )
         print(f"ready: {enforcing}\nconsole: {server.login_link(service)}", flush=True)
+        if not path and POLICY_PLUGIN in service.roster.ledger.plugins:
+            print(
+                "note: the last run's policy still refuses what it guarded, until `busmw plugins remove policy`",
+                flush=True,
+            )
         await asyncio.Future()

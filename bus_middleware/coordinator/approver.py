@@ -42,8 +42,10 @@ class Approver:
         body = held | _question(emission) | {"nobody": mode == "nobody"}
         asking = self._link.spawn(_outcome(lambda: insist(lambda: self._request("host-ask", body))))
         try:
-            reply = await asyncio.shield(asking)
-            if "error" in reply:
+            await asyncio.wait([asking], timeout=emission.left_s())
+            if not asking.done() or asking.cancelled():
+                reply = self._give_up(held, "it could not be stored in time", after=asking)
+            elif "error" in (reply := asking.result()):
                 reply = self._give_up(held, f"it could not be stored ({reply['error']})")
             elif not reply["resolution"] and mode == "wait":
                 expiry = time.monotonic() + asked.result["requireApproval"]["timeoutMs"] / 1000

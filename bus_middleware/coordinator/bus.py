@@ -50,22 +50,23 @@ class Bus:
         emission = self.coordinator.accept(hook, event, ctx, now)
         if deadline_ms is not None:
             emission.deadline = emission.started + deadline_ms / 1000
-        if emission.hook in SESSION_HOOKS or self._sessions.owed:
-            await self._decide_in_session(emission, event)
-        elif emission.unchecked:
-            pass
-        elif emission.hook.kind == "observe":
-            emission.finish(Ruling("allow", None, {}))
-            if self._is_behind():  # a loop of these never waits otherwise, and would outrun the log
-                await asyncio.sleep(0.001)
-        else:
-            await self.coordinator.decide(emission)
         try:
+            if emission.hook in SESSION_HOOKS or self._sessions.owed:
+                await self._decide_in_session(emission, event)
+            elif emission.unchecked:
+                pass
+            elif emission.hook.kind == "observe":
+                emission.finish(Ruling("allow", None, {}))
+                if self._is_behind():  # a loop of these never waits otherwise, and would outrun the log
+                    await asyncio.sleep(0.001)
+            else:
+                await self.coordinator.decide(emission)
             if emission.verdict.outcome == "ask":
                 return await self._approver.settle(emission, approval)
             return emission.verdict
         finally:
-            self._record(emission)
+            if hasattr(emission, "verdict"):
+                self._record(emission)
 
     async def wait_for_approval(self, verdict: Verdict) -> Verdict:
         """Takes an `ask` verdict, and returns the final one once it is resolved. Cancelling this cancels it."""
@@ -81,9 +82,10 @@ class Bus:
     async def _decide_in_session(self, emission: Emission, event: Json) -> None:
         drained, warnings = [], []
         try:
-            drained = await self._sessions.prepare(emission, event)
-        except BusError as error:
-            warnings.append(f"queued injections wait for a later turn: {error}")
+            async with asyncio.timeout(emission.left_s()):
+                drained = await self._sessions.prepare(emission, event)
+        except (BusError, TimeoutError) as error:
+            warnings.append(f"queued injections wait for a later turn: {str(error) or 'the deadline passed'}")
         if emission.unchecked:
             return
         if emission.hook.kind == "observe":
@@ -91,9 +93,10 @@ class Bus:
         else:
             await self.coordinator.decide(emission)
         try:
-            await self._sessions.complete(emission, drained)
-        except BusError as error:
-            warnings.append(f"a retry was dropped, since it could not be counted: {error}")
+            async with asyncio.timeout(emission.left_s()):
+                await self._sessions.complete(emission, drained)
+        except (BusError, TimeoutError) as error:
+            warnings.append(f"a retry was dropped, since it could not be counted: {str(error) or 'time ran out'}")
         emission.verdict.warnings += warnings
 
 

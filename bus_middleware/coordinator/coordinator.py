@@ -36,12 +36,14 @@ class Coordinator:
         self.dispatcher = Dispatcher(link, self.view, self.id, restart=self._start, abort=self._abort)
         self._loop = asyncio.get_running_loop()
         self._numbers = count(1)
+        self._closed = False
 
     async def open(self) -> None:
         await self.link.subscribe(self.link.subjects.reply(self.id, "*"), self.dispatcher.receive)
         await self.view.open()
 
     def close(self) -> None:
+        self._closed = True
         for emission in self._underway():
             self._abort(emission, "the coordinator is shutting down")
         self.dispatcher.close()
@@ -50,6 +52,8 @@ class Coordinator:
     def accept(self, hook_name: str, event: Json, ctx: Json | None, now: datetime | None = None) -> Emission:
         """Checks an event and takes a copy of it. Raises EventError; one past a limit comes back `unchecked`."""
         hook = find_hook(hook_name)
+        if not isinstance(event, dict):
+            raise EventError(f"{hook.name}: the event must be an object, not {type(event).__name__}")
         hook.parse(event)
         now_ms = int((now.timestamp() if now else time.time()) * 1000)
         emission = Emission(f"{self.id}{next(self._numbers):x}", hook, _EMPTY, _EMPTY, now_ms)
@@ -89,8 +93,8 @@ class Coordinator:
             await done
         except BaseException:
             self.dispatcher.ground(emission)
-            if emission.trace and (done.cancelled() or not done.done()):
-                emission.trace.end("abandoned", None)
+            if not hasattr(emission, "verdict"):
+                self._unchecked(emission, "The host gave up before there was a verdict.")
             raise
 
     def _underway(self) -> set[Emission]:
@@ -102,13 +106,15 @@ class Coordinator:
             async with asyncio.timeout(min(emission.deadline - time.monotonic(), 5)):
                 while link.down_since is not None and time.monotonic() - link.down_since < RECONNECT_S:
                     await asyncio.sleep(0.01)
-                if link.down_since is None and self.view.fresh_until < time.monotonic():
+                while link.down_since is None and not self._closed and self.view.fresh_until < time.monotonic():
                     await self.view.refresh()
 
     def _start(self, emission: Emission) -> None:
         """Begins, or begins again when a revision that it was using has been replaced."""
         hook, plan = emission.hook, self.view.plan
-        if plan is None:
+        if self._closed:
+            self._abort(emission, "the coordinator is shutting down")
+        elif plan is None:
             self._abort(emission, f"there is no roster ({self.view.problem})")
         elif plan.roster.missing and hook.guarding and not emission.only:
             self._abort(emission, f"the required plugin {plan.roster.missing[0]} has not registered; start its worker")
@@ -125,6 +131,7 @@ class Coordinator:
             if emission.flights:
                 self.dispatcher.ground(emission)
             emission.plan = plan
+            emission.replicas.clear()  # they may be of a replaced revision
             emission.decision = Decision(route, emission.event, self.link.max_event_bytes - len(emission.ctx))
             self.dispatcher.advance(emission, emission.decision.start())
 

@@ -93,7 +93,7 @@ class Dispatcher:
         self._restart, self._abort = restart, abort
         self._loop = asyncio.get_running_loop()
         self._numbers = count(1)
-        self._unsent: dict[tuple[Leg, str | None], list[Flight]] = defaultdict(list)
+        self._unsent: dict[tuple[Leg, int, str | None], list[Flight]] = defaultdict(list)
         self._heard: dict[str, float] = {}  # by replica
         self._bounced: dict[str, tuple[float, float]] = {}  # by revision: the first and the last time
         self._timer: asyncio.TimerHandle | None = None
@@ -120,7 +120,8 @@ class Dispatcher:
                 for flight in emission.flights:
                     flight.span = trace.call(self._subject(flight.call.leg), flight.call.leg.head.plugin, flight.id)
             for flight in emission.flights:
-                self._post(flight, emission.prefer)
+                # Back to the replica that has answered, so that a frozen one costs the event one silence at most.
+                self._post(flight, emission.prefer or emission.replicas.get(flight.call.leg.head.plugin))
                 self._wake_at(min(flight.resend_at, now + flight.call.leg.shortest_budget_s, emission.deadline))
 
     def ground(self, emission: Emission) -> None:
@@ -259,14 +260,15 @@ class Dispatcher:
         if replica:
             flight.tried |= {replica}
         flight.target = replica
-        self._unsent[flight.call.leg, replica].append(flight)
+        assert flight.emission.decision
+        self._unsent[flight.call.leg, flight.emission.decision.index, replica].append(flight)
         if len(self.flights) == 1:
             self._send()
 
     def _send(self) -> None:
         unsent, self._unsent = self._unsent, defaultdict(list)
         subjects = self._link.subjects
-        for (leg, replica), flights in unsent.items():
+        for (leg, answered, replica), flights in unsent.items():
             subject = subjects.replica(leg.head.plugin, replica) if replica else self._subject(leg)
             for batch in batches(flights, lambda flight: flight.size, BATCH):
                 number = next(self._numbers)
@@ -277,7 +279,7 @@ class Dispatcher:
                     "v": wire.VERSION,
                     "coordinator": self._coordinator,
                     "hook": leg.hook.name,
-                    "tiers": leg.wanted,
+                    "tiers": leg.wanted[answered:],
                     "calls": calls,
                 }
                 self._link.send(subject, pack(body), reply=subjects.reply(self._coordinator, str(number)))

@@ -53,6 +53,10 @@ class Emission:
     def trace_id(self) -> str | None:
         return self.trace.id if self.trace else None
 
+    def left_s(self) -> float | None:
+        """Until the host's deadline; None if it set none."""
+        return None if self.deadline == inf else self.deadline - monotonic()
+
     def finish(self, ruling: Ruling) -> None:
         decision = self.decision
         self.ruling = ruling

@@ -50,10 +50,12 @@ class LiveView(View):
         self._have = ""
         self._at_least = 0
         self._told = False
+        self._settled = asyncio.Event()
         self._polling: asyncio.Task[None] | None = None
 
     async def open(self) -> None:
         await self._link.subscribe(self._link.subjects.roster_changed, self._on_notice)
+        self._link.on_down.append(self._doubt)
         await self.refresh()
         self._ticking = self._link.spawn(self._tick())
 
@@ -64,21 +66,27 @@ class LiveView(View):
         self._link.notify(self._link.subjects.service("roster"), self._body() | {"leaving": True})
 
     async def refresh(self) -> None:
-        await asyncio.shield(self._poll_soon())
+        self._settled.clear()
+        self._poll_soon()
+        await self._settled.wait()
+
+    def _doubt(self) -> None:
+        """The roster may have changed: no poll that is already under way can vouch for it."""
+        self.fresh_until, self._told = 0.0, True
 
     def _on_notice(self, message: Message) -> None:
         self._at_least = int(message.data) if message.data.isdigit() and len(message.data) < 19 else 0
-        self._told = True
+        self._doubt()
         self._poll_soon()
 
-    def _poll_soon(self) -> asyncio.Task[None]:
+    def _poll_soon(self) -> None:
         if self._polling is None or self._polling.done():
             self._polling = self._link.spawn(self._poll())
-        return self._polling
+            self._polling.add_done_callback(lambda _: self._settled.set())
 
     async def _tick(self) -> None:
         while True:
-            await asyncio.sleep(POLL_S if self.plan else POLL_S / 10)
+            await asyncio.sleep(POLL_S / 5 if self.problem else POLL_S)
             self._poll_soon()
 
     def _body(self) -> Json:
@@ -99,17 +107,23 @@ class LiveView(View):
                 reply = await self._link.request(self._link.subjects.service("roster"), self._body(), timeout)
             except BusError as error:
                 self.problem = str(error)
-                tries = 0 if isinstance(error, NoRespondersError) else tries - 1
+                if not self._told or self._link.down_since is not None:
+                    tries = 0 if isinstance(error, NoRespondersError) else tries - 1
                 continue
             self.replicas = reply["replicas"]
-            if "roster" in reply:
+            if changed := "roster" in reply:
                 self._adopt(reply)
-                for follow in self.followers:
-                    await follow()
-            elif not self._told:
+            if self.plan:
+                self.problem = ""
+            if not self._told:
                 self.fresh_until = asked + FRESH_S
+                self._settled.set()
+            for follow in self.followers if changed else ():
+                await follow()
+            if not (changed or self._told):
                 return
-        self.fresh_until = monotonic() + POLL_S + 2 * _ANSWER_S  # events need not wait on each poll that will fail
+        if self._link.down_since is None:  # it is the service that is away: events need not wait on each poll
+            self.fresh_until = monotonic() + POLL_S + 2 * _ANSWER_S
 
     def _adopt(self, reply: Json) -> None:
         self._have = reply["version"]

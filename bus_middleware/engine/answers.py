@@ -50,6 +50,8 @@ def read(hook: Hook, answer: object) -> Json | Failure:
         for key, value in answer.items()
         if (known and key not in known) or (value is not None and (value is not False or key in _FALSE_IS_A_VALUE))
     }
+    if isinstance(request := result.get("requireApproval"), dict):
+        result["requireApproval"] = {key: value for key, value in request.items() if value is not None}
     try:
         check(result)
         if result:

@@ -42,6 +42,8 @@ class Decision:
     """
 
     ruling: Ruling | None = None
+    index = 0
+    """Which of its calls' tiers is being waited for."""
     tiers_asked = 0
     """Rises each time a tier begins, which is when its handlers' budgets start."""
 
@@ -75,7 +77,7 @@ class Decision:
 
     def awaited(self, call: Call) -> list[Handler]:
         """The handlers of this call that should be running now."""
-        return [h for h in call.leg.tiers[self._index] if h.name not in call.answers]
+        return [h for h in call.leg.tiers[self.index] if h.name not in call.answers]
 
     def _ask(self, route: Route) -> list[Call]:
         if not route.tiers and self._rewrote:
@@ -85,7 +87,7 @@ class Decision:
             self._conclude()
             return []
         self._route = route
-        self._index = self._folded = 0
+        self.index = self._folded = 0
         self._quiet = True
         self._again: Tier = ()
         self.tiers_asked += 1
@@ -108,7 +110,7 @@ class Decision:
     def _fold(self) -> list[Call]:
         route, steps = self._route, self.steps
         while True:
-            for handler in route.tiers[self._index][self._folded :]:
+            for handler in route.tiers[self.index][self._folded :]:
                 call = self._calls[handler.plugin]
                 if (entry := call.answers.get(handler.name)) is None:
                     return []
@@ -127,10 +129,10 @@ class Decision:
                 )
                 if self.ruling:
                     return []
-            if not self._quiet or self._index + 1 == len(route.legs[0].tiers):
-                rest = route.after(self._index + 1)
+            if not self._quiet or self.index + 1 == len(route.legs[0].tiers):
+                rest = route.after(self.index + 1)
                 return self._ask(Route(self.hook, (self._again, *rest.tiers)) if self._again else rest)
-            self._index += 1  # the worker has gone on to the next tier by itself
+            self.index += 1  # the worker has gone on to the next tier by itself
             self._folded = 0
             self.tiers_asked += 1
 
@@ -150,8 +152,9 @@ class Decision:
         if hook.kind == "claim" and result.get("handled"):
             self.ruling = Ruling("handled", f"handled by {handler.plugin}/{handler.name}", result)
             return "handled", None
-        if reason:
+        if reason and hook.refusal:
             self.warnings[handler] = reason
+            result = {key: value for key, value in result.items() if key != hook.refusal.field}
         rewritten = self._rewrite(handler, call, result)
         if isinstance(rewritten, Failure):
             return self._fail(handler, rewritten)

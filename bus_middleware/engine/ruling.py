@@ -67,10 +67,6 @@ def merged(hook: Hook, answers: dict[Handler, Json | Failure], original: bytes, 
     if askers:
         request = result["requireApproval"]
         return Ruling("ask", ": ".join(filter(None, (request["title"], request["description"]))), result, askers)
-    if hook.name == "subagent_spawning" and result.get("status") == "error":
-        return Ruling("block", result.get("error", "the subagent may not be spawned"), result)
-    if hook.name == "before_agent_run" and result:
-        result["outcome"] = "pass"  # a block that got this far was only a warning
     return Ruling("allow", None, result)
 
 

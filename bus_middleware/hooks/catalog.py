@@ -20,7 +20,7 @@ _NOTHING = by_field()
 
 @dataclass(frozen=True)
 class Refusal:
-    """How a guarding hook's result says no: `field` equals `value`, and `reason` holds the text to show."""
+    """How a result says no: `field` equals `value`, and `reason` holds the text to show."""
 
     outcome: Literal["block", "cancel"]
     field: str
@@ -73,6 +73,7 @@ class Hook:
 
 BLOCK = Refusal("block", "block", True, "blockReason")
 GATE = Refusal("block", "outcome", "block", "message")
+NO_SPAWN = Refusal("block", "status", "error", "error")
 CANCEL_MESSAGE = Refusal("cancel", "cancel", True, "cancelReason", "cancelled_by_message_sending_hook")
 CANCEL_PAYLOAD = Refusal("cancel", "cancel", True, "reason")
 
@@ -137,7 +138,8 @@ _TABLE = (
     Hook("after_compaction", "observe", e.Transcript, conversation=("messages",)),
     Hook("before_reset", "observe", e.Transcript, conversation=("messages",)),
 
-    Hook("subagent_spawning", "modify", e.Subagent, r.SpawningResult, merge.spawning),
+    Hook("subagent_spawning", "modify", e.Subagent, r.SpawningResult,
+         by_field(status=first, threadBindingReady=any, deliveryOrigin=first), refusal=NO_SPAWN),
     Hook("subagent_delivery_target", "modify", e.Subagent, r.DeliveryTargetResult, by_field(origin=first)),
     Hook("subagent_spawned", "observe", e.Subagent),
     Hook("subagent_progress", "observe", e.Subagent),

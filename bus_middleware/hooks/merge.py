@@ -82,9 +82,3 @@ def finalize(results: list[Json]) -> Json:
             merged["retryCandidates"] = retries
         return merged
     return by_field(action=first, reason=first)(saying("continue")[-1:])
-
-
-def spawning(results: list[Json]) -> Json:
-    """The first error wins whole."""
-    errors = (result for result in results if result["status"] == "error")
-    return next(errors, None) or by_field(status=first, threadBindingReady=any, deliveryOrigin=first)(results)

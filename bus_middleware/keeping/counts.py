@@ -15,14 +15,17 @@ class Window(NamedTuple):
     span_ms: int
     streak: str | None = None
 
-    def add(self, stored: Hits | None, event_id: str, now: int) -> tuple[Hits | None, int]:
-        """The new hits and 0; or, if the window is full, the milliseconds until it has room."""
+    def add(self, stored: Hits | None, event_id: str, now: int, clock: int) -> tuple[Hits | None, int]:
+        """The new hits and 0; or, if the window is full, the milliseconds until it has room.
+
+        Hits expire by the earlier of `now` and `clock`, so that an event dated in the future erases none.
+        """
         hit, hits = [event_id, now, self.streak], stored or []
         if hit in hits:
             return stored, 0
-        others = [each for each in hits if each[1] > now - self.span_ms and each[0] != event_id]
+        others = [each for each in hits if each[1] > min(now, clock) - self.span_ms and each[0] != event_id]
         alike = takewhile(lambda each: each[2] == self.streak, reversed(others))
-        times = [at for _, at, _ in alike if at < now + self.span_ms]
+        times = [at for _, at, _ in alike if abs(at - now) < self.span_ms]
         if len(times) >= self.most:
             return without(stored, event_id), sorted(times)[-self.most] + self.span_ms - now
         return [*others, hit][-self.most - _SPARE :], 0

@@ -8,7 +8,7 @@ write: older records are never read again, whether or not their removal is finis
 import asyncio
 import secrets
 from collections.abc import Awaitable, Callable, Iterable
-from time import monotonic
+from time import monotonic, time
 from typing import Any, TypeVar
 
 from bus_middleware.errors import LimitError, RequestError
@@ -159,7 +159,7 @@ class State:
         scope = await self._scope(session)
         if scope.missed(count):
             return {"retryMs": 0}
-        retry_ms = await scope.change(name, lambda hits: window.add(hits, event_id, count["now"]))
+        retry_ms = await scope.change(name, lambda hits: window.add(hits, event_id, count["now"], int(time() * 1000)))
         if not retry_ms:
             self._counted.setdefault(event_id, set()).add((session, name))
             if len(self._counted) > MAX_UNDOABLE:
@@ -186,7 +186,9 @@ class State:
         async def attempt(candidate: shapes.Candidate) -> bool:
             window = counts.Window(min(candidate["maxAttempts"], shapes.MAX_COUNT), shapes.KEEP_MS)
             name = f"retry.{_name([retries['run'], candidate['key']])}"
-            return not await scope.change(name, lambda hits: window.add(hits, retries["eventId"], retries["now"]))
+            return not await scope.change(
+                name, lambda hits: window.add(hits, retries["eventId"], retries["now"], retries["now"])
+            )
 
         for number, candidate in enumerate(retries["candidates"]):
             if await attempt(candidate):

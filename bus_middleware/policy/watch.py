@@ -23,5 +23,7 @@ async def watch_policy(policy: Policy) -> AsyncIterator[Policy | PolicyError]:
                 loaded = change.stamps
             except PolicyError as error:
                 change, loaded = error, current
+            except Exception as error:  # whatever a library raises, later edits must still be seen
+                change, loaded = PolicyError(f"{policy.path}: {type(error).__name__}: {error}"), current
             yield change
         previous = current

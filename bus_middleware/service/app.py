@@ -1,14 +1,14 @@
 """`busmw serve`: a coordinator for hosts that embed none, and the only writer of KV and streams."""
 
 import asyncio
-import logging
 import secrets
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
+from math import inf
 from time import monotonic
 
 from bus_middleware.coordinator.bus import Bus, open_bus
-from bus_middleware.errors import PolicyError, UnavailableError
+from bus_middleware.errors import BusError, PolicyError
 from bus_middleware.hooks import wire
 from bus_middleware.hooks.model import Json
 from bus_middleware.masking import Masker
@@ -20,8 +20,7 @@ from bus_middleware.service.log.store import Store
 from bus_middleware.service.roster import RosterKeeper
 from bus_middleware.telemetry.metrics import Metrics
 from bus_middleware.transport.connection import NatsLink
-
-logger = logging.getLogger(__name__)
+from bus_middleware.transport.insisting import insist
 
 Verb = Callable[[Json], Awaitable[Json]]
 Part = Callable[["Service"], AbstractAsyncContextManager[object]]
@@ -79,6 +78,12 @@ class Service:
         problems = [*plugins.problems(described), *filter(None, [self.roster.store_problem])]
         if self.policy_problem and not any(self.policy_problem in problem for problem in problems):
             problems.append(self.policy_problem)
+        elif self.policy and not (
+            problems or self.roster.ledger.runs_policy(self.policy.overrides.policy_version or "")
+        ):
+            problems.append(
+                f"the policy's worker runs other validators than those of {self.policy.path}: start it on that file"
+            )
         status: Json = {
             "nats": str(self.link.address),
             "http": self.http,
@@ -95,13 +100,31 @@ class Service:
         return {"ok": not problems, "problems": list(dict.fromkeys(problems))} | status
 
     async def follow(self, policy: Policy) -> None:
-        async for change in watch_policy(policy):
-            if isinstance(change, PolicyError):
-                self.policy_problem = f"kept the last good policy, since the edit is broken: {change}"
-                continue
-            self._hold(change)
-            await _patiently(lambda: self.roster.change(self.apply_policy), float("inf"))
+        async with asyncio.TaskGroup() as tasks:
+            adopting: asyncio.Task[None] | None = None
+            async for change in watch_policy(policy):
+                if adopting:
+                    adopting.cancel()
+                if isinstance(change, PolicyError):
+                    self.policy_problem = f"kept the last good policy, since the edit is broken: {change}"
+                else:
+                    self.policy_problem = None
+                    adopting = tasks.create_task(self._adopt(change))
+
+    async def _adopt(self, policy: Policy) -> None:
+        """Waits for a worker to take the edit's validators: if none can, no part of the edit may apply."""
+        assert self.policy
+        self.masker = Masker({*self.policy.secrets, *policy.secrets})
+        version = policy.overrides.policy_version or ""
+        while version != self.policy.overrides.policy_version and not self.roster.ledger.runs_policy(version):
+            self.policy_problem = f"no worker has taken the last edit of {policy.path} yet"
+            await asyncio.sleep(0.02)
+        self._hold(policy)
+        try:
+            await insist(lambda: self.roster.change(self.apply_policy), patience_s=inf)
             self.policy_problem = None
+        except BusError as error:
+            self.policy_problem = f"the last edit of {policy.path} could not be stored: {error}"
 
     def apply_policy(self, ledger: Ledger) -> Ledger:
         """A service with no policy file leaves the stored overrides as they are."""
@@ -117,24 +140,12 @@ class Service:
         self.masker = Masker(policy.secrets if policy else ())
 
 
-async def _patiently(attempt: Callable[[], Awaitable[None]], wait_s: float) -> None:
-    end = monotonic() + wait_s
-    while True:
-        try:
-            return await attempt()
-        except UnavailableError as error:
-            if monotonic() > end:
-                raise
-            logger.warning("waiting: %s", error)
-            await asyncio.sleep(1)
-
-
 @asynccontextmanager
 async def serving(link: NatsLink, policy: Policy | None, fronts: Sequence[Part] = ()) -> AsyncIterator[Service]:
     """Runs the service. `fronts`, such as the HTTP API, start last and stop first."""
     service = Service(link, policy)
     async with AsyncExitStack() as stack:
-        await _patiently(lambda: service.roster.open(service.apply_policy), STORE_WAIT_S)
+        await insist(lambda: service.roster.open(service.apply_policy), STORE_WAIT_S)
         for keeper in (log.run, state.run):  # these outlast the coordinator, which sends its last records on closing
             await stack.enter_async_context(keeper(service))
         service.bus = await stack.enter_async_context(open_bus(link))
@@ -150,5 +161,5 @@ async def serving(link: NatsLink, policy: Policy | None, fronts: Sequence[Part] 
         stack.push_async_callback(service.drain)
         stack.push_async_callback(hosts.drain)
         for front in fronts:
-            await stack.enter_async_context(front(service))
+            await insist(lambda front=front: stack.enter_async_context(front(service)), STORE_WAIT_S)  # type: ignore[misc]
         yield service

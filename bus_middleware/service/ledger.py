@@ -6,7 +6,7 @@ from typing import Literal, Self
 
 from pydantic import Field
 
-from bus_middleware.errors import LimitError
+from bus_middleware.errors import LimitError, RequestError
 from bus_middleware.hooks.model import Model
 from bus_middleware.hooks.roster import POLICY_PLUGIN, Manifest, Overrides, Roster
 
@@ -63,19 +63,27 @@ class Ledger(Model):
         disabled = set(self.disabled) - {plugin} if on else {*self.disabled, plugin}
         return self.model_copy(update={"disabled": sorted(disabled)})
 
-    def remove(self, plugin: str) -> Self:
+    def remove(self, plugin: str, live: Container[str]) -> Self:
+        """Revisions that still run are kept: they would register again, after a gap in which nothing was asked."""
+        if running := [r for r in self.plugins.get(plugin, ()) if r.manifest.revision in live]:
+            if running[-1] is self.plugins[plugin][-1]:
+                raise RequestError(f"{plugin} is still running: stop its workers, or use `busmw plugins disable`")
+            return self._with(plugin, running)
         plugins = {name: revisions for name, revisions in self.plugins.items() if name != plugin}
         return self.model_copy(update={"plugins": plugins}).switch(plugin, on=True)
 
     def override(self, overrides: Overrides) -> Self:
         return self.model_copy(update={"overrides": overrides})
 
+    def runs_policy(self, version: str) -> bool:
+        return any(r.manifest.version.startswith(version) for r in self.plugins.get(POLICY_PLUGIN, [])[-1:])
+
     def missing(self, live: Container[str]) -> list[str]:
         names = [name for name, entry in self.overrides.entries.items() if entry.required and name not in self.plugins]
         if (version := self.overrides.policy_version) is not None:
             # A dead revision of some other policy does not say which calls this policy guards.
-            manifest = self.plugins[POLICY_PLUGIN][-1].manifest if POLICY_PLUGIN in self.plugins else None
-            if not manifest or not (manifest.version.startswith(version) or manifest.revision in live):
+            in_use = self.plugins.get(POLICY_PLUGIN, [])[-1:]
+            if not (self.runs_policy(version) or any(r.manifest.revision in live for r in in_use)):
                 names.append(POLICY_PLUGIN)
         return sorted(set(names) - set(self.disabled))
 

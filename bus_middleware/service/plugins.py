@@ -77,7 +77,9 @@ async def switch(service: "Service", body: Json) -> Json:
             return ledger.switch(name, on=action == "enable")
         if name == POLICY_PLUGIN and service.policy is None:
             ledger = ledger.override(Overrides())
-        return ledger.remove(name)
+        return ledger.remove(name, service.roster.live)
 
+    if action == "remove":
+        await service.roster.call_roll(name)
     await service.roster.change(rule)
     return {"name": name, "action": action}

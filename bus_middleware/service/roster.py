@@ -147,7 +147,7 @@ class RosterKeeper:
         if message.get("dryRun"):
             self.ledger.overrides.admit(manifest)
             return {"revision": revision}
-        joins = age_ms is not None or await self._still_runs(name, revision, message["replica"])
+        joins = age_ms is not None or await self._joins(name, revision, message["replica"])
 
         def register(ledger: Ledger) -> Ledger:
             ledger.overrides.admit(manifest)
@@ -159,20 +159,28 @@ class RosterKeeper:
         await self.change(register)
         return {"revision": revision}
 
-    async def _still_runs(self, plugin: str, revision: str, besides: str) -> bool:
-        """Whether an older revision has a replica at this moment. If not, starting it anew is a rollback."""
-        if self.ledger.find(plugin, revision) in (None, *self.ledger.plugins.get(plugin, ())[-1:]):
+    async def _joins(self, plugin: str, revision: str, replica: str) -> bool:
+        """Whether a replica only adds to an older revision that runs beside the newest. If not, it is a rollback."""
+        revisions = [r.manifest.revision for r in self.ledger.plugins.get(plugin, ())]
+        if revision not in revisions[:-1]:
             return False
-        for replica in [r for r in self.live.get(revision, ()) if r != besides]:
+        await self.call_roll(plugin)
+        return revisions[-1] in self.live and bool(self.live.get(revision, {}).keys() - {replica})
+
+    async def call_roll(self, plugin: str) -> None:
+        """Forgets the plugin's replicas that have died since their last heartbeat."""
+
+        async def call(revision: str, replica: str) -> None:
+            subject = self._link.subjects.replica(plugin, replica)
             try:
-                await self._link.exchange(
-                    self._link.subjects.replica(plugin, replica), pack({"v": wire.VERSION, "cancel": []}), 0.1
-                )
+                await self._link.exchange(subject, pack({"v": wire.VERSION, "cancel": []}), 0.2)
             except NoRespondersError:
                 self._forget(revision, replica)
             except UnavailableError:
-                return True  # it listens, and a cancellation gets no reply
-        return False
+                pass  # it listens, and a cancellation gets no reply
+
+        revisions = [r.manifest.revision for r in self.ledger.plugins.get(plugin, ())]
+        await asyncio.gather(*(call(r, replica) for r in revisions for replica in self.live.get(r, ())))
 
     async def _on_heartbeat(self, subject: str, body: Json) -> Json:
         beat = wire.validate(wire.Heartbeat, body)

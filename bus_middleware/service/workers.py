@@ -7,6 +7,8 @@ import logging
 import sys
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
+from math import inf
 from pathlib import Path
 from traceback import extract_tb
 
@@ -16,6 +18,7 @@ from bus_middleware.policy import Policy, load_policy
 from bus_middleware.policy.watch import watch_policy
 from bus_middleware.transport.address import locate
 from bus_middleware.transport.connection import open_link
+from bus_middleware.transport.insisting import insist
 from bus_middleware.worker.plugin import Plugin
 from bus_middleware.worker.replica import Replica
 
@@ -103,9 +106,9 @@ async def serve_policy(policy: Policy) -> AsyncIterator[None]:
             try:
                 if isinstance(change, BusError):
                     raise change
-                replica = await begin(change)
+                replica = await insist(partial(begin, change), patience_s=inf)
                 log.info("reloaded %s", policy.path)
-            except BusError as error:
+            except Exception as error:
                 replica.problem = f"kept the last good policy, since the edit is broken: {error}"
                 log.warning("%s", replica.problem)
 

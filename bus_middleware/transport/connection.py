@@ -165,6 +165,8 @@ class NatsLink(Link):
         if self.down_since is None:
             self.down_since = time.monotonic()
         self._up.clear()
+        for notice in self.on_down:
+            notice()
 
     async def _on_up(self) -> None:
         self.max_payload = self.client.max_payload

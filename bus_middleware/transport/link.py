@@ -56,6 +56,8 @@ class Link(ABC):
 
     def __init__(self, subjects: Subjects) -> None:
         self.subjects = subjects
+        self.on_down: list[Callable[[], None]] = []
+        """Each is called when the connection is lost."""
         self._tasks: set[asyncio.Task[Any]] = set()
 
     @property

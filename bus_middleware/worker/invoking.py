@@ -6,6 +6,7 @@ import inspect
 from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import Any
 
 from bus_middleware.hooks.model import Model
@@ -15,22 +16,49 @@ from bus_middleware.worker.plugin import Handler
 
 THREADS = 32
 """For each plain `def` handler, so that one which hangs starves no other."""
-MAX_LISTENERS = 10_000
+MAX_LISTENER_BYTES = 64 * 1024 * 1024
+"""For the events that `onResolution` functions may be holding on to, each counted as 4 KiB or more."""
+
+
+class _Threads:
+    """Work waits here and not in the executor's queue, which would keep it even after it is cancelled."""
+
+    def __init__(self) -> None:
+        self.pool = ThreadPoolExecutor(THREADS, "busmw-handler")
+        self._free = asyncio.Semaphore(THREADS)
+
+    async def run(self, function: Callable[..., Any], *arguments: object) -> Any:
+        loop = asyncio.get_running_loop()
+
+        def call() -> Any:
+            try:
+                return function(*arguments)
+            except StopIteration as error:  # no future can hold one
+                raise RuntimeError("StopIteration") from error
+
+        def release(_: object) -> None:
+            with suppress(RuntimeError):  # the loop has closed
+                loop.call_soon_threadsafe(self._free.release)
+
+        await self._free.acquire()
+        running = self.pool.submit(contextvars.copy_context().run, call)
+        running.add_done_callback(release)
+        return await asyncio.wrap_future(running)
 
 
 class Invoker:
     def __init__(self) -> None:
-        self._pools: dict[str, ThreadPoolExecutor] = defaultdict(lambda: ThreadPoolExecutor(THREADS, "busmw-handler"))
-        self._listeners: dict[tuple[str, str], Callable[[Resolution], object]] = {}
+        self._threads: dict[str, _Threads] = defaultdict(_Threads)
+        self._listeners: dict[tuple[str, str], tuple[Callable[[Resolution], object], int]] = {}
+        self._listener_bytes = 0
 
     async def call(self, handler: Handler, function: Callable[..., Any], *arguments: object) -> Any:
         if inspect.iscoroutinefunction(function):
             return await function(*arguments)
-        pool, context = self._pools[handler.spec.name], contextvars.copy_context()
-        result = await asyncio.get_running_loop().run_in_executor(pool, context.run, function, *arguments)
+        result = await self._threads[handler.spec.name].run(function, *arguments)
         return await result if inspect.isawaitable(result) else result
 
-    def to_wire(self, handler: Handler, ctx: Context, result: Any) -> Any:
+    def to_wire(self, handler: Handler, ctx: Context, result: Any, event_bytes: int = 0) -> Any:
         """The result as plain data. An `onResolution` function stays here, and `true` travels in its place."""
         if isinstance(result, Model):
             result = result.wire()
@@ -39,9 +67,12 @@ class Invoker:
         result = {key: _plain(value) for key, value in result.items()}
         request = result.get("requireApproval")
         if isinstance(request, dict) and callable(listener := request.get("onResolution")):
-            if len(self._listeners) >= MAX_LISTENERS:
-                del self._listeners[next(iter(self._listeners))]
-            self._listeners[ctx.event_id, handler.spec.name] = listener
+            key, size = (ctx.event_id, handler.spec.name), event_bytes + 4096
+            self._take(key)
+            self._listeners[key] = listener, size
+            self._listener_bytes += size
+            while self._listener_bytes > MAX_LISTENER_BYTES:
+                self._take(next(iter(self._listeners)))
             result["requireApproval"] = request | {"onResolution": True}
         return result or None
 
@@ -50,12 +81,17 @@ class Invoker:
         key = ctx.event_id, handler.spec.name
         if key not in self._listeners:
             self.to_wire(handler, ctx, await self.call(handler, handler.function, event, ctx))
-        if listener := self._listeners.pop(key, None):
+        if listener := self._take(key):
             await self.call(handler, listener, resolution)
 
     def close(self) -> None:
-        for pool in self._pools.values():
-            pool.shutdown(wait=False, cancel_futures=True)
+        for threads in self._threads.values():
+            threads.pool.shutdown(wait=False)
+
+    def _take(self, key: tuple[str, str]) -> Callable[[Resolution], object] | None:
+        listener, size = self._listeners.pop(key, (None, 0))
+        self._listener_bytes -= size
+        return listener
 
 
 def _plain(value: Any) -> Any:

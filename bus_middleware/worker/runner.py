@@ -2,10 +2,11 @@
 
 Handlers run in lanes. A lane is a task that takes one handler after another, so handlers that never wait cost no task
 each. When one does wait, another lane takes over the rest; a task therefore belongs to one handler at a time, and
-cancelling it cancels only that one.
+cancelling it cancels only that one. A lane that was cancelled, or in which a handler set a ContextVar, is not reused.
 """
 
 import asyncio
+import contextvars
 import logging
 from collections import deque
 from collections.abc import Awaitable
@@ -103,7 +104,7 @@ class Runner:
         if lane and not lane.done():
             lane.set_result(None)
         else:
-            self._link.spawn(self._lane())
+            self._link.spawn(self._loop.create_task(self._lane(), context=contextvars.Context()))
 
     async def _lane(self) -> None:
         task = asyncio.current_task()
@@ -119,7 +120,7 @@ class Runner:
                     self._loop.call_soon(self._wake)  # happens only once this lane waits
                 if not job.over and name not in job.ms:
                     await self._run(job, name, task)
-                if task.cancelling():
+                if task.cancelling() or contextvars.copy_context():
                     self._wake()
                     return
             self._outbox.send()
@@ -163,7 +164,7 @@ class Runner:
             else:
                 result = await running
             if result is not None:
-                result = self._invoker.to_wire(handler, ctx, result)
+                result = self._invoker.to_wire(handler, ctx, result, job.size)
                 job.answer_bytes += self._measure(result)
         except (Exception, asyncio.CancelledError, SystemExit, KeyboardInterrupt, BaseExceptionGroup) as raised:
             error = f"{type(raised).__name__}: {raised}"[:500]
@@ -226,7 +227,7 @@ class Runner:
                 continue
             spent_ms, tier = (now - job.tier_since) * 1000, job.message["tiers"][job.tier]
             overdue = [w["name"] for w in tier if w["budgetMs"] < spent_ms and w["name"] not in job.ms]
-            for name in overdue:  # the coordinator keeps the same time, and needs no word of it
+            for name in overdue if job.left else ():  # the coordinator keeps the same time, and needs no word of it
                 job.stop(name)
                 job.ms[name] = spent_ms
                 job.spoke = True
@@ -244,4 +245,5 @@ class Runner:
 
 
 def _budget_s(message: wire.Calls) -> float:
-    return min(wanted["budgetMs"] for wanted in message["tiers"][0]) / 1000
+    """The longest in the first tier: a handler with a shorter one times out alone."""
+    return max(wanted["budgetMs"] for wanted in message["tiers"][0]) / 1000

@@ -81,15 +81,19 @@ async def test_a_rolling_upgrade_and_its_rollback_refuse_no_call(machine):
     assert verdicts and [verdict.reason for verdict in verdicts if not verdict] == []
 
 
-async def test_a_crashed_revision_does_not_give_way_until_the_old_one_is_started_anew(machine):
+async def test_a_crashed_revision_gives_way_only_when_it_is_removed_or_the_old_one_is_started_anew(machine):
     machine.up()
-    old = await puppet(machine, VERSION="1")
-    (await puppet(machine, VERSION="2")).kill()
+    await puppet(machine, VERSION="1")
     async with connect() as bus:
-        assert "no live replica" in (await who(bus)).reason
-        old.kill()
-        await puppet(machine, VERSION="1")
-        assert (await who(bus)).result["params"]["version"] == "1"
+        for remedy in (
+            lambda: puppet(machine, VERSION="1"),
+            lambda: asyncio.to_thread(machine.json, "plugins", "remove", "a"),
+        ):
+            (await puppet(machine, VERSION="2")).kill()
+            assert "no live replica" in (await who(bus)).reason
+            await remedy()
+            assert (await who(bus)).result["params"]["version"] == "1"
+    assert "still running" in machine.run("plugins", "remove", "a").stderr
 
 
 async def test_the_last_replica_finishes_its_calls_before_it_leaves(machine):
@@ -137,3 +141,20 @@ async def test_an_overloaded_replica_says_so_and_the_call_goes_to_another(machin
         assert refused and all(verdict.steps[0].status == "overloaded" for verdict in refused)
         wide = await puppet(machine)
         assert await answered_by(bus, 600, sleep=0.05) == {narrow.pid, wide.pid}
+
+
+async def test_a_resend_does_not_repeat_the_tiers_that_have_answered(machine):
+    machine.up()
+    first = await puppet(machine)
+    trail = machine.write("trail", "")
+    async with connect() as bus:
+        event = tool_call("a", trail=str(trail), text="x", **{"a.low": {"until": "go on", "refuse": "x"}})
+        deciding = asyncio.create_task(bus.emit("before_tool_call", event))
+        flights = bus.coordinator.dispatcher.flights
+        await eventually(lambda: any(flight.emission.decision.index == 2 for flight in flights.values()))
+        await puppet(machine)
+        first.kill()
+        await eventually(lambda: trail.read_text().count("a.low saw") > 1)
+        trail.write_text(trail.read_text() + "go on")
+        assert (await deciding).reason == "a.low refuses x"
+    assert trail.read_text().count("a.high saw") == 1

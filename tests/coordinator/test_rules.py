@@ -140,11 +140,12 @@ async def test_the_hosts_deadline_refuses_and_cancels_even_a_handler_that_may_be
     await eventually(lambda: "a.skipped cancelled" in trail.read_text())
 
 
-async def test_a_host_that_gives_up_cancels_the_handler(call, trail):
+async def test_a_host_that_gives_up_cancels_the_handler_and_is_logged(stage, call, trail):
     waiting = asyncio.create_task(call("a", {"a.high": NEVER}))
     await eventually(lambda: "a.high saw" in trail.read_text())
     waiting.cancel()
     await eventually(lambda: "a.high cancelled" in trail.read_text())
+    await eventually(lambda: asyncio.to_thread(lambda: "host gave up" in stage.run("log", "--json").stdout))
 
 
 async def test_one_plugins_tiers_take_one_trip(bus, call):

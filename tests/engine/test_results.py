@@ -153,3 +153,14 @@ def test_a_handler_that_has_lost_its_permission_is_not_called_and_blocks():
 def test_one_plugins_tiers_travel_together_until_another_plugin_comes_between():
     handlers = [handler(None, plugin, priority=-tier) for tier, plugin in enumerate("pppqp")]
     assert [len(call.leg.tiers) for call in decide("before_tool_call", TOOL, handlers)[1]] == [3, 1, 1]
+
+
+def test_a_null_inside_a_request_for_approval_is_absent():
+    assert ruling("before_tool_call", TOOL, {"requireApproval": {"title": "t", "severity": None}}).outcome == "ask"
+
+
+@pytest.mark.parametrize(
+    ("hook", "answer"), [("subagent_spawning", {"status": "error"}), ("before_agent_run", {"outcome": "block"})]
+)
+def test_a_warning_leaves_no_refusal_in_the_result(hook, answer):
+    assert ruling(hook, {}, answer, on_error="warn")[:3] == ("allow", None, {})

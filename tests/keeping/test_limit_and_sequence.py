@@ -64,7 +64,7 @@ def test_a_window_admits_what_a_full_history_would_however_often_events_are_deli
         recent = [at for at in admitted if at > now - 100]
         expected = recent[0] + 100 - now if len(recent) == most else 0
         for _ in range(deliveries):
-            hits, retry_ms = Window(most, 100).add(hits, str(number), now)
+            hits, retry_ms = Window(most, 100).add(hits, str(number), now, now)
             assert retry_ms == expected
         admitted += [] if expected else [now]
 

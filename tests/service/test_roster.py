@@ -120,3 +120,18 @@ async def test_edits_to_the_policy_cost_no_call_and_a_broken_one_keeps_the_last(
         assert await says("one")
         load.cancel()
     assert wrong == []
+
+
+async def test_no_part_of_an_edit_applies_until_a_worker_takes_it(machine):
+    machine.up("{validators: {a: {use: approval, tools: [x]}}, plugins: {entries: {pii: {required: true}}}}")
+
+    async def says(text):
+        return any(text in problem for problem in (await asyncio.to_thread(machine.status))["problems"])
+
+    async with connect() as bus:
+        for edit, problem in [('a: "\\UFFFFFFFF"', "broken"), ("validators: {a: {use: ./gone.js}}", "gone.js")]:
+            machine.write("busmw.yaml", edit)
+            await eventually(lambda problem=problem: says(problem))
+            assert "required plugin pii" in (await bus.emit("before_tool_call", tool_call())).reason
+        machine.write("busmw.yaml", "validators: {a: {use: approval, tools: [y]}}")
+        await eventually(lambda: bus.emit("before_tool_call", tool_call()))

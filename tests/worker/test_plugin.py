@@ -1,4 +1,5 @@
 import asyncio
+from contextvars import ContextVar
 
 import pytest
 
@@ -75,3 +76,31 @@ async def test_no_more_calls_run_at_once_than_the_cap():
     async with local_bus(plugin) as bus:
         assert all(await asyncio.gather(*(bus.emit("before_tool_call", tool_call()) for _ in range(50))))
     assert max(peaks) == 3
+
+
+async def test_a_context_variable_does_not_reach_the_next_event():
+    plugin, admin = Plugin("p"), ContextVar("admin", default=False)
+
+    @plugin.on("before_tool_call")
+    async def admins_only(event, ctx):
+        if ctx.agent_id == "root":
+            admin.set(True)
+        return {"block": not admin.get()}
+
+    async with local_bus(plugin) as bus:
+        verdicts = [await bus.emit("before_tool_call", tool_call(), {"agentId": who}) for who in ("root", "guest")]
+    assert [verdict.allowed for verdict in verdicts] == [True, False]
+
+
+async def test_a_hasty_shadow_handler_costs_no_queued_call():
+    plugin = Plugin("p", concurrency=1)
+    plugin.on("before_tool_call", name="slow")(lambda event, ctx: asyncio.sleep(0.05))
+    plugin.on("before_tool_call", name="shadow", on_error="log", timeout_ms=20)(lambda event, ctx: None)
+    async with local_bus(plugin) as bus:
+        assert all(await asyncio.gather(*(bus.emit("before_tool_call", tool_call()) for _ in range(6))))
+
+
+async def test_a_closed_bus_refuses():
+    async with local_bus(Plugin("p")) as bus:
+        assert await bus.emit("before_tool_call", tool_call())
+    assert "shutting down" in (await bus.emit("before_tool_call", tool_call())).reason
