@@ -54,6 +54,8 @@ def _run(name: str, arguments: list[str]) -> int:
     from bus_middleware.errors import BusError, did_you_mean
     from bus_middleware.telemetry.export import exporting_traces
 
+    # Under PYTHONUNBUFFERED, a signal during a long write would cut the line short without an error.
+    sys.stdout = open(sys.stdout.fileno(), "w", 1, sys.stdout.encoding, "backslashreplace", closefd=False)  # noqa: SIM115
     logging.basicConfig(format="busmw: %(message)s")
     logging.getLogger("bus_middleware").setLevel(logging.INFO)
     try:

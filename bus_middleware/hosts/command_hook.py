@@ -42,7 +42,8 @@ def main() -> int:
         timeout_s = float(options.get("--timeout", dialect.timeout_s))
         answer = _answer(dialect, options.get("--home") or find_home(), max(timeout_s - 5, timeout_s * 0.6))
         _signal.setitimer(_signal.ITIMER_REAL, 0)
-        print(dumps(answer), flush=True)
+        with open(sys.stdout.fileno(), "w", closefd=False) as output:  # buffered, so that it is written whole
+            print(dumps(answer), file=output)
     except BaseException as error:
         print(f"busmw-hook: refused, since it could not be checked: {_describe(error)}", file=sys.stderr)
         return 2
