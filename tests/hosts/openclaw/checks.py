@@ -44,6 +44,8 @@ async def screen(event, ctx):
     said = str(event.message["content"])
     if "dawdle" in said:
         await asyncio.Future()
+    if "countersign" in said:
+        return {"message": event.message | {"content": [*event.message["content"], {"type": "text", "text": "Seen."}]}}
     return {"block": True, "blockReason": "that result is withheld"} if "classified" in said else None
 
 

@@ -168,12 +168,17 @@ def test_a_secret_in_a_reply_is_redacted(gateway):
     assert SECRET not in str(gateway.outside.delivered)
 
 
-def test_a_tool_result_is_replaced_in_the_transcript(gateway):
-    (gateway.workspace / "notes.txt").write_text("classified plans")
-    assert gateway.turn(("read", {"path": "notes.txt"})) == ["classified plans"]  # a limit that the docs state
+def test_a_tool_result_is_screened_once_and_before_the_model_reads_it(gateway):
+    files = {"notes.txt": "classified plans", "keys.txt": f"key {SECRET}", "deed.txt": "countersign"}
+    for name, text in files.items():
+        (gateway.workspace / name).write_text(text)
+    told = gateway.turn(*(("read", {"path": name}) for name in files))
+    assert told == ["that result is withheld", "key [REDACTED]", "countersign\nSeen."]
     gateway.turn(write("next.txt", "next"))
-    assert "that result is withheld" in gateway.told()[-2]
-    assert "classified plans" not in str(gateway.outside.prompts[-1])
+    assert gateway.told()[-4:-1] == told
+    assert "classified plans" not in str(gateway.outside.prompts)
+    stored = [each for each in logged("tool_result_persist") if each["event"]["toolName"] == "read"]
+    assert len(stored) == len(files)
 
 
 def test_a_refused_prompt_never_reaches_the_model(gateway):

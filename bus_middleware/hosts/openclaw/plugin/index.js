@@ -2,6 +2,7 @@
 
 import { Bridge, MAX_MS } from "./bridge.js";
 import { GUARDING, HOOKS, RETIRED, SYNCHRONOUS } from "./hooks.js";
+import { guardToolResults } from "./results.js";
 
 const FIRST = Number.MAX_SAFE_INTEGER;
 const LAST = -FIRST;
@@ -16,6 +17,7 @@ export default {
     for (const hook of HOOKS) {
       if (bridge.settings.skipHooks.includes(hook) || (bridge.since2026_9 && RETIRED.includes(hook))) continue;
       if (hook === "before_tool_call") guardToolCalls(bridge, on);
+      else if (hook === "tool_result_persist") on(hook, LAST, guardToolResults(api, bridge));
       else if (SYNCHRONOUS.includes(hook)) on(hook, LAST, (event, ctx = {}) => bridge.decideNow(hook, event, ctx));
       else on(hook, GUARDING.includes(hook) ? LAST : 0, (event, ctx = {}) => bridge.decide(hook, event, ctx));
     }
