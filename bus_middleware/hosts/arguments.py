@@ -39,6 +39,14 @@ def as_json(value: object) -> Any:
     return repr(value) if isinstance(value, Iterator) else to_jsonable_python(value, fallback=repr)
 
 
+def like(original: object, value: object) -> object:
+    """The way back from `as_json`, where the original's type can take `value`. Otherwise it stays JSON."""
+    try:
+        return TypeAdapter(type(original)).validate_python(value)
+    except (ValueError, TypeError, RuntimeError):
+        return value
+
+
 def _is_context(value: object) -> bool:
     """What a framework passes beside the model's arguments. It holds the conversation, and often credentials."""
     kind = type(value)

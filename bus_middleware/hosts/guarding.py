@@ -15,16 +15,20 @@ from typing import Any, Literal, TypedDict, TypeVar, Unpack, overload
 from bus_middleware.errors import BusError
 from bus_middleware.hooks.model import Json
 from bus_middleware.hooks.verdict import Verdict
-from bus_middleware.hosts.arguments import Arguments, as_json
+from bus_middleware.hosts.arguments import Arguments, as_json, like
 from bus_middleware.hosts.blocking import LoopThread
 from bus_middleware.hosts.calls import tool_call
+from bus_middleware.hosts.output import Output, joined, text_block
 from bus_middleware.hosts.tether import Tether
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 class Refused(BusError):
-    """The function did not run. The text is meant for the model. There is no verdict if the call could not be sent."""
+    """The function did not run or, if `verdict.hook` is `tool_result_persist`, its result is withheld.
+
+    The text is meant for the model. There is no verdict if the event could not be sent.
+    """
 
     def __init__(self, reason: str, verdict: Verdict | None = None) -> None:
         super().__init__(reason)
@@ -88,6 +92,20 @@ class _Call:
         with self._refusing():
             self._obey(await asyncio.wrap_future(self._connection.thread.submit(self._ask())))
 
+    def screen(self, result: object) -> object:
+        """What is left of a result after `tool_result_persist`."""
+        with self._refusing("ran, but its result is withheld"):
+            if output := self._output(result):
+                return self._screened(result, output, self._connection.thread.run(self._ask_about(output)))
+        return result
+
+    async def screen_async(self, result: object) -> object:
+        with self._refusing("ran, but its result is withheld"):
+            if output := self._output(result):
+                verdict = await asyncio.wrap_future(self._connection.thread.submit(self._ask_about(output)))
+                return self._screened(result, output, verdict)
+        return result
+
     @contextmanager
     def reported(self) -> Iterator[None]:
         """Emits `after_tool_call`, without waiting, and without ever failing a call that has run."""
@@ -115,14 +133,29 @@ class _Call:
             self._arguments.rewrite(params)
             self._event = {"toolName": self._name, "toolCallId": self._event["toolCallId"], "params": params}
 
+    def _output(self, result: object) -> Output | None:
+        if result is None or self._connection.tether.has_no_handler("tool_result_persist"):
+            return None
+        return Output([text_block(result)], None) if isinstance(result, str) else Output([], as_json(result))
+
+    def _ask_about(self, output: Output) -> Coroutine[Any, Any, Verdict]:
+        return self._connection.tether.emit("tool_result_persist", output.event(self._event), self._ctx)
+
+    def _screened(self, result: object, output: Output, verdict: Verdict) -> object:
+        if not verdict.allowed:
+            raise Refused(f"{self._name} ran, but its result is withheld. {verdict.reason}", verdict)
+        if not output.obey(verdict.to_json()):
+            return result
+        return joined(output.content) if isinstance(result, str) else like(result, output.structured)
+
     @contextmanager
-    def _refusing(self) -> Iterator[None]:
+    def _refusing(self, effect: str = "was not run") -> Iterator[None]:
         try:
             yield
         except Refused:
             raise
         except (BusError, ValueError, RecursionError) as error:
-            raise Refused(f"{self._name} was not run: {error}") from None
+            raise Refused(f"{self._name} {effect}: {error}") from None
 
 
 def _raise(refusal: Refused) -> None:
@@ -141,33 +174,32 @@ def _wrap(function: Any, options: Options) -> Any:
         try:
             call = _Call(function, signature.bind(*args, **kwargs), options)
             call.decide()
+            with call.reported():
+                call.result = call.screen(function(*call.bound.args, **call.bound.kwargs))
         except Refused as refusal:
             return on_refusal(refusal)
-        with call.reported():
-            call.result = function(*call.bound.args, **call.bound.kwargs)
         return call.result
 
     async def awaited(*args: Any, **kwargs: Any) -> Any:
         try:
             call = _Call(function, signature.bind(*args, **kwargs), options)
             await call.decide_async()
+            with call.reported():
+                call.result = await call.screen_async(await function(*call.bound.args, **call.bound.kwargs))
         except Refused as refusal:
             return on_refusal(refusal)
-        with call.reported():
-            call.result = await function(*call.bound.args, **call.bound.kwargs)
         return call.result
 
     async def streamed(*args: Any, **kwargs: Any) -> AsyncIterator[Any]:
         try:
             call = _Call(function, signature.bind(*args, **kwargs), options)
             await call.decide_async()
+            with call.reported():
+                async with aclosing(function(*call.bound.args, **call.bound.kwargs)) as items:
+                    async for item in items:
+                        yield await call.screen_async(item)
         except Refused as refusal:
             yield on_refusal(refusal)
-            return
-        with call.reported():
-            async with aclosing(function(*call.bound.args, **call.bound.kwargs)) as items:
-                async for item in items:
-                    yield item
 
     if inspect.isasyncgenfunction(function):
         return functools.wraps(function)(streamed)
@@ -179,7 +211,7 @@ def guard(function: Function, /, **options: Unpack[Options]) -> Function: ...
 @overload
 def guard(**options: Unpack[Options]) -> Callable[[Function], Function]: ...
 def guard(function: Any = None, /, **options: Unpack[Options]) -> Any:
-    """Emits `before_tool_call` for each call, applies its rewrites or raises `Refused`, and emits `after_tool_call`.
+    """Has the bus decide each call and then its result: applies their rewrites, or raises `Refused`.
 
     The function keeps its name, docstring and signature. With the bus down, calls are refused until it is back.
     """

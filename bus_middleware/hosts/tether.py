@@ -35,6 +35,14 @@ class Tether:
             handled = None if os.environ.get("BUSMW_URL") else read_home("host.json").get("hooks")
         return Verdict.from_json({"id": ""} | unchecked(hook, self._problem, handled))
 
+    def has_no_handler(self, hook: str) -> bool:
+        """Only if a fresh and complete roster says so."""
+        if self._bus is None:
+            return False
+        view = self._bus.coordinator.view
+        plan = view.plan if view.fresh_until > monotonic() else None
+        return plan is not None and not plan.roster.missing and hook not in plan.handlers
+
     def join(self) -> asyncio.Task[None]:
         if self._joining is None or self._joining.done():
             self._joining = asyncio.create_task(self._join())

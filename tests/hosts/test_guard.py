@@ -95,6 +95,32 @@ def test_rich_arguments_are_checked_and_keep_their_types():
         save(Path("a"), Note("forbidden"), None)
 
 
+@dataclass
+class Login:
+    password: str
+    since: int
+
+
+@pytest.mark.parametrize("shape", [str, lambda text: {"rows": [text, 1]}, lambda text: Login(text, 1)])
+def test_a_result_is_redacted_and_keeps_its_type(shape):
+    assert guard(lambda: shape("a swordfish"))() == shape("a ***")
+    untouched = shape("a herring")
+    assert guard(lambda: untouched)() is untouched
+
+
+async def test_a_withheld_result_is_a_refusal_that_says_the_tool_ran():
+    @guard(on_refusal=str)
+    async def pages():
+        for page in ("swordfish", "classified", "never read"):
+            yield page
+
+    first, second = [page async for page in pages()]
+    assert first == "***"
+    assert second.startswith("pages ran, but") and second.endswith("that result is withheld")
+    with pytest.raises(Refused, match="that result is withheld"):
+        await guard(whisper)("classified")
+
+
 def test_a_call_that_cannot_be_checked_or_run_as_checked_is_refused():
     loop = []
     loop.append(loop)
