@@ -1,7 +1,7 @@
 .PHONY: bench
 # Linux only, on a quiet machine; takes about six minutes. OPA comes from conda-forge unless it is installed.
 bench: setup node-sdk go-sdk
-	$(BIN)/uv pip install --quiet --python $(BIN)/python --group bench
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --target .tools/bench --group bench
 	command -v opa >/dev/null || test -x .tools/opa/bin/opa \
 		|| micromamba create --yes --quiet --prefix $(CURDIR)/.tools/opa --channel conda-forge opa
 	PATH="$$PATH:$(CURDIR)/.tools/opa/bin" $(BIN)/python -m benchmarks

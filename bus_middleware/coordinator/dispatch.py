@@ -12,6 +12,7 @@ from math import inf
 from time import monotonic
 from typing import TYPE_CHECKING
 
+from bus_middleware.coordinator.balance import Balance
 from bus_middleware.coordinator.emission import Emission
 from bus_middleware.coordinator.view import View
 from bus_middleware.engine.answers import Failure
@@ -99,6 +100,7 @@ class Dispatcher:
         self._timer: asyncio.TimerHandle | None = None
         self._timer_at = inf
         self._excused = False
+        self._balance = Balance()
 
     def advance(self, emission: Emission, calls: list[Call]) -> None:
         """Acts on what the engine returned."""
@@ -120,8 +122,12 @@ class Dispatcher:
                 for flight in emission.flights:
                     flight.span = trace.call(self._subject(flight.call.leg), flight.call.leg.head.plugin, flight.id)
             for flight in emission.flights:
+                head = flight.call.leg.head
                 # Back to the replica that has answered, so that a frozen one costs the event one silence at most.
-                self._post(flight, emission.prefer or emission.replicas.get(flight.call.leg.head.plugin))
+                replica = emission.prefer or emission.replicas.get(head.plugin)
+                self._post(
+                    flight, replica or (self._balance.pick(head.revision, now) if self._balance.crowded else None)
+                )
                 self._wake_at(min(flight.resend_at, now + flight.call.leg.shortest_budget_s, emission.deadline))
 
     def ground(self, emission: Emission) -> None:
@@ -174,6 +180,8 @@ class Dispatcher:
         if "errors" in answer:
             answers |= {name: Failure("error", f"failed ({text:.500})") for name, text in answer["errors"].items()}
         self._take(flight, answers, answer.get("ms", {}), now)
+        if answers and ("queuedMs" in answer or self._balance.crowded):
+            self._balance.note(flight.call.leg.head.revision, replica, queued=answer.get("queuedMs", 0) > 1, now=now)
 
     def _take(self, flight: Flight, answers: Mapping[str, object], ms: Mapping[str, float], now: float) -> None:
         emission = flight.emission

@@ -78,7 +78,7 @@ class Answer(TypedDict):
     ms: NotRequired[dict[str, Milliseconds]]
     overloaded: NotRequired[bool]
     queuedMs: NotRequired[Milliseconds]
-    """How long the call waited in the worker before it started."""
+    """How long the call waited in the worker before it started. Coordinators steer calls away from a queue."""
     traced: NotRequired[bool]
     """The worker makes the handlers' spans itself."""
 

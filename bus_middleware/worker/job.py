@@ -20,8 +20,10 @@ class Job:
     over = False
     answer_bytes = 100
 
-    def __init__(self, call: Call, message: Calls, now: float) -> None:
+    def __init__(self, call: Call, message: Calls, now: float, waits: bool) -> None:
         self.call = call
+        self.waits = waits
+        """Whether every place was taken when it came."""
         self.message = message
         self.size = len(call["event"]) + len(call["ctx"])
         self.received = self.started = self.tier_since = now
@@ -34,8 +36,9 @@ class Job:
         answer: Answer = {"id": self.call["id"], "results": self.results, "ms": self.ms}
         if self.errors:
             answer["errors"] = self.errors
-        if "traceparent" in self.call:
+        if self.waits or "traceparent" in self.call:
             answer["queuedMs"] = (self.started - self.received) * 1000
+        if "traceparent" in self.call:
             answer["traced"] = tracer() is not None
         return answer
 

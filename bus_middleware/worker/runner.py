@@ -73,12 +73,13 @@ class Runner:
             raise ProtocolError("a call must name a handler in each tier")
         now, coordinator = monotonic(), message["coordinator"]
         for call in message["calls"]:
+            waits = len(self.jobs) >= self.plugin.concurrency
             if known := self.jobs.get(call["id"]) or self._answered.get(call["id"]):
                 self._outbox.add(coordinator, call["id"], known)
-            elif self._full() or (len(self.jobs) > self.plugin.concurrency and self._overloaded(message)):
+            elif self._full() or (waits and self._overloaded(message)):
                 self._outbox.add(coordinator, call["id"], {"id": call["id"], "overloaded": True})
             else:
-                job = self.jobs[call["id"]] = Job(call, message, now)
+                job = self.jobs[call["id"]] = Job(call, message, now, waits)
                 self._held_bytes += job.size
                 self._queue.append(job)
         if self._timer is None:
