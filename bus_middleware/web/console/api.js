@@ -1,6 +1,7 @@
 // The only code that holds the token or talks to the service.
 
 const TIMEOUT_MS = 20_000;
+const MAX_REST_MS = 5000;
 let skewMs = 0;
 
 /** Kept for this tab only: another program may have this port tomorrow, and could read what outlasts the tab. */
@@ -28,7 +29,7 @@ export async function request(method, path, body) {
     body: body && JSON.stringify(body),
     signal: AbortSignal.timeout(TIMEOUT_MS),
   }).catch(() => {
-    throw new Error("The service does not answer. Check that `busmw up` or `busmw serve` is running");
+    throw new Error("The service does not answer. Check that `busmw up` or `busmw serve` is running.");
   });
   const skew = Date.parse(response.headers.get("date")) - Date.now();
   skewMs = Math.abs(skew) > 3000 ? skew : 0;
@@ -63,7 +64,7 @@ function report(work, error) {
   connection.dispatchEvent(new CustomEvent("outage", { detail: outages.values().next().value }));
 }
 
-/** Repeats `work` until `signal` aborts. It rests at least as long as it worked, to spare a busy service. */
+/** Repeats `work` until `signal` aborts. The longer it took, the longer the rest: the service has calls to decide. */
 export async function poll(work, everyMs, signal, { whileHidden = false } = {}) {
   signal.addEventListener("abort", () => report(work));
   while (!signal.aborted) {
@@ -75,6 +76,7 @@ export async function poll(work, everyMs, signal, { whileHidden = false } = {}) 
       );
       if (!signal.aborted) report(work, error);
     }
-    await new Promise((resolve) => setTimeout(resolve, Math.max(everyMs, performance.now() - started)));
+    const restMs = Math.min(4 * (performance.now() - started), MAX_REST_MS);
+    await new Promise((resolve) => setTimeout(resolve, Math.max(everyMs, restMs)));
   }
 }

@@ -7,33 +7,41 @@ export const MAX_CHARACTERS = 20_000;
 // Controls, direction marks, fillers, variation selectors, the blank braille cell, and every space but the plain one.
 const UNSEEN = /((?:(?! )[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}\u2800]){1,64})/u;
 const UNSEEN_BUT_LAYOUT = new RegExp(UNSEEN.source.replace("(?! )", "(?![ \\n\\t])"), "u");
+const RIGHT_TO_LEFT = /([\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc\u{10800}-\u{10fff}\u{1e800}-\u{1efff}]+)/u;
 
 const codePoint = (character) => `U+${character.codePointAt(0).toString(16).toUpperCase().padStart(4, "0")}`;
+const spelled = (run) => h("span.unseen", [...run].map(codePoint).join(" "));
 
-function marked(text, unseen) {
+/** `text`, with each match of `pattern` given to `onMatch`, and the rest to `onRest`. */
+function replaced(text, pattern, onMatch, onRest = (part) => part) {
   const fragment = new DocumentFragment();
-  text.split(unseen).forEach((part, index) => {
-    fragment.append(index % 2 ? h("span.unseen", [...part].map(codePoint).join(" ")) : part);
-  });
+  text.split(pattern).forEach((part, index) => fragment.append((index % 2 ? onMatch : onRest)(part)));
   return fragment;
 }
 
 /** Text past `limit` waits behind a `.more` button, so that one huge value cannot stall the page. */
-function clipped(text, unseen, limit = MAX_CHARACTERS) {
-  if (text.length <= limit) return marked(text, unseen);
-  const whole = h("span", marked(text.slice(0, limit), unseen));
-  const onclick = () => whole.replaceChildren(marked(text, unseen));
+function clipped(text, render, limit = MAX_CHARACTERS) {
+  if (text.length <= limit) return render(text);
+  const whole = h("span", render(text.slice(0, limit)));
+  const onclick = () => whole.replaceChildren(render(text));
   whole.append(button(".more", `Show all ${count(text.length)} characters`, { onclick }));
   return whole;
 }
 
+const oneLine = (text) => replaced(text, UNSEEN, spelled);
+const inOrder = (text) => replaced(text, RIGHT_TO_LEFT, (word) => h("bdi", word));
+
 /** Text that keeps its line breaks and tabs. */
-export const lines = (text, limit) => clipped(text, UNSEEN_BUT_LAYOUT, limit);
+export const lines = (text, limit) => clipped(text, (part) => replaced(part, UNSEEN_BUT_LAYOUT, spelled), limit);
+
+/** The same with every word in its place: a browser would show `mv A B` as `mv B A` if both names were in Hebrew. */
+export const verbatim = (text, limit) =>
+  clipped(text, (part) => replaced(part, UNSEEN_BUT_LAYOUT, spelled, inOrder), limit);
 
 function fill(element, children) {
   for (const child of children.flat(Infinity)) {
     if (child instanceof Node) element.append(child);
-    else if (child || child === 0) element.append(clipped(spell(child), UNSEEN));
+    else if (child || child === 0) element.append(clipped(spell(child), oneLine));
   }
   return element;
 }

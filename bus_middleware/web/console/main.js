@@ -26,7 +26,7 @@ function showHealth() {
       : ["good", "Healthy"];
   const pending = status?.pendingApprovals ? count(status.pendingApprovals) : "";
   show($("#health"), (status || outage) && h(`span.state.${tone}`, words));
-  show($("#outage"), outage && [h("strong", "Not up to date. "), prose(`${outage}. Trying again…`)]);
+  show($("#outage"), outage && [h("strong", "Not up to date. Trying again…"), prose(outage)]);
   show($("#pending"), pending);
   document.title = pending ? `(${pending}) bus-middleware` : "bus-middleware";
 }

@@ -64,6 +64,13 @@ def test_characters_that_hide_or_reorder_are_spelled_out(console, site):
     assert text.replace("\n", "").isprintable()
 
 
+def test_right_to_left_words_keep_their_places_in_a_command(console, site):
+    site.call("deploy", command="mv \u05d0\u05d1 \u05d2\u05d3")
+    words = console.go("Approvals").cards.locator("bdi")
+    expect(words).to_have_text(["\u05d0\u05d1", "\u05d2\u05d3"])
+    assert words.first.bounding_box()["x"] < words.last.bounding_box()["x"]
+
+
 def test_a_long_call_cannot_be_allowed_until_all_of_it_is_shown(console, site):
     verdict = site.call("deploy", script="echo fine\n" * 3000 + " " * 3000 + "the last line")
     card = console.go("Approvals").cards

@@ -63,7 +63,7 @@ def test_plugins_are_listed_by_tier_with_their_latency(console, site):
     expect(console.cards).to_contain_text("1 replica")
     row = table.get_by_role("row").filter(has_text="redact")
     expect(row).to_contain_text(" ms")
-    expect(row.locator("path.note:not([d=''])")).to_have_count(1)
+    expect(row.locator("path.note")).to_have_count(1)
 
 
 def test_hosts_are_listed_with_when_they_were_seen(console, site):

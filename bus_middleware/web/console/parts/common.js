@@ -1,6 +1,6 @@
 // Small pieces that several views use.
 
-import { MAX_CHARACTERS, h, lines, prose } from "../dom.js";
+import { MAX_CHARACTERS, h, lines, prose, verbatim } from "../dom.js";
 import { spell } from "../format.js";
 
 const MAX_FIELDS = 100;
@@ -37,8 +37,8 @@ export const literal = (value, content) => h(typeof value === "string" ? "span.s
 export function fields(object) {
   const entries = Object.entries(object);
   if (!entries.length) return h("p.fields.none", "None");
-  if (entries.length > MAX_FIELDS) return h("pre.fields", lines(spell(object, 2)));
+  if (entries.length > MAX_FIELDS) return h("pre.fields", verbatim(spell(object, 2)));
   const limit = Math.floor(MAX_CHARACTERS / entries.length);
-  const field = ([key, value]) => h("div", h("dt", key), h("dd", literal(value, lines(spell(value, 2), limit))));
+  const field = ([key, value]) => h("div", h("dt", key), h("dd", literal(value, verbatim(spell(value, 2), limit))));
   return h("dl.fields", entries.map(field));
 }

@@ -27,7 +27,7 @@ function roundsOf(steps) {
   return rounds;
 }
 
-export function waterfall({ steps, ms }) {
+export function waterfall({ steps, ms, reason }) {
   const total = steps.reduce((most, step) => Math.max(most, step.endMs), ms) || 1;
   const bar = (kind, from, to) => {
     const element = h(`span.${kind}`);
@@ -46,7 +46,7 @@ export function waterfall({ steps, ms }) {
         bar("running", step.endMs - step.ms, step.endMs),
       ),
       h("span.number", duration(step.ms)),
-      step.detail && h("p.detail", lines(step.detail, 2000)),
+      step.detail && step.detail !== reason && h("p.detail", lines(step.detail, 2000)),
     );
   let ended = 0;
   const tiers = roundsOf(steps).map((round) => {

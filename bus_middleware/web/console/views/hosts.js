@@ -28,7 +28,7 @@ export function hosts(signal) {
   const body = h("div.hosts");
   const refresh = async () => {
     const { hosts } = await get("status");
-    if (!hosts) throw new Error("The service cannot read its store. See `busmw status`");
+    if (!hosts) throw new Error("The service cannot read its store. See `busmw status`.");
     const nothing = empty(
       "No host has sent an event",
       "Connect an agent, then check the connection:",

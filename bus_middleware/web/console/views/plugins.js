@@ -54,9 +54,14 @@ function handlerRow({ plugin, numbers = {}, ...handler }) {
     state,
     h("small", notes.filter(Boolean).join(" · ")),
   );
+  const peak = history && Math.max(...history.p99);
   const latency =
-    history &&
-    plot(`p50 and p99, peaking at ${duration(Math.max(...history.p99))}`, { faint: history.p99, note: history.p50 });
+    peak > 0 &&
+    h(
+      "div",
+      plot("p50 and p99, last 5 minutes", { faint: history.p99, note: history.p50 }),
+      h("small", duration(peak)),
+    );
   return h("tr", set(name, { scope: "row" }), cells, h("td.latency", latency));
 }
 
