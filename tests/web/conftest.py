@@ -5,10 +5,15 @@ from tests.web.clients import PLUGIN, Site
 
 
 @pytest.fixture(scope="module")
-def site(tmp_path_factory):
+def desk():
+    return PLUGIN
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory, desk):
     """One `busmw up` with the plugin `desk`, for a whole module."""
     with Machine(tmp_path_factory.mktemp("site")) as machine:
-        machine.write("desk.py", PLUGIN)
+        machine.write("desk.py", desk)
         process = machine.up()
         machine.worker("desk.py")
         yield Site(machine, process)

@@ -1,8 +1,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.support import PATIENCE_S, Machine
-from tests.web.clients import Site
+from tests.support import PATIENCE_S
 from tests.web.console.browser import DESKTOP, Console, chromium
 
 PLUGIN = """
@@ -32,12 +31,8 @@ PLUGIN = """
 
 
 @pytest.fixture(scope="module")
-def site(tmp_path_factory):
-    with Machine(tmp_path_factory.mktemp("site")) as machine:
-        machine.write("desk.py", PLUGIN)
-        process = machine.up()
-        machine.worker("desk.py")
-        yield Site(machine, process)
+def desk():
+    return PLUGIN
 
 
 @pytest.fixture(scope="module")
