@@ -3,7 +3,7 @@
 bench: setup node-sdk go-sdk
 	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --target .tools/bench --group bench
 	command -v opa >/dev/null || test -x .tools/opa/bin/opa \
-		|| micromamba create --yes --quiet --prefix $(CURDIR)/.tools/opa --channel conda-forge opa
+		|| micromamba create --yes --quiet --prefix "$(CURDIR)/.tools/opa" --channel conda-forge opa
 	PATH="$$PATH:$(CURDIR)/.tools/opa/bin" $(BIN)/python -m benchmarks
 	$(BIN)/python benchmarks/validators.py
 	$(BIN)/python benchmarks/adapters.py

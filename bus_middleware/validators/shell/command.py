@@ -50,7 +50,7 @@ class Command:
 
     def __str__(self) -> str:
         words = [*self.words[:40], *(f"> {file}" for file in self.writes[:5])]
-        return " ".join(word[:200] for word in words).replace(FETCHED, "$(download)").replace(UNKNOWN, "$…")
+        return " ".join(word[:200] for word in words).replace(FETCHED, "$(curl …)").replace(UNKNOWN, "$…")
 
 
 def located(path: str, cwd: str) -> str:
