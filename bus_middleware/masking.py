@@ -17,6 +17,11 @@ MASK = "[REDACTED]"
 NAMED = "the value of a guarded environment variable"
 
 
+def without_settings(ctx: dict[str, Any]) -> dict[str, Any]:
+    """A host's `ctx` may hold its gateway's whole configuration, with tokens of no known form."""
+    return ctx | {key: MASK for key in ("config", "cfg") if key in ctx} if "config" in ctx or "cfg" in ctx else ctx
+
+
 class Secret(NamedTuple):
     start: int
     end: int

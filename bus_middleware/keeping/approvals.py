@@ -20,7 +20,7 @@ from bus_middleware.hooks.model import Json
 from bus_middleware.hooks.results import ApprovalRequest, Choice, Resolution
 from bus_middleware.keeping.grants import Grants
 from bus_middleware.keeping.records import clock_ms, readable, stamped
-from bus_middleware.masking import Masker
+from bus_middleware.masking import Masker, without_settings
 from bus_middleware.transport.store import Store
 
 MAX_OPEN = 10_000
@@ -52,7 +52,8 @@ class Approvals:
             approval = _resolved(approval, "timeout", None) | {"nobody": True}
         if approval["resolution"] and not approval["untold"]:
             return approval
-        call = {"event": ask["event"], "ctx": ask["ctx"], "askers": ask["askers"], "request": request.wire()}
+        ctx = without_settings(ask["ctx"])
+        call = {"event": ask["event"], "ctx": ctx, "askers": ask["askers"], "request": request.wire()}
         call = stamped(masker.value(call) | {"now": ask["now"]})
         await self._admit(ask["id"], approval.get("resolvedAt") or approval["expiresAt"], len(pack(call)))
         try:

@@ -34,6 +34,7 @@ class FollowUp:
         self._approvals = approvals
         self._coordinator = coordinator
         self._turns = asyncio.Semaphore(64)
+        self._ticks = count()
 
     def start(self, approval_id: str, due_ms: int) -> None:
         if approval_id not in self.tasks:
@@ -41,20 +42,18 @@ class FollowUp:
             task.add_done_callback(lambda _: self.tasks.pop(approval_id))
 
     async def tend(self) -> None:
-        approvals, link = self._approvals, self._coordinator.link
-        approvals.steady = clock_ms(), clock_ms()
-        for tick in count():
-            try:
-                connected = link.down_since is None
-                index = await approvals.index()
-            except BusError:
-                connected, index = False, {}
-            now, (since, until) = clock_ms(), approvals.steady
-            approvals.steady = since if connected and now < until + STALL_MS else now, now
-            for approval_id, (due_ms, _) in index.items():
-                if due_ms <= now or tick % SWEEP_TICKS == 0:
-                    self.start(approval_id, due_ms)
-            await asyncio.sleep(TICK_S)
+        """To be called every TICK_S."""
+        approvals, sweep = self._approvals, next(self._ticks) % SWEEP_TICKS == 0
+        try:
+            connected = self._coordinator.link.down_since is None
+            index = await approvals.index()
+        except BusError:
+            connected, index = False, {}
+        now, (since, until) = clock_ms(), approvals.steady
+        approvals.steady = since if connected and now < until + STALL_MS else now, now
+        for approval_id, (due_ms, _) in index.items():
+            if due_ms <= now or sweep:
+                self.start(approval_id, due_ms)
 
     async def _follow(self, approval_id: str, due_ms: int) -> None:
         approvals, failures = self._approvals, Counter[str]()

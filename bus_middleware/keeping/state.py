@@ -8,7 +8,8 @@ write: older records are never read again, whether or not their removal is finis
 import asyncio
 import secrets
 from collections.abc import Awaitable, Callable, Iterable
-from time import monotonic, time
+from math import inf
+from time import monotonic
 from typing import Any, TypeVar
 
 from bus_middleware.errors import LimitError, RequestError
@@ -20,11 +21,13 @@ from bus_middleware.hooks.model import Json
 from bus_middleware.hooks.roster import Overrides
 from bus_middleware.hooks.wire import validate
 from bus_middleware.keeping import counts, injections
-from bus_middleware.keeping.records import readable, stamped
+from bus_middleware.keeping.records import clock_ms, readable, stamped
 from bus_middleware.transport.store import Store
 
 Result = TypeVar("Result")
 
+MAX_TOTAL_BYTES = 1024**3
+"""Past it, no plugin's values or injections may grow. Counts get as much again, so that `limit` goes on working."""
 MAX_UNDOABLE = 50_000
 _POLL_S = 0.025
 
@@ -32,19 +35,24 @@ _POLL_S = 0.025
 class Scope:
     """One session as it stands, or no session."""
 
-    def __init__(self, store: Store, group: str, reset: Json) -> None:
+    def __init__(self, store: Store, group: str, reset: Json, held_bytes: int = 0) -> None:
         self.reset = reset
+        self._held_bytes = held_bytes
         self._store = store
         self._group = group
 
     async def read(self, name: str) -> Any:
         return self._data((await self._store.get(f"{self._group}.{name}"))[0])
 
-    async def change(self, name: str, change: Callable[[Any], tuple[Any, Result]]) -> Result:
+    async def change(self, name: str, change: Callable[[Any], tuple[Any, Result]], limit: float = inf) -> Result:
+        """While the whole store holds more than `limit` bytes, the record may not grow."""
+
         def apply(record: Json | None) -> tuple[Json | None, Result]:
             new, result = change(old := self._data(record))
             if new is old or not (new or old):
                 return record, result
+            if self._held_bytes > limit and len(pack(new)) > len(pack(old)):
+                raise LimitError(f"all plugins' state together is at its limit of {limit:,} bytes")
             return stamped({"after": self.reset.get("eventId"), "data": new}), result
 
         return await self._store.transact(f"{self._group}.{name}", apply)
@@ -71,6 +79,9 @@ class Scope:
 
 
 class State:
+    held_bytes = 0
+    """The store's size when it was last measured."""
+
     def __init__(self, store: Store, overrides: Callable[[], Overrides], *, waits: bool = True) -> None:
         """With `waits` off, `get` never holds its reply: in memory, no observer is behind."""
         self.verbs: dict[str, Callable[[Json], Awaitable[Json]]] = {
@@ -106,9 +117,9 @@ class State:
 
     async def _scope(self, session: str | None) -> Scope:
         if session is None:
-            return Scope(self._store, "shared", {})
+            return Scope(self._store, "shared", {}, self.held_bytes)
         group = _name(session)
-        return Scope(self._store, group, readable((await self._store.get(f"reset.{group}"))[0]))
+        return Scope(self._store, group, readable((await self._store.get(f"reset.{group}"))[0]), self.held_bytes)
 
     async def _get(self, plugin: str, get: shapes.Get) -> Json:
         end = monotonic() + (get.get("waitMs", 0) / 1000 if self._waits else 0)
@@ -138,7 +149,7 @@ class State:
         scope = await self._scope(swap["session"])
         if scope.missed(swap):  # as if it had been written in time, and removed with the rest
             return {"swapped": True, "value": value, "revision": 0}
-        return await scope.change(f"values.{plugin}", write)
+        return await scope.change(f"values.{plugin}", write, MAX_TOTAL_BYTES)
 
     async def _inject(self, plugin: str, inject: shapes.Inject) -> Json:
         scope, reason = await self._scope(inject["session"]), None
@@ -146,7 +157,7 @@ class State:
             reason = f"plugins.entries.{plugin}.hooks.allowPromptInjection is false"
         elif scope.missed(inject):
             reason = "the session has been reset"
-        elif not await scope.change("turn", lambda queue: injections.add(queue, plugin, inject)):
+        elif not await scope.change("turn", lambda queue: injections.add(queue, plugin, inject), MAX_TOTAL_BYTES):
             reason = "it has been queued already"
         return {"enqueued": False, "reason": reason} if reason else {"enqueued": True}
 
@@ -159,7 +170,9 @@ class State:
         scope = await self._scope(session)
         if scope.missed(count):
             return {"retryMs": 0}
-        retry_ms = await scope.change(name, lambda hits: window.add(hits, event_id, count["now"], int(time() * 1000)))
+        retry_ms = await scope.change(
+            name, lambda hits: window.add(hits, event_id, count["now"], clock_ms()), 2 * MAX_TOTAL_BYTES
+        )
         if not retry_ms:
             self._counted.setdefault(event_id, set()).add((session, name))
             if len(self._counted) > MAX_UNDOABLE:

@@ -1,14 +1,15 @@
 """Proof that the guard is on: which hosts send events, when each hook last fired, and which tools ran unguarded."""
 
 import asyncio
-import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from typing import TYPE_CHECKING
 
 from bus_middleware.errors import BusError
 from bus_middleware.hooks.model import Json
-from bus_middleware.service.pairing import Pairing, host_name
+from bus_middleware.keeping.records import clock_ms, readable, stamped
+from bus_middleware.service.pairing import GRACE_S, Pairing, host_name
+from bus_middleware.transport.insisting import repeat
 from bus_middleware.transport.storage import Bucket
 
 if TYPE_CHECKING:
@@ -22,10 +23,6 @@ _SAVE_S = 0.5
 
 Times = dict[str, dict[str, int]]
 """By host, then by hook or tool: when it was last seen, in milliseconds since 1970."""
-
-
-def _now_ms() -> int:
-    return int(time.time() * 1000)
 
 
 def _merged(old: Times, new: Times, most: int | None = None) -> Times:
@@ -46,27 +43,21 @@ class Activity:
         self._unguarded: Times = {}
 
     def note(self, hook: str, records: list[Json]) -> None:
-        now = _now_ms()
+        now = clock_ms()
         for host in {record["ctx"].get("host") for record in records}:
             self._fired.setdefault(host_name(host), {})[hook] = now
 
     def flag(self, host: str, tool: str) -> None:
-        self._unguarded = _merged(self._unguarded, {host: {tool: _now_ms()}}, MAX_TOOLS)
-
-    async def keep_saving(self) -> None:
-        while True:
-            await asyncio.sleep(_SAVE_S)
-            await self.save_news()
+        self._unguarded = _merged(self._unguarded, {host: {tool: clock_ms()}}, MAX_TOOLS)
 
     async def save_news(self) -> None:
         if self._fired or self._unguarded:
-            with suppress(BusError):
-                await self._save()
+            await self._save()
 
     async def report(self) -> Json:
         stored, hosts, problems = await self._save(), [], []
         for name, hooks in stored["fired"].items():
-            tools = [tool for tool, at in stored["unguarded"].get(name, {}).items() if at > _now_ms() - FLAGGED_MS]
+            tools = [tool for tool, at in stored["unguarded"].get(name, {}).items() if at > clock_ms() - FLAGGED_MS]
             hosts.append({"name": name, "lastSeen": max(hooks.values()), "hooks": hooks, "unguarded": tools})
             if tools:
                 problems.append(
@@ -78,12 +69,10 @@ class Activity:
     async def _save(self) -> Json:
         fired, unguarded, self._fired, self._unguarded = self._fired, self._unguarded, {}, {}
 
-        def add(old: Json | None) -> Json:
-            return {
-                "format": 1,
-                "fired": _merged(old["fired"] if old else {}, fired),
-                "unguarded": _merged(old["unguarded"] if old else {}, unguarded, MAX_TOOLS),
-            }
+        def add(stored: Json | None) -> Json:
+            old = readable(stored)
+            flagged = _merged(old.get("unguarded", {}), unguarded, MAX_TOOLS)
+            return stamped({"fired": _merged(old.get("fired", {}), fired), "unguarded": flagged})
 
         try:
             stored: Json = (await self._bucket.update("hosts", add))[0]
@@ -101,11 +90,12 @@ async def run(service: "Service") -> AsyncIterator[None]:
     await pairing.open()
     service.listeners += [activity.note, pairing.note]
     service.reporters.append(activity.report)
-    tasks = [service.link.spawn(work) for work in (activity.keep_saving(), pairing.keep_judging())]
+    chores = repeat(activity.save_news, _SAVE_S), repeat(pairing.tend, GRACE_S / 5)
+    tasks = [service.link.spawn(chore) for chore in chores]
     try:
         yield
     finally:
         for task in tasks:
             task.cancel()
-        with suppress(TimeoutError):
+        with suppress(TimeoutError, BusError):
             await asyncio.wait_for(activity.save_news(), _SAVE_S)

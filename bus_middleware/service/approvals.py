@@ -1,6 +1,5 @@
 """Approvals and grants, in JetStream."""
 
-import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING
@@ -9,7 +8,10 @@ from bus_middleware.hooks.model import Json
 from bus_middleware.hooks.state import KEEP_MS
 from bus_middleware.keeping.approvals import pending
 from bus_middleware.keeping.desk import Desk
+from bus_middleware.keeping.follow_up import TICK_S
+from bus_middleware.keeping.records import clock_ms
 from bus_middleware.service.state import announce_refused
+from bus_middleware.transport.insisting import repeat
 from bus_middleware.transport.storage import Bucket
 
 if TYPE_CHECKING:
@@ -30,8 +32,8 @@ async def run(service: "Service") -> AsyncIterator[None]:
     async def report() -> Json:
         return {"pendingApprovals": len(pending(await desk.approvals.index()))}
 
-    tending = link.spawn(desk.follow_up.tend())
-    await asyncio.sleep(0)  # it notes when this service became reachable
+    desk.approvals.steady = clock_ms(), clock_ms()
+    tending = link.spawn(repeat(desk.follow_up.tend, TICK_S))
     service.reporters.append(report)
     for verb, answer in desk.verbs.items():
         await service.offer(verb, answer)

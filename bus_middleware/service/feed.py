@@ -7,12 +7,11 @@ then on it is sent apart from other such events, and only to a replica that has 
 import asyncio
 import logging
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, nullcontext, suppress
+from contextlib import asynccontextmanager, nullcontext
 from time import monotonic
 from typing import TYPE_CHECKING
 
 from bus_middleware.coordinator.emission import Emission
-from bus_middleware.errors import UnavailableError
 from bus_middleware.hooks.catalog import HOOKS
 from bus_middleware.hooks.codec import pack
 from bus_middleware.hooks.model import Json
@@ -68,15 +67,14 @@ class Feed:
         self._held: dict[int, tuple[Stored, int, asyncio.Task[None]]] = {}  # by sequence, with its number of records
 
     async def run(self) -> None:
+        """Goes on until something breaks, and may then be run again."""
         store = self._service.log_store
         stream, _ = store.place(self._observer)
-        while True:
-            with suppress(UnavailableError), store.doubting():
-                await store.prepare()
-                async with stream.pulling(self._observer.consumer) as puller, self._holding(puller):
-                    while True:
-                        await self._pull(puller)
-            await asyncio.sleep(10 * _POLL_S)
+        with store.doubting():
+            await store.prepare()
+            async with stream.pulling(self._observer.consumer) as puller, self._holding(puller):
+                while True:
+                    await self._pull(puller)
 
     @asynccontextmanager
     async def _holding(self, puller: Puller) -> AsyncIterator[None]:

@@ -1,7 +1,6 @@
 """Runs a feed for each observer on the roster. Every service does, and JetStream gives each message to one of them."""
 
 import asyncio
-import time
 from collections import Counter
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
@@ -9,11 +8,12 @@ from typing import TYPE_CHECKING
 
 from bus_middleware.errors import UnavailableError
 from bus_middleware.hooks.model import Json
-from bus_middleware.hooks.records import FORMAT
+from bus_middleware.keeping.records import clock_ms, readable, stamped
 from bus_middleware.service.feed import Feed
-from bus_middleware.service.log import LOSS_SHOWN_S
+from bus_middleware.service.log import LOSS_SHOWN_MS
 from bus_middleware.service.log.index import COUNT
 from bus_middleware.service.log.store import CONSUMER_PREFIX, Observer
+from bus_middleware.transport.insisting import repeat
 from bus_middleware.transport.streams import Backlog, Stream
 
 if TYPE_CHECKING:
@@ -38,18 +38,11 @@ class Observers:
             self.feeds.pop(observer).cancel()
         for observer in self._store.observers - self.feeds.keys():
             feed = Feed(self._service, observer, lambda observer: self._given_up.update([observer.plugin]))
-            self.feeds[observer] = self._service.link.spawn(feed.run())
+            self.feeds[observer] = self._service.link.spawn(repeat(feed.run, _TEND_S))
 
     async def tend(self) -> None:
-        swept = time.monotonic()
-        while True:
-            await self.follow()
-            with suppress(UnavailableError):
-                await self._count_given_up()
-                if time.monotonic() - swept > _SWEEP_S:
-                    swept = time.monotonic()
-                    await self._sweep()
-            await asyncio.sleep(_TEND_S)
+        await self.follow()
+        await self._count_given_up()
 
     async def report(self) -> Json:
         lag = dict.fromkeys(sorted(observer.plugin for observer in self._store.observers), 0)
@@ -64,25 +57,25 @@ class Observers:
         losses, _ = await self._store.losses.get("observers")
         problems = [
             f"plugin {plugin} failed on {loss['total']:,} observed events, now given up; see the service's output"
-            for plugin, loss in (losses["byPlugin"] if losses else {}).items()
-            if plugin in lag and time.time() - loss["at"] / 1000 < LOSS_SHOWN_S
+            for plugin, loss in readable(losses).get("byPlugin", {}).items()
+            if plugin in lag and clock_ms() - loss["at"] < LOSS_SHOWN_MS
         ]
         return {"observerLag": lag, "problems": problems}
 
     async def _count_given_up(self) -> None:
-        new, at = self._given_up.copy(), int(time.time() * 1000)
+        new, at = self._given_up.copy(), clock_ms()
 
         def add(losses: Json | None) -> Json:
-            known = losses["byPlugin"] if losses else {}
-            kept = {plugin: loss for plugin, loss in known.items() if at - loss["at"] < LOSS_SHOWN_S * 1000}
+            known = readable(losses).get("byPlugin", {})
+            kept = {plugin: loss for plugin, loss in known.items() if at - loss["at"] < LOSS_SHOWN_MS}
             added = {p: {"total": kept.get(p, {}).get("total", 0) + count, "at": at} for p, count in new.items()}
-            return {"format": FORMAT, "byPlugin": kept | added}
+            return stamped({"byPlugin": kept | added})
 
         if new:
             await self._store.losses.update("observers", add)
             self._given_up -= new
 
-    async def _sweep(self) -> None:
+    async def sweep(self) -> None:
         """Removes the consumers that a service left when it died while removing a plugin.
 
         One must be a stray on two sweeps, since another service may know of a new plugin before this one does.
@@ -112,12 +105,13 @@ async def run(service: "Service") -> AsyncIterator[None]:
     observers = Observers(service)
     service.reporters.append(observers.report)
     service.roster.followers.append(observers.follow)
-    tending = service.link.spawn(observers.tend())
+    chores = repeat(observers.tend, _TEND_S), repeat(observers.sweep, _SWEEP_S)
+    tending = [service.link.spawn(chore) for chore in chores]
     try:
         yield
     finally:
         service.roster.followers.remove(observers.follow)
-        tasks = [tending, *observers.feeds.values()]
+        tasks = [*tending, *observers.feeds.values()]
         for task in tasks:
             task.cancel()
         await asyncio.wait(tasks, timeout=2)

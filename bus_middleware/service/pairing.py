@@ -4,14 +4,11 @@ The two records may reach different services, in either order, so services tell 
 Memory only clears a call. It is the log that convicts one, since memory is short and does not outlast a restart.
 """
 
-import asyncio
 from collections import deque
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from time import monotonic
 from typing import TYPE_CHECKING, NamedTuple
 
-from bus_middleware.errors import BusError
 from bus_middleware.hooks.model import Json
 
 if TYPE_CHECKING:
@@ -87,6 +84,7 @@ class Pairing:
         self._older: set[str] = set()
         self._suspects: deque[Suspect] = deque()
         self._flagged: set[Caller] = set()
+        self._recheck_at = 0.0
         self._dropped = 0
 
     async def open(self) -> None:
@@ -104,15 +102,11 @@ class Pairing:
                 if not self._cleared(sought := _marks_sought(record)) and (caller := _caller(record)).tool:
                     self._suspects.append(Suspect(monotonic() + GRACE_S, caller, sought))
 
-    async def keep_judging(self) -> None:
-        reset_at = 0.0
-        while True:
-            await asyncio.sleep(GRACE_S / 5)
-            with suppress(BusError):
-                await self._judge()
-                if monotonic() > reset_at:
-                    reset_at, self._flagged = monotonic() + RECHECK_S, set()
-                    self._dropped = await self._count_dropped() or self._dropped
+    async def tend(self) -> None:
+        await self._judge()
+        if monotonic() > self._recheck_at:
+            self._recheck_at, self._flagged = monotonic() + RECHECK_S, set()
+            self._dropped = await self._count_dropped() or self._dropped
 
     async def _judge(self) -> None:
         due: dict[Caller, list[Suspect]] = {}

@@ -7,12 +7,16 @@ from typing import TYPE_CHECKING
 from bus_middleware.hooks.model import Json
 from bus_middleware.hooks.state import KEEP_MS, Refused
 from bus_middleware.hooks.wire import validate
-from bus_middleware.keeping.state import State
+from bus_middleware.keeping.state import MAX_TOTAL_BYTES, State
+from bus_middleware.transport.insisting import repeat
 from bus_middleware.transport.link import Link
 from bus_middleware.transport.storage import Bucket
 
 if TYPE_CHECKING:
     from bus_middleware.service.app import Service
+
+_MEASURE_S = 1
+"""A limit on the bucket itself would also stop resets and removals, which are what makes room."""
 
 
 def announce_refused(link: Link, event_ids: list[str]) -> None:
@@ -24,7 +28,15 @@ def announce_refused(link: Link, event_ids: list[str]) -> None:
 @asynccontextmanager
 async def run(service: "Service") -> AsyncIterator[None]:
     link = service.link
-    state = State(Bucket(link, "state", max_age_s=KEEP_MS / 1000), lambda: service.roster.ledger.overrides)
+    bucket = Bucket(link, "state", max_age_s=KEEP_MS / 1000)
+    state = State(bucket, lambda: service.roster.ledger.overrides)
+
+    async def measure() -> None:
+        state.held_bytes = await bucket.size()
+
+    async def report() -> Json:
+        full = f"plugin state is at its limit of {MAX_TOTAL_BYTES:,} bytes: reset or delete old sessions"
+        return {"stateBytes": state.held_bytes, "problems": [full] if state.held_bytes > MAX_TOTAL_BYTES else []}
 
     def on_records(_: str, records: list[Json]) -> None:
         announce_refused(link, [record["id"] for record in records if record.get("outcome") in ("block", "cancel")])
@@ -36,4 +48,9 @@ async def run(service: "Service") -> AsyncIterator[None]:
     service.listeners.append(on_records)
     for verb, answer in state.verbs.items():
         await service.offer(verb, answer)
-    yield
+    service.reporters.append(report)
+    measuring = link.spawn(repeat(measure, _MEASURE_S))
+    try:
+        yield
+    finally:
+        measuring.cancel()

@@ -17,6 +17,7 @@ from bus_middleware.hooks.verdict import FAILURES
 from bus_middleware.service.readings import read_metrics
 from bus_middleware.telemetry.export import exporter
 from bus_middleware.telemetry.metrics import UNCHECKED, Series, Tallies, Tally
+from bus_middleware.transport.insisting import repeat
 
 if TYPE_CHECKING:
     from bus_middleware.service.app import Service
@@ -165,10 +166,9 @@ async def run(service: "Service") -> AsyncIterator[None]:
             tallies = [[series, t.buckets, t.sum_ms, t.statuses] for series, t in recent.items()]
             link.notify(subject, {"service": service.id, "tallies": tallies})
 
-    async def keep_sharing() -> None:
-        while True:
-            await asyncio.sleep(1.01 - time.time() % 1)
-            share()
+    async def share_on_the_second() -> None:
+        await asyncio.sleep(1.01 - time.time() % 1)
+        share()
 
     async def hear(_: str, body: Json) -> None:
         if body["service"] != service.id:
@@ -185,7 +185,7 @@ async def run(service: "Service") -> AsyncIterator[None]:
     await link.respond(subject, hear, queue="")
     await service.offer("stats", stats)
     async with AsyncExitStack() as stack:
-        stack.callback(link.spawn(keep_sharing()).cancel)
+        stack.callback(link.spawn(repeat(share_on_the_second, 0)).cancel)
         if chosen := exporter("metrics"):
             from bus_middleware.telemetry.metric_export import exporting
 

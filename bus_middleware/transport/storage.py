@@ -79,6 +79,12 @@ class Bucket(Store):
             info = await jetstream(self._link).stream_info(f"KV_{self._name}", subjects_filter=f"{prefix}{group}.>")
         return [subject.removeprefix(prefix) for subject in info.state.subjects or ()]
 
+    async def size(self) -> int:
+        """In bytes, on one replica."""
+        with store_errors(), suppress(js_errors.NotFoundError):
+            return (await jetstream(self._link).stream_info(f"KV_{self._name}")).state.bytes
+        return 0
+
     async def remove(self, key: str, revision: int | None = None) -> None:
         # Never purge by subject: a clustered 2.9 server that restarts replays that as a purge of the whole bucket.
         with self._errors():

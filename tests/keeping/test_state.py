@@ -1,4 +1,5 @@
 import asyncio
+import sys
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -8,8 +9,9 @@ from bus_middleware.hooks.roster import Overrides
 from bus_middleware.hooks.state import MAX_INJECTIONS, MAX_STATE_BYTES
 from bus_middleware.keeping.state import State
 from bus_middleware.transport.store import MemoryStore
-from tests.keeping.support import note, turn
-from tests.support import tool_call
+from tests.keeping import plugins
+from tests.keeping.support import PASSWORD, POLICY, note, operator_link, turn
+from tests.support import eventually, tool_call
 
 
 async def test_concurrent_updates_in_several_replicas_lose_nothing(live, ctx):
@@ -93,3 +95,28 @@ async def test_retries_are_capped_across_coordinators_for_each_run(live, ctx):
         actions = await asyncio.gather(*(finalize(each, "r1") for each in [live, other] * 3))
     assert sorted(actions) == ["continue"] * 4 + ["revise"] * 2
     assert await finalize(live, "r2") == "revise"
+
+
+async def test_a_full_store_refuses_growth_but_still_counts_and_a_reset_makes_room(machine, ctx):
+    limited = "import bus_middleware.keeping.state as s; s.MAX_TOTAL_BYTES = 100_000; import bus_middleware.__main__"
+    machine.env["BANK_PASSWORD"] = PASSWORD
+    machine.nats()
+    policy = machine.write("busmw.yaml", POLICY)
+    machine.spawn(sys.executable, "-c", limited, "serve", policy, "--port", "0").ready()
+    for worker in [machine.start("worker", target) for target in (policy, plugins.__file__)]:
+        worker.ready()
+    other = {"sessionKey": "other"}
+    async with connect() as bus, operator_link() as operator:
+
+        async def is_full():
+            return "plugin state is at its limit" in str((await operator("status"))["problems"])
+
+        async def call(tool):
+            return await bus.emit("before_tool_call", tool_call(tool), other)
+
+        await note(bus, ctx, "set", value="x" * 150_000)
+        await eventually(is_full)
+        assert "limit of 100,000 bytes" in (await call("notes_add")).reason
+        assert [bool(await call("mail")) for _ in range(2)] == [True, False]
+        await bus.emit("before_reset", {}, ctx)
+        await eventually(lambda: call("notes_add"))

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from typing import TYPE_CHECKING
@@ -11,9 +10,12 @@ from bus_middleware.errors import BusError, UnavailableError
 from bus_middleware.hooks import wire
 from bus_middleware.hooks.catalog import find_hook
 from bus_middleware.hooks.model import Json
-from bus_middleware.hooks.records import FORMAT, Query, Records
+from bus_middleware.hooks.records import Query, Records
+from bus_middleware.keeping.records import clock_ms, readable, stamped
 from bus_middleware.service.log import index, query, records
+from bus_middleware.service.log.conversation import without_conversation
 from bus_middleware.service.log.store import Store
+from bus_middleware.transport.insisting import repeat
 from bus_middleware.transport.streams import DEDUP_S, MESSAGE_ID, Stream
 
 if TYPE_CHECKING:
@@ -21,7 +23,7 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
-LOSS_SHOWN_S = 3600
+LOSS_SHOWN_MS = 3_600_000
 """For this long after a record is dropped, `status` calls that a problem."""
 _TEND_S = 3
 
@@ -47,7 +49,7 @@ class Log:
                 return {}
             if hook.name in store.overheard:
                 await self._publish(store.conversation, subjects.conversation(hook.name), batch_id, whole)
-            public = records.without_conversation(hook, whole)
+            public = without_conversation(hook, whole)
             stored = await self._publish(store.events, subjects.event(hook.name), batch_id, public)
         for listener in self._service.listeners if stored else ():
             try:
@@ -75,19 +77,17 @@ class Log:
         await self.store.prepare()
         with self.store.doubting():
             state, (losses, _) = await asyncio.gather(self.store.events.state(), self.store.losses.get("records"))
-        dropped, problems = losses["total"] if losses else 0, []
-        if losses and time.time() - losses["at"] / 1000 < LOSS_SHOWN_S:
+        dropped, problems = readable(losses).get("total", 0), []
+        if losses and clock_ms() - losses["at"] < LOSS_SHOWN_MS:
             problems.append(f"{dropped:,} records were dropped before they reached the log; was the service away?")
         held = {"bytes": state.bytes, "maxBytes": state.limits.max_bytes, "maxAgeMs": int(state.limits.max_age_s * 1e3)}
         return {"droppedRecords": dropped, "log": held, "problems": problems}
 
     async def tend(self) -> None:
         """Applies a changed retention, notices a lost store, and keeps the index near the end of the log."""
-        while True:
-            with suppress(UnavailableError), self.store.doubting():
-                await self.store.prepare()
-                await self._index.update()
-            await asyncio.sleep(_TEND_S)
+        with self.store.doubting():
+            await self.store.prepare()
+            await self._index.update()
 
     async def _add_resolution(self, record: Json) -> None:
         """An `ask` is recorded when the host gets it, and resolved later."""
@@ -116,11 +116,12 @@ class Log:
         """`dropped` is all that this source has lost, so hearing it twice, or at two services, counts it once."""
 
         def add(losses: Json | None) -> Json | None:
-            total, by_source = (losses["total"], losses["bySource"]) if losses else (0, {})
+            known = readable(losses)
+            total, by_source = known.get("total", 0), known.get("bySource", {})
             if (new := dropped - by_source.get(source, 0)) <= 0:
                 return losses
             recent = dict([*by_source.items(), (source, dropped)][-1000:])
-            return {"format": FORMAT, "total": total + new, "at": int(time.time() * 1000), "bySource": recent}
+            return stamped({"total": total + new, "at": clock_ms(), "bySource": recent})
 
         if dropped > self._counted.get(source, 0):
             self._counted = (await self.store.losses.update("records", add))[0]["bySource"]
@@ -135,7 +136,7 @@ async def run(service: "Service") -> AsyncIterator[None]:
     await service.offer("records", log.keep)
     await service.offer("log", log.answer)
     service.reporters.append(log.report)
-    tending = service.link.spawn(log.tend())
+    tending = service.link.spawn(repeat(log.tend, _TEND_S))
     try:
         yield
     finally:

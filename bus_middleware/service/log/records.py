@@ -1,4 +1,4 @@
-"""From a coordinator's entries to the records that may be stored: no secret, and no conversation."""
+"""From a coordinator's entries to records, masked and cut to fit a message, and back from a stored message."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -11,10 +11,9 @@ from bus_middleware.hooks.codec import pack, unpack
 from bus_middleware.hooks.model import Json
 from bus_middleware.hooks.records import FORMAT, Records, cut
 from bus_middleware.hooks.wire import VERSION
-from bus_middleware.masking import MASK, Masker
+from bus_middleware.masking import MASK, Masker, without_settings
 
 MAX_DETAILS_BYTES = 8192
-_SETTINGS = ("config", "cfg")  # a gateway's whole configuration, with its tokens
 _NOT_CONVERSATION = frozenset(
     {"block", "blockReason", "outcome", "category", "handled", "queuedFinal", "counts", "action"}
     | {"modelOverride", "providerOverride", "toolsAllow"}
@@ -49,16 +48,13 @@ def read_entries(hook: Hook, batch: Records) -> list[Json]:
                 ],
                 "ms": ms + 0.0,
                 "event": event,
-                "ctx": ctx,
+                "ctx": without_settings(ctx),
                 "revisions": revisions,
             }
             if more:
                 record |= {key: more[key] for key in ("approval", "traceId", "unchecked", "cut") if key in more}
         except (ValueError, TypeError, msgpack.UnpackException):
             continue
-        for key in _SETTINGS:
-            if key in ctx:
-                ctx[key] = MASK
         if len(entry) > MAX_DETAILS_BYTES and name == "after_tool_call":
             _bound_details(event.get("result"))
         records.append(record)
@@ -79,15 +75,6 @@ def _bound_details(result: Any) -> None:
     if (size := len(pack(details))) > MAX_DETAILS_BYTES:
         summary = cut(details, MAX_DETAILS_BYTES // 4) if isinstance(details, dict) else {}
         result["details"] = summary | {"persistedDetailsTruncated": True, "originalBytes": size}
-
-
-def without_conversation(hook: Hook, records: list[Json]) -> list[Json]:
-    def strip(record: Json) -> Json:
-        withheld = [field for field in hook.conversation if field in record["event"]]
-        event = {key: value for key, value in record["event"].items() if key not in withheld}
-        return record | {"event": event, "withheld": withheld} if withheld else record
-
-    return [strip(record) for record in records] if hook.conversation else records
 
 
 def seal(records: list[Json], masker: Masker, limit: int) -> tuple[list[Json], bytes]:

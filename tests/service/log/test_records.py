@@ -5,7 +5,8 @@ import pytest
 from bus_middleware.hooks.catalog import HOOKS
 from bus_middleware.hooks.codec import pack, unpack
 from bus_middleware.masking import MASK, Masker
-from bus_middleware.service.log.records import read_entries, seal, without_conversation
+from bus_middleware.service.log.conversation import without_conversation
+from bus_middleware.service.log.records import read_entries, seal
 
 KEY = "ghp_" + "a1B2" * 9
 SAID = "what the user said"
@@ -45,6 +46,22 @@ def test_no_conversation_field_is_stored(hook):
 )
 def test_no_conversation_is_stored_by_way_of_a_result(hook, hidden, kept):
     assert stored(hook, entry(result=hidden | kept))[0]["result"] == kept
+
+
+@pytest.mark.parametrize(
+    ("prompt", "reason", "kept"),
+    [
+        (SAID, "not on a weekend", "not on a weekend"),
+        ("assistant", "the assistant may not", "the assistant may not"),
+        ("pin 4711", "'pin 4711' is private", "'[withheld]' is private"),
+        ("我的诊断结果请保密", "不能写入我的诊断结果请保密。", "不能写入[withheld]。"),
+        (SAID * 100_000, "a long reason " * 20, "[withheld]"),
+    ],
+    ids=["no quotation", "a plain word", "short", "Chinese", "too much to search"],
+)
+def test_a_refusal_is_stored_without_what_it_quotes(prompt, reason, kept):
+    [record] = stored("before_agent_run", entry({"prompt": prompt}, result={"message": reason}, reason=reason))
+    assert (record["reason"], record["result"]) == (kept, {"message": kept})
 
 
 def test_secrets_are_masked_wherever_they_are():
