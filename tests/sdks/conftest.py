@@ -42,8 +42,9 @@ def probe_commands(node_project, busmw_node, tmp_path_factory):
 
 @pytest.fixture
 def probe(machine, probe_commands):
-    def start(language, plugin="probe", handlers="check", priority=0, **env):
+    def start(language, plugin="probe", handlers="check", priority=0, concurrency=256, budget_ms=15_000, **env):
         env |= {"PLUGIN": plugin, "HANDLERS": handlers, "PRIORITY": str(priority)}
+        env |= {"CONCURRENCY": str(concurrency), "BUDGET_MS": str(budget_ms)}
         return machine.spawn(*probe_commands[language], env=env)
 
     return start

@@ -140,6 +140,7 @@ def test_a_worker_that_cannot_start_says_why_in_one_line(machine, probe, languag
     machine.up()
     url = json.loads((machine.home / "bus.json").read_text())["url"]
     assert "1 to 64 letters" in complaint(plugin="a.b")
+    assert "must be 1 or more" in complaint(concurrency=0)
     assert "two handlers" in complaint(handlers="same same")
     assert "another role" in complaint(BUSMW_CREDS=str(machine.home / "roles/plugin-policy.json"))
     assert "BUSMW_CREDS must name" in complaint(BUSMW_CREDS="nothing-here")

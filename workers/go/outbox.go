@@ -112,14 +112,15 @@ type batch struct {
 func (b *batch) add(j *job, reports []report) {
 	if len(reports) == 0 {
 		b.makeRoom(100)
-		b.answers = append(b.answers, &answer{ID: j.ID, Overloaded: j.overloaded})
+		b.answers = append(b.answers, &answer{ID: j.ID, Overloaded: j.overloaded.Load()})
 	}
 	var a *answer
 	for i := range reports {
 		r := &reports[i]
-		b.makeRoom(100 + 2*len(r.name) + len(r.result) + len(r.failure))
+		b.makeRoom(120 + 2*len(r.name) + len(r.result) + len(r.failure))
 		if a == nil || len(b.answers) == 0 {
 			a = &answer{ID: j.ID, Results: make(results, 0, len(reports)), Ms: make(times, 0, len(reports))}
+			a.QueuedMs = j.started.Sub(j.received).Seconds() * 1000
 			b.answers = append(b.answers, a)
 		}
 		a.Ms = append(a.Ms, r)

@@ -23,8 +23,8 @@ type Handler func(ctx context.Context, call *Call) (Result, error)
 type Plugin struct {
 	// Version is part of the revision: change it to move all traffic to new code that declares the same handlers.
 	Version string
-	// MaxCalls is the number of calls in hand past which a replica answers "overloaded".
-	MaxCalls int
+	// Concurrency caps the calls that one replica runs at once. More wait in a bounded queue, or go to another replica.
+	Concurrency int
 
 	name     string
 	specs    []*spec
@@ -48,7 +48,7 @@ type spec struct {
 
 // NewPlugin returns a plugin with no handlers. Its name is 1 to 64 letters, digits, - or _.
 func NewPlugin(name string) *Plugin {
-	return &Plugin{MaxCalls: 10_000, name: name, specs: []*spec{}, handlers: map[handlerKey]*spec{}}
+	return &Plugin{Concurrency: 256, name: name, specs: []*spec{}, handlers: map[handlerKey]*spec{}}
 }
 
 // On declares a handler of a hook. Serve reports a bad declaration before it takes any call.

@@ -42,6 +42,9 @@ func (p *Plugin) Serve(ctx context.Context, ready func()) error {
 	if !token.MatchString(p.name) {
 		return fmt.Errorf("plugin %q: its name must be 1 to 64 letters, digits, - or _", p.name)
 	}
+	if p.Concurrency < 1 {
+		return fmt.Errorf("plugin %s: Concurrency must be 1 or more", p.name)
+	}
 	manifest, err := msgpack.Marshal(map[string]any{"name": p.name, "version": p.Version, "handlers": p.specs})
 	if err != nil {
 		return err

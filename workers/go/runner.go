@@ -1,10 +1,12 @@
 package busmw
 
 import (
+	"container/list"
 	"errors"
 	"fmt"
 	"log"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -12,6 +14,7 @@ import (
 )
 
 const (
+	maxQueued    = 10_000
 	maxHeldBytes = 256 << 20
 	// How long a slow call's answer is kept, for a resend that crosses it on the way.
 	rememberFor = 2 * time.Second
@@ -22,7 +25,9 @@ type job struct {
 	*wireCall
 	message  *message
 	received time.Time
+	started  time.Time
 	finished time.Time
+	queued   *list.Element // its place, until it starts
 
 	decoding sync.Once
 	event    map[string]any // never given out, and never changed
@@ -32,7 +37,7 @@ type job struct {
 	tasks      []task // of that tier
 	left       int    // of those tasks, the ones that have not answered
 	spoke      bool
-	overloaded bool
+	overloaded atomic.Bool // the outbox reads it without the lock
 	reports    []report
 }
 
@@ -44,7 +49,7 @@ type task struct {
 	done bool
 }
 
-// A runner runs one plugin's calls, tier by tier and within their budgets.
+// A runner runs one plugin's calls, tier by tier, within their budgets, and up to a cap.
 type runner struct {
 	plugin *Plugin
 	link   *link
@@ -54,6 +59,8 @@ type runner struct {
 	outbox    *outbox
 	jobs      map[string]*job
 	answered  map[string]*job
+	queue     list.List     // those of the jobs that have not started, oldest first
+	usual     time.Duration // a moving average of a call's time
 	heldBytes int
 	ticking   bool
 	closed    bool
@@ -83,6 +90,7 @@ func (r *runner) receive(delivery *nats.Msg) {
 	for i := range m.Calls {
 		r.admit(&job{wireCall: &m.Calls[i], message: m, received: now})
 	}
+	r.startQueued(now)
 	r.keepTime(workingEvery / 2)
 }
 
@@ -117,12 +125,40 @@ func (r *runner) admit(j *job) {
 		r.outbox.add(r.jobs[j.ID])
 	case r.answered[j.ID] != nil:
 		r.outbox.add(r.answered[j.ID])
-	case len(r.jobs) >= r.plugin.MaxCalls || r.heldBytes > maxHeldBytes:
-		j.overloaded = true
+	case r.isOverloaded(j.message):
+		j.overloaded.Store(true)
 		r.outbox.add(j)
 	default:
 		r.jobs[j.ID] = j
 		r.heldBytes += len(j.Event) + len(j.Ctx)
+		j.queued = r.queue.PushBack(j)
+		r.startQueued(j.received)
+	}
+}
+
+// isOverloaded says that there is no room, or that a new call would spend more than a third of its budget in the queue.
+func (r *runner) isOverloaded(m *message) bool {
+	queued := r.queue.Len()
+	if queued >= maxQueued || r.heldBytes > maxHeldBytes {
+		return true
+	}
+	return queued > 0 && r.usual*time.Duration(queued)/time.Duration(r.plugin.Concurrency) > m.budget()/3
+}
+
+// budget is the longest in the first tier: a handler with a shorter one times out alone.
+func (m *message) budget() (longest time.Duration) {
+	for _, w := range m.Tiers[0] {
+		if w.budget() > longest {
+			longest = w.budget()
+		}
+	}
+	return longest
+}
+
+func (r *runner) startQueued(now time.Time) {
+	for r.queue.Len() > 0 && len(r.jobs)-r.queue.Len() < r.plugin.Concurrency {
+		j := r.queue.Remove(r.queue.Front()).(*job)
+		j.queued, j.started = nil, now
 		r.beginTier(j, j.received)
 	}
 }
@@ -160,6 +196,7 @@ func (r *runner) run(t *task) {
 		t.job.reports = append(t.job.reports, outcome)
 	}
 	r.advance(t, late || err != nil || result != nil, now)
+	r.startQueued(now)
 }
 
 // advance notes that one handler is done. The call stops after the first tier that has anything to say.
@@ -178,6 +215,7 @@ func (r *runner) advance(t *task, spoke bool, now time.Time) {
 		return
 	}
 	r.outbox.add(j)
+	r.usual += (now.Sub(j.started) - r.usual) / 8
 	r.end(j)
 	if now.Sub(j.received) > workingEvery {
 		j.finished = now
@@ -187,6 +225,9 @@ func (r *runner) advance(t *task, spoke bool, now time.Time) {
 
 func (r *runner) end(j *job) {
 	delete(r.jobs, j.ID)
+	if j.queued != nil {
+		r.queue.Remove(j.queued)
+	}
 	r.heldBytes -= len(j.Event) + len(j.Ctx)
 	for i := range j.tasks {
 		if t := &j.tasks[i]; !t.done {
@@ -209,12 +250,18 @@ func (r *runner) tick() {
 	defer r.mu.Unlock()
 	now := time.Now()
 	for _, j := range r.jobs {
+		if j.queued != nil && now.Sub(j.received) > j.message.budget()/2 {
+			r.end(j) // another replica can yet answer in time
+			j.overloaded.Store(true)
+			r.outbox.add(j)
+			continue
+		}
 		for i := range j.tasks {
 			if t := &j.tasks[i]; !t.done && now.After(t.ctx.deadline) {
 				r.advance(t, true, now) // the coordinator keeps the same time, and needs no word of it
 			}
 		}
-		if j.left > 0 && now.Sub(j.received) > workingEvery/4 {
+		if r.jobs[j.ID] == j && now.Sub(j.received) > workingEvery/4 {
 			r.outbox.remind(j)
 		}
 	}
@@ -223,6 +270,7 @@ func (r *runner) tick() {
 			delete(r.answered, id)
 		}
 	}
+	r.startQueued(now)
 	r.ticking = false
 	r.keepTime(workingEvery)
 }

@@ -57,6 +57,7 @@ type answer struct {
 	Results    results           `msgpack:"results,omitempty"`
 	Errors     map[string]string `msgpack:"errors,omitempty"`
 	Ms         times             `msgpack:"ms,omitempty"`
+	QueuedMs   float64           `msgpack:"queuedMs,omitempty"`
 	Overloaded bool              `msgpack:"overloaded,omitempty"`
 }
 

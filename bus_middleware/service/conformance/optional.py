@@ -46,12 +46,13 @@ async def budget(rig: Rig) -> None:
 
 
 async def resend(rig: Rig) -> None:
-    """Does not start a call again while it is working on it."""
-    call = rig.call({"a": {"sleepMs": 500}})
-    rig.send(call)
-    rig.send(call, to=rig.replica_subject)
-    await rig.answered(call)
-    expect(await rig.noted(call, "started") == 1, "the handler ran twice")
+    """Does not start a call again while it is working on it, though the resend names fewer tiers."""
+    call = rig.call({"c": {"sleepMs": 1000}})
+    rig.send(call, tiers="a c")
+    await rig.noted(call, "started", "c")
+    rig.send(call, tiers="c", to=rig.replica_subject)
+    await rig.answered(call, "ac")
+    expect(await rig.noted(call, "started", "c") == 1, "the handler ran twice")
 
 
 async def large_results(rig: Rig) -> None:

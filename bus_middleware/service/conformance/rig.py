@@ -126,9 +126,9 @@ class Rig:
         expect(isinstance(result, dict) and isinstance(result.get("params"), dict), f"it returned {result!r:.200}")
         return result["params"]  # type: ignore[no-any-return]
 
-    async def noted(self, call: Json, what: str) -> int:
-        """How often the handler `a` has noted this about the call's event; waits for the first time."""
-        note, end = f"{call['eventId']} a {what}", monotonic() + self.patience_s
+    async def noted(self, call: Json, what: str, handler: str = "a") -> int:
+        """How often the handler has noted this about the call's event; waits for the first time."""
+        note, end = f"{call['eventId']} {handler} {what}", monotonic() + self.patience_s
         while not (times := list((await self.params({"a": {"do": "notes"}})).get("notes") or ()).count(note)):
             expect(monotonic() < end, f"the handler never noted {what!r}")
             await asyncio.sleep(0.05)

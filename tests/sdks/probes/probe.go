@@ -7,9 +7,13 @@ import (
 	"os"
 	"strconv"
 	"strings"
+	"sync/atomic"
+	"time"
 
 	"bus-middleware/busmw"
 )
+
+var holding atomic.Int32
 
 func handler(name string) busmw.Handler {
 	return func(ctx context.Context, call *busmw.Call) (busmw.Result, error) {
@@ -31,6 +35,15 @@ func handler(name string) busmw.Handler {
 		case params["inject"] != nil:
 			_, err := call.State().Inject(ctx, params.Text("inject"), nil)
 			return nil, err
+		case params["hold"] != nil:
+			atOnce := holding.Add(1)
+			defer holding.Add(-1)
+			for ; ctx.Err() == nil; time.Sleep(5 * time.Millisecond) {
+				if _, err := os.Stat(params.Text("hold")); err == nil {
+					break
+				}
+			}
+			return busmw.Block(fmt.Sprint(atOnce, " at once")), nil
 		}
 		return nil, nil
 	}
@@ -38,9 +51,11 @@ func handler(name string) busmw.Handler {
 
 func main() {
 	plugin := busmw.NewPlugin(os.Getenv("PLUGIN"))
+	plugin.Concurrency, _ = strconv.Atoi(os.Getenv("CONCURRENCY"))
+	budget, _ := time.ParseDuration(os.Getenv("BUDGET_MS") + "ms")
 	priority, _ := strconv.Atoi(os.Getenv("PRIORITY"))
 	for _, name := range strings.Fields(os.Getenv("HANDLERS")) {
-		plugin.On("before_tool_call", name, handler(name), busmw.Priority(priority))
+		plugin.On("before_tool_call", name, handler(name), busmw.Priority(priority), busmw.Timeout(budget))
 	}
 	busmw.Main(plugin)
 }

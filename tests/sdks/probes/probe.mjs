@@ -1,9 +1,13 @@
 // probe.py, in Node.
+import { existsSync } from "node:fs";
+import { setTimeout as sleep } from "node:timers/promises";
 import { context, trace } from "@opentelemetry/api";
 import { AsyncLocalStorageContextManager } from "@opentelemetry/context-async-hooks";
 import { definePluginEntry } from "bus-middleware";
 
 context.setGlobalContextManager(new AsyncLocalStorageContextManager());
+
+let holding = 0;
 
 async function handle(name, { params }, ctx) {
   if (params.refuse === name) return { block: true, blockReason: `refused by ${name}` };
@@ -15,13 +19,21 @@ async function handle(name, { params }, ctx) {
   if (params.cut) return { params: { cut: "a😀".slice(0, 2) } };
   if (params.count) return { block: true, blockReason: `${await ctx.state.update("count", (count = 0) => count + 1)}` };
   if (params.inject) await ctx.state.inject(params.inject);
+  if (params.hold) {
+    const atOnce = ++holding;
+    while (!existsSync(params.hold) && !ctx.abortSignal.aborted) await sleep(5);
+    holding--;
+    return { block: true, blockReason: `${atOnce} at once` };
+  }
 }
 
 export default definePluginEntry({
   id: process.env.PLUGIN,
+  concurrency: +process.env.CONCURRENCY,
   register(api) {
+    const options = { priority: +process.env.PRIORITY, timeoutMs: +process.env.BUDGET_MS };
     for (const name of process.env.HANDLERS.split(" ")) {
-      api.on("before_tool_call", (event, ctx) => handle(name, event, ctx), { name, priority: +process.env.PRIORITY });
+      api.on("before_tool_call", (event, ctx) => handle(name, event, ctx), { name, ...options });
     }
   },
 });

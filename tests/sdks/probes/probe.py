@@ -1,13 +1,16 @@
-"""The same plugin in each language. PLUGIN, HANDLERS and PRIORITY declare it, and a call's params steer it."""
+"""The same plugin in each language. Its environment declares it, and a call's params steer it."""
 
+import asyncio
 import os
 from functools import partial
+from pathlib import Path
 
 from opentelemetry import trace
 
 from bus_middleware import Plugin
 
-plugin = Plugin(os.environ["PLUGIN"])
+plugin = Plugin(os.environ["PLUGIN"], concurrency=int(os.environ["CONCURRENCY"]))
+holding = set()
 
 
 async def handle(name, event, ctx):
@@ -23,8 +26,18 @@ async def handle(name, event, ctx):
         return {"block": True, "blockReason": str(await ctx.state.update("count", lambda count: count + 1, 0))}
     if "inject" in params:
         await ctx.inject(params["inject"])
+    if "hold" in params:
+        holding.add(ctx.event_id)
+        at_once = len(holding)
+        try:
+            while not Path(params["hold"]).exists():
+                await asyncio.sleep(0.005)
+        finally:
+            holding.remove(ctx.event_id)
+        return {"block": True, "blockReason": f"{at_once} at once"}
     return None
 
 
 for name in os.environ["HANDLERS"].split():
-    plugin.on("before_tool_call", name=name, priority=int(os.environ["PRIORITY"]))(partial(handle, name))
+    options = {"priority": int(os.environ["PRIORITY"]), "timeout_ms": int(os.environ["BUDGET_MS"])}
+    plugin.on("before_tool_call", name=name, **options)(partial(handle, name))

@@ -18,9 +18,10 @@ export interface Report {
 export class Job {
   /** An index into the call's tiers. */
   tier = 0;
-  /** Handlers of that tier which have not answered. */
+  /** Handlers of that tier which have not answered; 0 until the job starts. */
   left = 0;
   tierSince: number;
+  queuedMs = 0;
   spoke = false;
   overloaded = false;
   /** Handlers that have returned a promise which is still open. */
@@ -56,15 +57,16 @@ class Batch {
     private readonly publish: (answers: Answer[]) => void,
   ) {}
 
-  add({ call: { id }, overloaded }: Job, reports: Report[]): void {
+  add({ call: { id }, overloaded, queuedMs }: Job, reports: Report[]): void {
     if (reports.length === 0) {
       this.makeRoom(100);
       this.answers.push(overloaded ? { id, overloaded } : { id });
     }
     for (const { name, ms, result, error } of reports) {
-      this.makeRoom(100 + 6 * name.length + (result?.bytes.length ?? 0) + 3 * (error?.length ?? 0));
+      this.makeRoom(120 + 6 * name.length + (result?.bytes.length ?? 0) + 3 * (error?.length ?? 0));
       let answer = this.answers.at(-1);
       if (answer?.id !== id) this.answers.push((answer = { id }));
+      if (queuedMs) answer.queuedMs = queuedMs;
       (answer.ms ??= new ByName())[name] = ms;
       if (error === undefined) (answer.results ??= new ByName())[name] = result;
       else (answer.errors ??= new ByName())[name] = error;

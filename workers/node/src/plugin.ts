@@ -38,6 +38,8 @@ export interface PluginEntry {
   description?: string;
   /** Part of the revision: change it to move all traffic to new code that declares the same handlers. */
   version?: string;
+  /** Calls that one replica runs at once, 256 by default. More wait in a bounded queue, or go to another replica. */
+  concurrency?: number;
   configSchema?: unknown;
   register(api: PluginApi): void | Promise<void>;
 }
@@ -46,6 +48,7 @@ export type AnyHandler = (event: Record<string, unknown>, ctx: Context) => unkno
 
 export interface Plugin {
   manifest: Manifest;
+  concurrency: number;
   /** By hook and name. */
   handlers: Map<string, Map<string, AnyHandler>>;
 }
@@ -60,10 +63,11 @@ export async function load(entry: PluginEntry, pluginConfig: Record<string, unkn
   if (typeof entry?.register !== "function") {
     throw new BusError("that is not a plugin; write `export default definePluginEntry({ id, register })`", "plugin");
   }
-  const { id, version } = entry;
+  const { id, version, concurrency = 256 } = entry;
   const fault = (text: string) => new BusError(`plugin ${id}: ${text}`, "plugin");
   if (typeof id !== "string" || !TOKEN.test(id)) throw fault("its id must be 1 to 64 letters, digits, - or _");
-  const plugin: Plugin = { manifest: { name: id, version, handlers: [] }, handlers: new Map() };
+  if (!(concurrency >= 1)) throw fault("concurrency must be 1 or more");
+  const plugin: Plugin = { manifest: { name: id, version, handlers: [] }, concurrency, handlers: new Map() };
   let open = true;
 
   const on: PluginApi["on"] = (hook, handler, { matcher, registrationId, ...options } = {}) => {

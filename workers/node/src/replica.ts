@@ -15,8 +15,6 @@ export interface ServeOptions {
   url?: string;
   /** What the plugin finds in `api.pluginConfig`. */
   config?: Record<string, unknown>;
-  /** Calls in hand past which this replica answers "overloaded". 10,000 by default. */
-  maxCalls?: number;
 }
 
 export interface Worker {
@@ -29,7 +27,7 @@ export interface Worker {
 export async function serve(entry: PluginEntry, options: ServeOptions = {}): Promise<Worker> {
   const plugin = await load(entry, options.config ?? {});
   const link = await Link.open(entry.id, options.url);
-  const replica = new Replica(plugin, link, options.maxCalls ?? 10_000);
+  const replica = new Replica(plugin, link);
   try {
     await replica.join();
   } catch (error) {
@@ -51,9 +49,8 @@ class Replica implements Worker {
   constructor(
     private readonly plugin: Plugin,
     private readonly link: Link,
-    maxCalls: number,
   ) {
-    this.runner = new Runner(plugin, link, this.id, maxCalls);
+    this.runner = new Runner(plugin, link, this.id);
   }
 
   async join(): Promise<void> {

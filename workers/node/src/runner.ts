@@ -1,4 +1,4 @@
-/** Runs one plugin's calls, tier by tier and within their budgets. A call that never waits never touches the timer. */
+/** Runs one plugin's calls: tier by tier, within their budgets, and up to a cap. One that never waits needs no timer. */
 
 import { inspect } from "node:util";
 import { decode, type Encoded } from "./codec.js";
@@ -12,21 +12,30 @@ import type { Calls, Cancels } from "./protocol.js";
 const WORKING_MS = 100;
 /** How long a slow call's answer is kept, for a resend that crosses it on the way. */
 const REMEMBER_MS = 2000;
+const MAX_QUEUED = 10_000;
 const MAX_HELD_BYTES = 256 * 1024 * 1024;
+
+/** The longest in the first tier: a handler with a shorter one times out alone. */
+function budgetOf({ tiers }: Calls): number {
+  return Math.max(...tiers[0].map(({ budgetMs }) => budgetMs));
+}
 
 export class Runner {
   readonly jobs = new Map<string, Job>();
+  /** Those of the jobs that have not started, oldest first. */
+  private readonly queue = new Set<Job>();
   private readonly answered = new Map<string, Job>();
   private readonly outbox: Outbox;
   private readonly invoker: Invoker;
   private heldBytes = 0;
+  /** A moving average of a call's time. */
+  private usualMs = 0;
   private timer?: NodeJS.Timeout;
 
   constructor(
     private readonly plugin: Plugin,
     link: Link,
     replica: string,
-    private readonly maxCalls: number,
   ) {
     this.outbox = new Outbox(link, replica);
     this.invoker = new Invoker(plugin, link);
@@ -41,6 +50,7 @@ export class Runner {
     } catch (error) {
       console.error(`busmw: dropped a message: ${error}`);
     }
+    this.startQueued();
   }
 
   close(): void {
@@ -59,21 +69,38 @@ export class Runner {
     for (const call of calls) {
       const known = this.jobs.get(call.id) ?? this.answered.get(call.id);
       const job = known ?? new Job(call, message, now);
-      if (known || (job.overloaded = this.jobs.size >= this.maxCalls || this.heldBytes > MAX_HELD_BYTES)) {
+      if (known || (job.overloaded = this.isOverloaded(message))) {
         this.outbox.add(job);
         continue;
       }
       this.heldBytes += job.size;
       this.jobs.set(call.id, job);
-      this.beginTier(job);
+      if (this.queue.size || this.jobs.size > this.plugin.concurrency) this.queue.add(job);
+      else this.beginTier(job);
     }
     this.keepTime(WORKING_MS / 2);
+  }
+
+  /** Whether there is no room, or a new call would spend more than a third of its budget in the queue. */
+  private isOverloaded(message: Calls): boolean {
+    const queued = this.queue.size;
+    if (queued >= MAX_QUEUED || this.heldBytes > MAX_HELD_BYTES) return true;
+    return queued > 0 && (queued * this.usualMs) / this.plugin.concurrency > budgetOf(message) / 3;
+  }
+
+  private startQueued(): void {
+    if (!this.queue.size) return;
+    for (const job of this.queue) {
+      if (this.jobs.size - this.queue.size >= this.plugin.concurrency) break;
+      this.queue.delete(job);
+      job.queuedMs = performance.now() - job.received;
+      this.beginTier(job);
+    }
   }
 
   private beginTier(job: Job): void {
     const tier = job.message.tiers[job.tier];
     job.left = tier.length;
-    job.tierSince = performance.now();
     for (const { name } of tier) this.run(job, name);
   }
 
@@ -86,8 +113,14 @@ export class Runner {
       if (typeof (result as PromiseLike<unknown> | undefined)?.then === "function") {
         const running = (job.running ??= new Map()).set(name, ctx);
         Promise.resolve(result).then(
-          (result) => running.delete(name) && this.succeed(job, name, start, result),
-          (error) => running.delete(name) && this.fail(job, name, start, error),
+          (result) => {
+            if (running.delete(name)) this.succeed(job, name, start, result);
+            this.startQueued();
+          },
+          (error) => {
+            if (running.delete(name)) this.fail(job, name, start, error);
+            this.startQueued();
+          },
         );
         return;
       }
@@ -126,8 +159,10 @@ export class Runner {
     if (--job.left) return;
     if (!job.spoke && job.tier + 1 < job.message.tiers.length) {
       job.tier++;
+      job.tierSince = now;
       return this.beginTier(job);
     }
+    this.usualMs += (now - job.received - job.queuedMs - this.usualMs) / 8;
     this.end(job);
     if (now - job.received > WORKING_MS) {
       job.tierSince = now;
@@ -138,6 +173,7 @@ export class Runner {
   private end(job: Job | undefined): void {
     if (!job) return;
     this.jobs.delete(job.call.id);
+    this.queue.delete(job);
     this.heldBytes -= job.size;
     if (job.running?.size) for (const name of job.running.keys()) this.stop(job, name);
   }
@@ -155,15 +191,22 @@ export class Runner {
   private tick(): void {
     const now = performance.now();
     for (const job of this.jobs.values()) {
+      if (!job.left && now - job.received > budgetOf(job.message) / 2) {
+        this.end(job); // still queued: another replica can yet answer in time
+        job.overloaded = true;
+        this.outbox.add(job);
+        continue;
+      }
       for (const { name, budgetMs } of job.message.tiers[job.tier]) {
         if (now - job.tierSince > budgetMs && this.stop(job, name)) {
           job.spoke = true; // the coordinator keeps the same time, and needs no word of it
           this.advance(job, now);
         }
       }
-      if (job.left && now - job.received > WORKING_MS / 4) this.outbox.remind(job);
+      if (this.jobs.has(job.call.id) && now - job.received > WORKING_MS / 4) this.outbox.remind(job);
     }
     for (const [id, job] of this.answered) if (now - job.tierSince > REMEMBER_MS) this.answered.delete(id);
+    this.startQueued();
     this.timer = undefined;
     this.keepTime(WORKING_MS);
   }
