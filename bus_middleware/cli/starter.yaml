@@ -26,7 +26,7 @@ validators:
         # Where `busmw install` wires each host to the bus.
         - "{.claude,.gemini}/settings{,.local}.json"
         - .codex/{hooks.json,config.toml}
-        - ~/.openclaw/openclaw.json
+        - ~/.openclaw/{openclaw.json,busmw-plugin}
 
   # File tools may read almost anywhere, and write only where the work is.
   files:
@@ -52,7 +52,7 @@ validators:
         - .env.{local,production}
         - "{.claude,.gemini}/settings{,.local}.json"
         - .codex/{hooks.json,config.toml}
-        - ~/.openclaw/openclaw.json
+        - ~/.openclaw/{openclaw.json,busmw-plugin}
 
   # Fetch and browser tools may reach any public host, and the usual ports of development servers.
   # The rest of this machine, your network and cloud metadata addresses are refused.
