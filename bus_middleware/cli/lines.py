@@ -12,8 +12,8 @@ from bus_middleware.hooks.codec import MAX_DEPTH
 from bus_middleware.hooks.model import Json
 from bus_middleware.hooks.text import unique_keys
 
-MAX_TEXT = 256 * 1024 * 1024
-"""For one line, or for a file that is not JSON Lines."""
+MAX_TEXT = 64 * 1024 * 1024
+"""Characters in one line, or in a file that is not JSON Lines."""
 _START = re.compile(r"\S")
 
 
@@ -36,15 +36,17 @@ def _values(name: str, file: Path | None) -> Iterator[tuple[int, Any]]:
     number = 0
     try:
         with open(file or sys.stdin.fileno(), encoding="utf-8-sig", closefd=bool(file)) as source:
-            while text := source.readline(MAX_TEXT):
+            while text := source.readline(MAX_TEXT + 1):
                 number += 1
+                _check_length(text)
                 if not text.strip():
                     continue
                 try:
                     yield number, decoder.decode(text)
                     continue
                 except json.JSONDecodeError:  # not JSON Lines from here on: values may span lines
-                    text += source.read(MAX_TEXT)
+                    text += source.read(MAX_TEXT + 1 - len(text))
+                _check_length(text)
                 end = 0
                 while match := _START.search(text, end):
                     start = match.start()
@@ -61,3 +63,8 @@ def _values(name: str, file: Path | None) -> Iterator[tuple[int, Any]]:
         raise EventError(f"{name}:{number}: nested deeper than the limit of {MAX_DEPTH} levels") from None
     except ValueError as error:
         raise EventError(f"{name}:{number}: {error}") from None
+
+
+def _check_length(text: str) -> None:
+    if len(text) > MAX_TEXT:
+        raise ValueError(f"past the limit of {MAX_TEXT:,} characters for a line, or for a file that is not JSON Lines")

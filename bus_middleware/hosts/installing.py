@@ -15,6 +15,7 @@ from bus_middleware.errors import BusError, did_you_mean
 from bus_middleware.hooks.model import Json
 from bus_middleware.hooks.verdict import FAILURES
 
+MAX_FILE_BYTES = 4 * 1024 * 1024
 HOSTS = {
     "claude-code": "agents.installing:ClaudeCode",
     "codex": "agents.installing:Codex",
@@ -26,9 +27,13 @@ HOSTS = {
 def read_text(path: Path) -> str | None:
     """None if there is no such file. Line ends, and bytes that are not UTF-8, survive a `Change`."""
     try:
-        return path.read_bytes().decode(errors="surrogateescape")
+        with path.open("rb") as file:
+            data = file.read(MAX_FILE_BYTES + 1)
     except FileNotFoundError:
         return None
+    if len(data) > MAX_FILE_BYTES:
+        raise BusError(f"{path} is past the limit of {MAX_FILE_BYTES >> 20} MiB")
+    return data.decode(errors="surrogateescape")
 
 
 @dataclass(frozen=True)

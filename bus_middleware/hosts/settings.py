@@ -10,12 +10,11 @@ from typing import Any
 from bus_middleware.errors import BusError
 from bus_middleware.hosts.installing import Change, read_text
 
-MAX_CHARACTERS = 4 * 1024 * 1024
 Keys = Sequence[str | int]
 
 _TOKEN = re.compile(
     r"""(?P<comment> //[^\n]* | /\*.*?\*/ )
-      | /\*.* | "(?:[^"\\]|\\.)*+"? | '(?:[^'\\]|\\.)*+'?  # what is left open runs to the end, and is read only once
+      | /\*.* | "(?>(?:[^"\\]+|\\.)*)"? | '(?>(?:[^'\\]+|\\.)*)'?  # what is left open runs to the end, once
       | [^][{}:,\s\ufeff/"']+ | [^\s\ufeff]""",
     re.DOTALL | re.VERBOSE,
 )
@@ -46,8 +45,6 @@ class Settings:
         self._json5 = json5
         self._original = read_text(path)
         self._text = self._original or ""
-        if len(self._text) > MAX_CHARACTERS:
-            raise BusError(f"{path} is past the limit of {MAX_CHARACTERS:,} characters")
         if not any(self._tokens()):
             self._text += "\n{}\n" if self._text.strip() else "{}\n"
         self._start = self._text

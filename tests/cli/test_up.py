@@ -12,7 +12,7 @@ WRONG_YEAR = json.dumps({"hook": "before_tool_call", "event": tool_call(date="20
 
 
 def children(pid):
-    listed = subprocess.run(["ps", "-A", "-o", "pid=,ppid=,args="], capture_output=True, text=True, check=True).stdout
+    listed = subprocess.run(["ps", "-Aww", "-o", "pid=,ppid=,args="], capture_output=True, text=True, check=True).stdout
     rows = (line.split(maxsplit=2) for line in listed.splitlines())
     return {int(child): command for child, parent, command in rows if int(parent) == pid}
 

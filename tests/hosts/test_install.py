@@ -102,7 +102,7 @@ def test_doctor_follows_each_installed_host_to_a_worker(bus, user):
 @pytest.mark.parametrize(
     ("old", "new", "said"),
     [
-        ("/busmw-hook ", "/gone/busmw-hook ", "cannot be run: run `busmw install claude-code`"),
+        ("/busmw-hook", "/gone/busmw-hook", "cannot be run: run `busmw install claude-code`"),
         ('"PreToolUse"', '"Other"', "PreToolUse in"),
         ('"hooks": [', '"matcher": "Bash", "hooks": [', "matcher"),
         ('"timeout": 600', '"timeout": 5', "timeout is shorter"),

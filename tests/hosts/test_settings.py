@@ -65,6 +65,12 @@ def test_a_broken_file_is_an_error_that_names_it(tmp_path, text):
     assert (tmp_path / "s.json").read_text() == text
 
 
+def test_an_endless_file_is_an_error(tmp_path):
+    (tmp_path / "settings.json").symlink_to("/dev/zero")
+    with pytest.raises(BusError, match="past the limit of 4 MiB"):
+        Settings(tmp_path / "settings.json")
+
+
 def test_a_file_that_changed_meanwhile_is_not_overwritten(tmp_path):
     settings = Settings(tmp_path / "s.json")
     settings.set(["a"], 1)

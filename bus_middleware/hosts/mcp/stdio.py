@@ -52,7 +52,7 @@ async def serve(command: list[str], agent: str | None) -> int:
         await _settle(proxy)
         with suppress(TimeoutError):
             await asyncio.wait_for(server.wait(), STOP_S)
-    except* LimitError as faults:
+    except ExceptionGroup as faults:
         raise faults.exceptions[0] from None
     finally:
         for task in proxy.working:
