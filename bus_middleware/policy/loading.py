@@ -122,6 +122,11 @@ def _naming(path: Path) -> Iterator[None]:
         yield
     except (ValueError, BusError) as error:
         raise PolicyError(" ".join(f"{path}: {error}".splitlines())) from None
+    except ModuleNotFoundError as error:
+        if error.name != "cel_expr_python":
+            raise
+        advice = "which has no build for Python 3.15; use Python 3.11 to 3.14"
+        raise PolicyError(f"{path}: `rule` and `when` need the package cel-expr-python, {advice}") from None
 
 
 def _read(entry: Entry, path: Path) -> bytes:

@@ -1,4 +1,5 @@
 import shutil
+import sys
 from datetime import timedelta
 
 import pytest
@@ -122,3 +123,10 @@ async def test_an_edited_script_is_a_new_revision_and_a_moved_one_is_not(tmp_pat
 @pytest.mark.parametrize(("ctx", "outcome"), [({"agentId": "ops"}, "ask"), ({"agentId": "x"}, "allow"), ({}, "block")])
 async def test_when_selects_calls_and_its_error_is_a_failure(tmp_path, ctx, outcome):
     assert (await judge(tmp_path, "approval", None, {}, ctx, when="ctx.agentId == 'ops'")).outcome == outcome
+
+
+def test_without_the_cel_library_a_condition_is_an_error_that_says_why(tmp_path, monkeypatch):
+    monkeypatch.delitem(sys.modules, "bus_middleware.validators.cel", raising=False)
+    monkeypatch.setitem(sys.modules, "cel_expr_python", None)
+    with pytest.raises(PolicyError, match="need the package cel-expr-python"):
+        load_policy(write(tmp_path, {"validators": {"v": {"use": "approval", "when": "true"}}}))
