@@ -81,6 +81,7 @@ class Observers:
         One must be a stray on two sweeps, since another service may know of a new plugin before this one does.
         """
         store = self._store
+        await store.prepare()  # until that has succeeded, every consumer looks like a stray
         found = {(s, name) for s in (store.events, store.conversation) for name in await s.consumers()}
         strays = {(stream, name) for stream, name in found if name.startswith(CONSUMER_PREFIX)}
         strays -= {(store.place(observer)[0], observer.consumer) for observer in store.observers}

@@ -163,7 +163,7 @@ async def run(service: "Service") -> AsyncIterator[None]:
         recent = service.metrics.take_recent()
         history.add(recent.items(), time.time())
         if recent:
-            tallies = [[series, t.buckets, t.sum_ms, t.statuses] for series, t in recent.items()]
+            tallies = [[series, t.buckets, t.sum_ms, t.statuses, t.max_ms] for series, t in recent.items()]
             link.notify(subject, {"service": service.id, "tallies": tallies})
 
     async def share_on_the_second() -> None:
@@ -172,7 +172,10 @@ async def run(service: "Service") -> AsyncIterator[None]:
 
     async def hear(_: str, body: Json) -> None:
         if body["service"] != service.id:
-            tallies = [(Series(*s), Tally(buckets, ms, Counter(counts))) for s, buckets, ms, counts in body["tallies"]]
+            tallies = [
+                (Series(*s), Tally(buckets, ms, Counter(counts), most))
+                for s, buckets, ms, counts, most in body["tallies"]
+            ]
             history.add(tallies, time.time())
 
     async def stats(body: Json) -> Json:

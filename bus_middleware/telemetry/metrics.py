@@ -43,6 +43,7 @@ class Tally:
     sum_ms: float = 0.0
     statuses: Counter[str] = field(default_factory=Counter)
     """A handler's statuses, or a hook's outcomes."""
+    max_ms: float = 0.0
 
     @property
     def count(self) -> int:
@@ -52,16 +53,17 @@ class Tally:
         self.buckets = list(map(add, self.buckets, other.buckets))
         self.sum_ms += other.sum_ms
         self.statuses.update(other.statuses)
+        self.max_ms = max(self.max_ms, other.max_ms)
 
     def quantile(self, share: float) -> float | None:
-        """In milliseconds, interpolated within its bucket as Prometheus does."""
+        """In milliseconds, interpolated within its bucket as Prometheus does, but never past the longest time."""
         below = [0, *accumulate(self.buckets)]
         if not below[-1]:
             return None
         rank = share * below[-1]
         index = bisect_left(below, rank) - 1
         low, high = (0, *BOUNDS_MS, BOUNDS_MS[-1])[index : index + 2]
-        return round(low + (high - low) * (rank - below[index]) / self.buckets[index], 4)
+        return round(min(low + (high - low) * (rank - below[index]) / self.buckets[index], self.max_ms), 4)
 
 
 class Tallies(defaultdict[Series, Tally]):
@@ -124,7 +126,7 @@ class Metrics:
         statuses["pass" if series.plugin else "allow"] = len(times) - statuses.total() + statuses[UNCHECKED]
         times.sort()
         edges = [0, *(bisect_right(times, bound) for bound in BOUNDS_MS), len(times)]
-        tally = Tally([high - low for low, high in pairwise(edges)], sum(times), statuses)
+        tally = Tally([high - low for low, high in pairwise(edges)], sum(times), statuses, max(times, default=0.0))
         if series.plugin and series not in self._totals and len(self._totals) >= MAX_SERIES:
             series = Series(series.hook, OTHER, OTHER)
         self._totals[series].add(tally)

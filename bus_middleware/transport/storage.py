@@ -18,6 +18,7 @@ Created = TypeVar("Created")
 
 _NOT_CLUSTERED = 10074
 _WRONG_REVISION = 10071
+_CUT_OFF = (nats.errors.OutboundBufferLimitError, nats.errors.ConnectionClosedError, ConnectionError)
 _HEADER_BYTES = 1024  # the server counts headers, and closes a connection that sends too much
 
 
@@ -25,6 +26,8 @@ _HEADER_BYTES = 1024  # the server counts headers, and closes a connection that 
 def store_errors() -> Iterator[None]:
     try:
         yield
+    except _CUT_OFF:
+        raise UnavailableError("NATS is unreachable, so nothing can be stored or read") from None
     except (nats.errors.Error, OSError, TimeoutError) as error:
         why = getattr(error, "description", None) or type(error).__name__
         raise UnavailableError(f"JetStream is not available ({why}); is it enabled on this NATS?") from None

@@ -53,3 +53,9 @@ def test_handlers_past_the_limit_share_one_series():
     totals = metrics.totals()
     assert len(totals) == MAX_SERIES + 1
     assert totals[Series("hook", OTHER, OTHER)].count == 50
+
+
+def test_a_percentile_never_passes_the_longest_time():
+    metrics = Metrics()
+    metrics.count_steps("hook", [{"plugin": "p", "handler": "h", "status": "timeout", "ms": 252.0}] * 10)
+    assert metrics.totals()[Series("hook", "p", "h")].quantile(0.99) == 252
