@@ -54,7 +54,7 @@ def test_getting_started_from_init_to_the_log(machine, shell):
     approval = json.loads(shell(ask, 3))["approval"]["id"]
     assert approval in shell(listing)
     shell(resolve.replace("ID", approval))
-    assert "allow-once" in shell(f"set -e\n{find}".replace("ID", approval))
+    assert all("allow-once" in shell(line.replace("ID", approval)) for line in find.splitlines())
 
 
 def test_the_plugin_guide(machine, shell):

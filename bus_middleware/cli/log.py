@@ -132,6 +132,8 @@ def _print_line(record: Json) -> None:
     event = record["event"]
     subject = " ".join(str(part) for part in (record["hook"], event.get("toolName")) if part)
     detail = record["reason"] or "; ".join(record["warnings"]) or _json(event.get("params", event))
+    if resolution := (record.get("approval") or {}).get("resolution"):
+        detail = f"[{resolution}] {detail}"
     words = [record["ctx"].get("agentId") or "-", subject, detail if len(detail) <= 200 else f"{detail[:199]}…"]
     text = "  ".join(printable(f"{word!s:.200}") for word in words)
     typer.echo(f"{clock(record['at'])}  {printable(record['id'])}  {paint(_outcome(record))}  {text}")
