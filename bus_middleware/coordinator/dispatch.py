@@ -18,6 +18,7 @@ from bus_middleware.coordinator.view import View
 from bus_middleware.engine.answers import Failure
 from bus_middleware.engine.decision import Call
 from bus_middleware.engine.plan import Handler, Leg
+from bus_middleware.errors import brief
 from bus_middleware.hooks import wire
 from bus_middleware.hooks.codec import pack
 from bus_middleware.transport.link import Link, Message, batches
@@ -178,7 +179,7 @@ class Dispatcher:
             flight.span.answer(replica, answer)
         answers = answer.get("results", {})
         if "errors" in answer:
-            answers |= {name: Failure("error", f"failed ({text:.500})") for name, text in answer["errors"].items()}
+            answers |= {name: Failure("error", f"failed ({brief(text)})") for name, text in answer["errors"].items()}
         self._take(flight, answers, answer.get("ms", {}), now)
         if answers and ("queuedMs" in answer or self._balance.crowded):
             self._balance.note(flight.call.leg.head.revision, replica, queued=answer.get("queuedMs", 0) > 1, now=now)

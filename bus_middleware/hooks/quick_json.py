@@ -9,7 +9,7 @@ if TYPE_CHECKING:
 
 class _Options:
     strict = True
-    object_hook = object_pairs_hook = None
+    object_hook = object_pairs_hook = array_hook = None
     parse_int = int
     parse_float = parse_constant = float
 
@@ -19,7 +19,7 @@ _encode = make_encoder(None, repr, encode_basestring_ascii, None, ":", ",", Fals
 
 
 def loads(data: bytes) -> "Any":
-    text = data.decode().strip()
+    text = data.decode().strip(" \t\r\n")
     try:
         value, end = _scan(text, 0)
         if end == len(text):

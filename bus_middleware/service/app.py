@@ -16,7 +16,7 @@ from bus_middleware.policy import Policy
 from bus_middleware.policy.watch import watch_policy
 from bus_middleware.service import activity, approvals, log, observers, plugins, state, stats
 from bus_middleware.service.ledger import Ledger
-from bus_middleware.service.log.store import Store
+from bus_middleware.service.log.store import LogStore
 from bus_middleware.service.roster import RosterKeeper
 from bus_middleware.telemetry.metrics import Metrics
 from bus_middleware.transport.connection import NatsLink
@@ -34,7 +34,7 @@ class Service:
     """What the service's parts share."""
 
     bus: Bus
-    log_store: Store
+    log_store: LogStore
     http: str | None = None
     """The address of the HTTP API, once it listens."""
 

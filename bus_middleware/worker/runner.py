@@ -13,7 +13,7 @@ from collections.abc import Awaitable
 from time import monotonic
 from typing import Any
 
-from bus_middleware.errors import BusError, LimitError, ProtocolError
+from bus_middleware.errors import BusError, LimitError, ProtocolError, brief
 from bus_middleware.hooks import wire
 from bus_middleware.hooks.catalog import HOOKS
 from bus_middleware.hooks.codec import check, pack, unpack
@@ -168,7 +168,7 @@ class Runner:
                 result = self._invoker.to_wire(handler, ctx, result, job.size)
                 job.answer_bytes += self._measure(result)
         except (Exception, asyncio.CancelledError, SystemExit, KeyboardInterrupt, BaseExceptionGroup) as raised:
-            error = f"{type(raised).__name__}: {raised}"[:500]
+            error = brief(f"{type(raised).__name__}: {raised}")
             if not ctx.cancelled and not task.cancelling():
                 log.error("%s/%s failed: %r", self.plugin.name, name, error, exc_info=not isinstance(raised, BusError))
         if ctx.cancelled:

@@ -14,7 +14,7 @@ from bus_middleware.hooks.records import Query, Records
 from bus_middleware.keeping.records import clock_ms, readable, stamped
 from bus_middleware.service.log import index, query, records
 from bus_middleware.service.log.conversation import without_conversation
-from bus_middleware.service.log.store import Store
+from bus_middleware.service.log.store import LogStore
 from bus_middleware.transport.insisting import repeat
 from bus_middleware.transport.streams import DEDUP_S, MESSAGE_ID, Stream
 
@@ -30,7 +30,7 @@ _TEND_S = 3
 
 class Log:
     def __init__(self, service: "Service") -> None:
-        self.store = Store(service)
+        self.store = LogStore(service)
         self._service = service
         self._index = index.Index(self.store.events)
         self._counted: dict[str, int] = {}

@@ -41,7 +41,7 @@ def observers_of(ledger: Ledger) -> set[Observer]:
     }
 
 
-class Store:
+class LogStore:
     def __init__(self, service: "Service") -> None:
         link = service.link
         self.events = Stream(link, "log", link.subjects.event("*"))

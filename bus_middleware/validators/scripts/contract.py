@@ -7,6 +7,7 @@ from zlib import crc32
 
 from bus_middleware.hooks.codec import pack
 from bus_middleware.hooks.model import Json
+from bus_middleware.hooks.state import session_of
 from bus_middleware.masking import Masker
 from bus_middleware.validators.base import Check, Site
 from bus_middleware.validators.scripts.runner import Script
@@ -40,7 +41,7 @@ def script_handler(script: Script, site: Site, options: Json | None, secrets: Se
             # A complaint may quote the result, which the model is otherwise shown only redacted.
             text = Masker(secrets).text(f"The result of {event.tool_name} failed a check. {reason}")
             log.warning("%r", text)
-            if ctx.session_key and not shadow:
+            if session_of(ctx.wire()) and not shadow:
                 await ctx.inject(text, idempotency_key=f"{ctx.event_id}:{crc32(pack(text))}")
 
     return before if site.hook == "before_tool_call" else after

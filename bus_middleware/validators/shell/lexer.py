@@ -7,25 +7,26 @@ from typing import Self
 from bus_middleware.validators.shell.limits import Allowance
 from bus_middleware.validators.shell.syntax import Brace, Node, Redirect, ShellSyntaxError, Substitution, Variable, Word
 
-_BLANK = re.compile(r"(?:[ \t]++|\\\n)*+(?:#[^\n]*+)?")
+# A group is never repeated possessively, as in `(?:...)*+`: Python before 3.11.5 matches that wrongly.
+_BLANK = re.compile(r"(?>(?:[ \t]++|\\\n)*)(?:#[^\n]*+)?")
 _PLAIN_WORD = re.compile(r"""([^ \t\n;&|()<>'"\\$`{~]++)(?=[ \t\n;&|)]|\Z)""")
 _TILDE = re.compile(r"(\w++=)?~([\w.+-]*+)(?=[/ \t\n;&|()<>]|\Z)")
 _NAME = re.compile(r"\$([A-Za-z_][A-Za-z0-9_]*+|[0-9@*#?$!-])")
 _BRACED_NAME = re.compile(r"\$\{([#!](?=[\w@*]))?(\w++|[@*#?$!-])(\[[@*0]\])?(:?[-=?+]|%%?|##?)?")
 _SINGLE_QUOTED = re.compile(r"'([^']*+)'")
-_ANSI_QUOTED = re.compile(r"\$'((?:[^'\\]++|\\.)*+)'", re.DOTALL)
-_BACKQUOTED = re.compile(r"`((?:[^`\\]++|\\.)*+)`", re.DOTALL)
+_ANSI_QUOTED = re.compile(r"\$'((?>(?:[^'\\]++|\\.)*))'", re.DOTALL)
+_BACKQUOTED = re.compile(r"`((?>(?:[^`\\]++|\\.)*))`", re.DOTALL)
 _EXTENDED_GLOB = re.compile(r"""(?<=[?*+@!])\([^()$`'"\\]*+\)""")
 _OLD_ARITHMETIC = re.compile(r"\$\[[\w $+*/%-]*+\]")
 _SPLIT_TOKEN = re.compile(r"(?<=\w)\\\n\w*+[=+\[<>]")  # bash joins the halves of `name=` or `2>` before it reads them
 _PARENTHESIS = re.compile(r"""[()]|\\.|'[^']*+'|"[^"]*+\"""")
-_DELIMITER = re.compile(r"""(?:[^ \t\n;&|()<>'"\\$`]++|'[^'\n]*+'|"[^"\n\\]*+"|\\\w)++(?![$`\\])""")
+_DELIMITER = re.compile(r"""(?>(?:[^ \t\n;&|()<>'"\\$`]++|'[^'\n]*+'|"[^"\n\\]*+"|\\\w)+)(?![$`\\])""")
 _ESCAPE = re.compile(r"\\(?:x([0-9a-fA-F]{1,2})|u([0-9a-fA-F]{1,4})|U0000([0-9a-fA-F]{4})|([0-7]{1,3})|(.))")
 _ESCAPED = {"n": "\n", "t": "\t", "r": "\r", "\\": "\\", "'": "'", '"': '"'}
 
 # For each place that text can stand: the characters that mean themselves, and those that a backslash escapes.
 _BARE = re.compile(r"""[^ \t\n;&|()<>'"\\$`{},]++"""), None
-_IN_BRACES = re.compile(r"""(?:[^}'"\\$`<>]++|[<>](?!\())++"""), None
+_IN_BRACES = re.compile(r"""(?>(?:[^}'"\\$`<>]++|[<>](?!\())+)"""), None
 _IN_QUOTED_BRACES = re.compile(r"""[^}"\\$`]++"""), "$`\"\\}'"
 _IN_QUOTES = re.compile(r"""[^"\\$`]++"""), '$`"\\'
 _IN_DOCUMENT = re.compile(r"[^\\$`]++"), "$`\\"
