@@ -10,10 +10,10 @@ from collections.abc import Callable, Mapping
 from itertools import count
 from math import inf
 from time import monotonic
-from typing import TYPE_CHECKING
 
 from bus_middleware.coordinator.balance import Balance
 from bus_middleware.coordinator.emission import Emission
+from bus_middleware.coordinator.flight import Flight
 from bus_middleware.coordinator.view import View
 from bus_middleware.engine.answers import Failure
 from bus_middleware.engine.decision import Call
@@ -23,9 +23,6 @@ from bus_middleware.hooks import wire
 from bus_middleware.hooks.codec import pack
 from bus_middleware.transport.link import Link, Message, batches
 
-if TYPE_CHECKING:
-    from bus_middleware.telemetry.spans import CallSpan
-
 BATCH = 16
 """Calls in one message: enough to share its cost, few enough to spread over replicas."""
 GRACE_S = 0.35
@@ -33,51 +30,8 @@ GRACE_S = 0.35
 RECONNECT_S = 1.0
 """How long calls wait for our own connection to come back."""
 _RETRY_S = 0.03
-_BYTES_PER_S = 20e6  # at the least, so that a large event's time on the wire is not taken for silence
 _NO_REPLICA = Failure("unavailable", "has no live replica")
 _OVERLOADED = Failure("overloaded", "is overloaded on every replica")
-
-
-class Flight:
-    """A call that has left."""
-
-    replica: str | None = None
-    """Who said that it is working on it."""
-    target: str | None = None
-    """The replica that it was last sent to; None for the queue group."""
-    span: "CallSpan | None" = None
-    message = 0
-    tried: frozenset[str] = frozenset()
-    rounds = 0
-    """How often every replica has been tried."""
-
-    def __init__(self, call_id: str, emission: Emission, call: Call, now: float) -> None:
-        self.id = call_id
-        self.emission = emission
-        self.call = call
-        self.size = len(call.event) + len(emission.ctx) + 150
-        self.tier_since = self.heard = now
-        self.resend_at = now + self.patience()
-
-    def patience(self) -> float:
-        return wire.SILENCE_S * (1 << min(self.rounds, 3)) + self.size / _BYTES_PER_S
-
-    def wire(self) -> wire.Call:
-        emission = self.emission
-        call: wire.Call = {
-            "id": self.id,
-            "eventId": emission.id,
-            "now": emission.now_ms,
-            "event": self.call.event,
-            "ctx": emission.ctx,
-        }
-        if self.call.rewrote:
-            call["rewrote"] = self.call.rewrote
-        if self.span:
-            call["traceparent"] = self.span.traceparent
-        if emission.extra:
-            call.update(emission.extra)  # type: ignore[typeddict-item]
-        return call
 
 
 class Dispatcher:

@@ -5,6 +5,7 @@ from math import inf
 from time import monotonic
 from typing import TYPE_CHECKING
 
+from bus_middleware.coordinator.flight import Flight
 from bus_middleware.engine.decision import Decision
 from bus_middleware.engine.plan import Plan
 from bus_middleware.engine.ruling import Ruling
@@ -13,7 +14,6 @@ from bus_middleware.hooks.model import Json
 from bus_middleware.hooks.verdict import FAILURES, Verdict
 
 if TYPE_CHECKING:
-    from bus_middleware.coordinator.dispatch import Flight
     from bus_middleware.telemetry.spans import Trace
 
 

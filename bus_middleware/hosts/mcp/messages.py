@@ -1,7 +1,6 @@
 """JSON-RPC lines. What reaches the server must mean to it what it meant to us, so anything ambiguous is turned away."""
 
 import json
-from typing import Any, NoReturn
 
 from bus_middleware.hooks.model import Json
 from bus_middleware.hosts.output import text_block
@@ -11,19 +10,6 @@ Id = str | int | float
 
 _ENVELOPE = ("id", "method", "params")
 _CALL = ("name", "arguments")
-
-
-def _unique(pairs: list[tuple[str, Any]]) -> Json:
-    if len(found := dict(pairs)) < len(pairs):
-        raise ValueError("a key is repeated")
-    return found
-
-
-def _no_constant(name: str) -> NoReturn:
-    raise ValueError(f"{name} is not JSON")
-
-
-parse_strictly = json.JSONDecoder(object_pairs_hook=_unique, parse_constant=_no_constant).decode
 
 
 def encode(message: object) -> bytes:

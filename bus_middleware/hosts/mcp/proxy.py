@@ -12,6 +12,7 @@ from typing import Any
 
 from bus_middleware.errors import BusError
 from bus_middleware.hooks.model import Json
+from bus_middleware.hooks.text import read_json
 from bus_middleware.hosts.calls import tool_call, unchecked
 from bus_middleware.hosts.mcp import messages
 from bus_middleware.hosts.mcp.messages import Id, encode, id_of
@@ -54,8 +55,8 @@ class Proxy:
 
     def from_client(self, line: bytes) -> None:
         try:
-            message = messages.parse_strictly(line.decode())
-        except (ValueError, RecursionError) as error:
+            message = read_json(line)
+        except BusError as error:
             self._to_client(encode(messages.error(None, messages.PARSE_ERROR, f"not passed on: {error}")))
             return
         if b"\r" in line:  # white space to us, and the end of a line to some servers

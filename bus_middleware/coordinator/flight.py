@@ -1,0 +1,52 @@
+"""One call on its way: what the coordinator knows of where it is."""
+
+from typing import TYPE_CHECKING
+
+from bus_middleware.engine.decision import Call
+from bus_middleware.hooks import wire
+
+if TYPE_CHECKING:
+    from bus_middleware.coordinator.emission import Emission
+    from bus_middleware.telemetry.spans import CallSpan
+
+_BYTES_PER_S = 20e6  # at the least, so that a large event's time on the wire is not taken for silence
+
+
+class Flight:
+    replica: str | None = None
+    """Who said that it is working on it."""
+    target: str | None = None
+    """The replica that it was last sent to; None for the queue group."""
+    span: "CallSpan | None" = None
+    message = 0
+    tried: frozenset[str] = frozenset()
+    rounds = 0
+    """How often every replica has been tried."""
+
+    def __init__(self, call_id: str, emission: "Emission", call: Call, now: float) -> None:
+        self.id = call_id
+        self.emission = emission
+        self.call = call
+        self.size = len(call.event) + len(emission.ctx) + 150
+        self.tier_since = self.heard = now
+        self.resend_at = now + self.patience()
+
+    def patience(self) -> float:
+        return wire.SILENCE_S * (1 << min(self.rounds, 3)) + self.size / _BYTES_PER_S
+
+    def wire(self) -> wire.Call:
+        emission = self.emission
+        call: wire.Call = {
+            "id": self.id,
+            "eventId": emission.id,
+            "now": emission.now_ms,
+            "event": self.call.event,
+            "ctx": emission.ctx,
+        }
+        if self.call.rewrote:
+            call["rewrote"] = self.call.rewrote
+        if self.span:
+            call["traceparent"] = self.span.traceparent
+        if emission.extra:
+            call.update(emission.extra)  # type: ignore[typeddict-item]
+        return call
