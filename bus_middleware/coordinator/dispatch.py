@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping
 from itertools import count
 from math import inf
+from operator import attrgetter
 from time import monotonic
 
 from bus_middleware.coordinator.balance import Balance
@@ -233,7 +234,7 @@ class Dispatcher:
         subjects = self._link.subjects
         for (leg, answered, replica), flights in unsent.items():
             subject = subjects.replica(leg.head.plugin, replica) if replica else self._subject(leg)
-            for batch in batches(flights, lambda flight: flight.size, BATCH):
+            for batch in batches(flights, attrgetter("size"), BATCH):
                 number = next(self._numbers)
                 for flight in batch:
                     flight.message = number

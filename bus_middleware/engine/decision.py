@@ -120,9 +120,8 @@ class Decision:
                     self._seen.add(handler)
                 status: Status = "pass"
                 detail = None
-                if answer is not None:
-                    self._quiet = False
                 if answer is not None or self._rewrote:
+                    self._quiet &= answer is None
                     status, detail = self._weigh(handler, call, {} if answer is None else read(self.hook, answer))
                 steps.append(
                     tuple.__new__(Step, (handler.plugin, handler.name, handler.tier, status, ms, end_ms, detail))

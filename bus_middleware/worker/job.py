@@ -1,7 +1,9 @@
 """One call inside a worker, and the answers on their way back."""
 
 import asyncio
+from collections import defaultdict
 from collections.abc import Iterator
+from operator import itemgetter
 from typing import Any
 
 from bus_middleware.hooks.codec import pack
@@ -42,6 +44,12 @@ class Job:
             answer["traced"] = tracer() is not None
         return answer
 
+    def answer_in_parts(self) -> Iterator[Answer]:
+        """For when each result fits in a message, but not all of them together."""
+        yield {"id": self.call["id"], "errors": self.errors, "ms": self.ms}
+        for name, result in self.results.items():
+            yield {"id": self.call["id"], "results": {name: result}, "ms": self.ms}
+
     def stop(self, name: str) -> None:
         if running := self.running.pop(name, None):
             task, ctx = running
@@ -54,30 +62,26 @@ class Outbox:
 
     def __init__(self, link: Link, plugin: str, replica: str) -> None:
         self._link, self._plugin, self._replica = link, plugin, replica
-        self.ready: dict[str, dict[str, Job | Answer]] = {}
+        self.ready: dict[str, Job | tuple[str, Answer]] = {}
+        """By call: the job, whose answer is made as it leaves, or a note and its coordinator."""
 
-    def add(self, coordinator: str, call_id: str, news: Job | Answer) -> None:
-        ready = self.ready.get(coordinator) or self.ready.setdefault(coordinator, {})
-        if type(news) is Job or call_id not in ready:
-            ready[call_id] = news
+    def note(self, message: Calls, answer: Answer) -> None:
+        self.ready.setdefault(answer["id"], (message["coordinator"], answer))
 
     def send(self) -> None:
         if not self.ready:
             return
         ready, self.ready = self.ready, {}
-        for coordinator, news in ready.items():
+        sized: dict[str, list[tuple[Answer, int]]] = defaultdict(list)
+        for news in ready.values():
+            if isinstance(news, tuple):
+                sized[news[0]].append((news[1], 100))
+            elif news.answer_bytes <= self._link.max_event_bytes:
+                sized[news.message["coordinator"]].append((news.answer(), news.answer_bytes))
+            else:
+                sized[news.message["coordinator"]] += [(part, news.answer_bytes) for part in news.answer_in_parts()]
+        for coordinator, pairs in sized.items():
             subject = self._link.subjects.reply(coordinator, self._plugin)
-            for batch in batches(self._sized(news), lambda pair: pair[1], most=1000):
+            for batch in batches(pairs, itemgetter(1), most=1000):
                 answers = [answer for answer, _ in batch]
                 self._link.send(subject, pack({"v": VERSION, "replica": self._replica, "answers": answers}))
-
-    def _sized(self, news: dict[str, Job | Answer]) -> Iterator[tuple[Answer, int]]:
-        for call_id, item in news.items():
-            if not isinstance(item, Job):
-                yield item, 100
-            elif item.answer_bytes <= self._link.max_event_bytes:
-                yield item.answer(), item.answer_bytes
-            else:  # each result fits in a message, but not all of them together
-                yield {"id": call_id, "errors": item.errors, "ms": item.ms}, item.answer_bytes
-                for name, result in item.results.items():
-                    yield {"id": call_id, "results": {name: result}, "ms": item.ms}, item.answer_bytes

@@ -29,6 +29,8 @@ log = logging.getLogger(__name__)
 
 MAX_QUEUED = 10_000
 MAX_HELD_BYTES = 256 * 1024 * 1024
+EARLY_ANSWERS = 32
+"""This many leave at once, though more calls wait, so that host and worker work at the same time."""
 REMEMBER_S = 2.0
 """How long a slow call's answer is kept, for a resend that crosses it on the way."""
 
@@ -49,6 +51,7 @@ class Runner:
         self._usual_s = 0.0  # a moving average of a call's time
         self._idle_lane: asyncio.Future[None] | None = None
         self._relief_due = False
+        self._breathing = False
         self._timer: asyncio.TimerHandle | None = None
 
     def receive(self, message: Message) -> None:
@@ -71,13 +74,13 @@ class Runner:
     def _admit(self, message: wire.Calls) -> None:
         if not (message["tiers"] and all(message["tiers"])):
             raise ProtocolError("a call must name a handler in each tier")
-        now, coordinator = monotonic(), message["coordinator"]
+        now = monotonic()
         for call in message["calls"]:
             waits = len(self.jobs) >= self.plugin.concurrency
             if known := self.jobs.get(call["id"]) or self._answered.get(call["id"]):
-                self._outbox.add(coordinator, call["id"], known)
+                self._outbox.ready[call["id"]] = known
             elif self._full() or (waits and self._overloaded(message)):
-                self._outbox.add(coordinator, call["id"], {"id": call["id"], "overloaded": True})
+                self._outbox.note(message, {"id": call["id"], "overloaded": True})
             else:
                 job = self.jobs[call["id"]] = Job(call, message, now, waits)
                 self._held_bytes += job.size
@@ -92,14 +95,14 @@ class Runner:
         """Whether a new call would spend more than a third of its budget in the queue."""
         return len(self._queue) * self._usual_s / self.plugin.concurrency > _budget_s(message) / 3
 
-    def _has_work(self) -> bool:
-        return bool(self._ready or (self._queue and self._started < self.plugin.concurrency))
+    def _may_start(self) -> bool:
+        return bool(self._queue) and self._started < self.plugin.concurrency and not self._breathing
 
     def _wake(self) -> None:
         """Sends what is ready, and puts a lane to any work that has none."""
         self._relief_due = False
         self._outbox.send()
-        if not self._has_work():
+        if not (self._ready or self._may_start()):
             return
         lane, self._idle_lane = self._idle_lane, None
         if lane and not lane.done():
@@ -111,9 +114,9 @@ class Runner:
         task = asyncio.current_task()
         assert task
         while True:
-            while self._has_work():
+            while self._ready or self._may_start():
                 if not self._ready:
-                    self._start(self._queue.popleft())
+                    self._start_next()
                     continue
                 job, name = self._ready.popleft()
                 if not self._relief_due and (self._ready or self._queue or self._outbox.ready):
@@ -130,11 +133,19 @@ class Runner:
             self._idle_lane = self._loop.create_future()
             await self._idle_lane
 
-    def _start(self, job: Job) -> None:
-        if not job.over:
+    def _start_next(self) -> None:
+        if len(self._outbox.ready) >= EARLY_ANSWERS:
+            self._outbox.send()
+            self._breathing = True  # for the two turns of the loop that it takes to write them
+            self._loop.call_soon(self._resume)
+        elif not (job := self._queue.popleft()).over:
             self._started += 1
             job.started = monotonic()
             self._begin_tier(job)
+
+    def _resume(self) -> None:
+        self._breathing = False
+        self._wake()
 
     def _begin_tier(self, job: Job) -> None:
         tier = job.message["tiers"][job.tier]
@@ -176,14 +187,15 @@ class Runner:
         del job.running[name]
         now = monotonic()
         job.ms[name] = (now - start) * 1000
+        job.answer_bytes += 2 * len(name) + 16
         if error is None:
             job.results[name] = result
         else:
             job.errors[name] = error
-        job.answer_bytes += 2 * len(name) + (2000 if error else 16)
+            job.answer_bytes += 4 * len(error)
         if result is not None or error:
             job.spoke = True
-        self._outbox.add(job.message["coordinator"], call["id"], job)
+        self._outbox.ready[call["id"]] = job
         self._advance(job, now)
 
     def _measure(self, result: object) -> int:
@@ -224,7 +236,7 @@ class Runner:
         for job in list(self.jobs.values()):
             if not job.left and now - job.received > _budget_s(job.message) / 2:
                 self._end(job)  # still queued: another replica can yet answer in time
-                self._outbox.add(job.message["coordinator"], job.call["id"], {"id": job.call["id"], "overloaded": True})
+                self._outbox.note(job.message, {"id": job.call["id"], "overloaded": True})
                 continue
             spent_ms, tier = (now - job.tier_since) * 1000, job.message["tiers"][job.tier]
             overdue = [w["name"] for w in tier if w["budgetMs"] < spent_ms and w["name"] not in job.ms]
@@ -234,7 +246,7 @@ class Runner:
                 job.spoke = True
                 self._advance(job, now)
             if not job.over and now - job.received > wire.WORKING_S / 4:
-                self._outbox.add(job.message["coordinator"], job.call["id"], {"id": job.call["id"]})
+                self._outbox.note(job.message, {"id": job.call["id"]})
         self._queue = deque(job for job in self._queue if not job.over)
         self._answered = {key: job for key, job in self._answered.items() if now - job.tier_since < REMEMBER_S}
         self._timer = self._loop.call_later(wire.WORKING_S, self._tick) if self.jobs or self._answered else None
