@@ -1,66 +1,47 @@
-"""What tracing costs. A process can set its provider only once, so each setting has a host process of its own."""
+"""What tracing costs. The settings take turns in one host, since two processes differ by more than tracing does."""
 
-import asyncio
-import json
-import sys
-from contextlib import AsyncExitStack
-from statistics import median
+import logging
 
-import uvloop
+from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import BatchSpanProcessor
+from opentelemetry.sdk.trace.sampling import ParentBasedTraceIdRatio
 
 from benchmarks.stage import stage
-from benchmarks.timing import drive, emitter, target, workload
-from bus_middleware import connect
+from benchmarks.timing import compare, emitter, show, target, workload
 from bus_middleware.coordinator import coordinator
-from bus_middleware.telemetry.export import exporting_traces
+from bus_middleware.telemetry.spans import Tracer
+from bus_middleware.telemetry.tracing import tracer
 from tests.telemetry.collector import collector
-
-SETTINGS = ("absent", "off", "0.01", "1.0")
 
 
 async def tracing():
     """Five checks, against a coordinator with its tracing taken out. "Off" is OpenTelemetry with no provider."""
+    logging.getLogger("opentelemetry").setLevel(logging.ERROR)  # at 100% its queue overflows, and it says so
     with collector(keep=False) as otlp:
-        async with stage("five") as (machine, _), AsyncExitStack() as stack:
-            hosts, results = {}, {setting: [] for setting in SETTINGS}
-            for setting in SETTINGS:
-                sampling = {"OTEL_TRACES_SAMPLER": "parentbased_traceidratio", "OTEL_TRACES_SAMPLER_ARG": setting}
-                endpoint = {"OTEL_EXPORTER_OTLP_ENDPOINT": otlp.env["OTEL_EXPORTER_OTLP_ENDPOINT"]}
-                env = machine.env | (endpoint | sampling if setting[0].isdigit() else {})
-                pipes = {"stdin": asyncio.subprocess.PIPE, "stdout": asyncio.subprocess.PIPE}
-                hosts[setting] = await asyncio.create_subprocess_exec(
-                    sys.executable, "-m", __name__, setting, env=env, **pipes
-                )
-                stack.push_async_callback(hosts[setting].communicate, b"")
-            for _ in range(9):
-                for setting, host in hosts.items():
-                    host.stdin.write(b"\n")
-                    results[setting].append(json.loads(await host.stdout.readline()))
-    (base_ms, base_rate), *traced = (
-        [median(column) for column in zip(*rows, strict=True)] for rows in results.values()
-    )
-    for name, limit, (ms, rate) in zip(("off", "at 1%", "at 100%"), (3, 10, None), traced, strict=True):
-        if limit:
-            target(f"{name}, added to the median", (ms / base_ms - 1) * 100, at_most=limit, unit="%")
-            target(f"{name}, lost from throughput", (1 - rate / base_rate) * 100, at_most=limit, unit="%")
-        else:
-            print(f"  {name}: median {ms:.3f} ms against {base_ms:.3f}; {rate:,.0f} a second against {base_rate:,.0f}")
+        providers = {rate: TracerProvider(ParentBasedTraceIdRatio(rate)) for rate in (0.01, 1)}
+        for provider in providers.values():
+            exporter = OTLPSpanExporter(otlp.env["OTEL_EXPORTER_OTLP_ENDPOINT"] + "/v1/traces")
+            provider.add_span_processor(BatchSpanProcessor(exporter, schedule_delay_millis=100))
+        settings = {"taken out": lambda: None, "off": tracer}
+        settings |= {f"at {rate:.0%}": lambda ours=Tracer(p): ours for rate, p in providers.items()}  # noqa: B008
+        async with stage("five") as (_, bus):
 
+            def under(setting, decide=emitter(bus)):  # noqa: B008
+                def traced(event):
+                    coordinator.tracer = setting
+                    return decide(event)
 
-async def _host():
-    async with connect() as bus:
-        decide, events = emitter(bus), workload("five")
-        while await asyncio.to_thread(sys.stdin.readline):
-            latencies, _ = await drive(decide, events, 0.4)
-            _, rate = await drive(decide, events, 0.8, at_once=64)
-            await asyncio.sleep(0.3)
-            print(json.dumps([median(latencies) * 1000, rate]), flush=True)
+                return traced, workload("five")
 
-
-if __name__ == "__main__":
-    if sys.argv[1] == "absent":
-        coordinator.tracer = type(None)
-    else:
-        import opentelemetry.trace  # noqa: F401
-    with exporting_traces("bench"):
-        uvloop.run(_host())
+            timings = await compare(
+                {name: under(setting) for name, setting in settings.items()}, rounds=11, seconds=0.3
+            )
+        coordinator.tracer = tracer
+        for provider in providers.values():
+            provider.shutdown()
+    show(timings)
+    base = timings["taken out"]
+    for name, limit in (("off", 3), ("at 1%", 10)):
+        target(f"{name}, added to the median", (timings[name].p50 / base.p50 - 1) * 100, at_most=limit, unit="%")
+        target(f"{name}, lost from throughput", (1 - timings[name].rate / base.rate) * 100, at_most=limit, unit="%")

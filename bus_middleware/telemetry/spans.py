@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from opentelemetry import trace
-from opentelemetry.context import Context
+from opentelemetry.context import Context, get_current
 from opentelemetry.sdk import trace as sdk
 from opentelemetry.sdk.trace.id_generator import IdGenerator
 from opentelemetry.trace import Span, SpanKind, StatusCode
@@ -41,7 +41,7 @@ class Tracer:
 
     def begin(self, hook: str, carrier: Mapping[str, Any] | None) -> "Trace | None":
         """Starts an event's trace under the context in `carrier`, or else the current one. None if not sampled."""
-        parent, name = _parent(carrier) if carrier else None, f"hook {hook}"
+        parent, name = (carrier and _parent(carrier)) or get_current(), f"hook {hook}"
         if ids := self._ids:  # asking the sampler costs a fifth of starting a span that it would drop
             ids.trace_id = trace.get_current_span(parent).get_span_context().trace_id or ids.real.generate_trace_id()
             if not self._sampler.should_sample(parent, ids.trace_id, name).decision.is_recording():

@@ -12,10 +12,9 @@ _tracer: "Tracer | None" = None
 def tracer() -> "Tracer | None":
     """Ours, on the application's provider; None while the application has set none."""
     global _tracer
-    if _tracer is None and (api := sys.modules.get("opentelemetry.trace")) and hasattr(api, "get_tracer_provider"):
-        provider = api.get_tracer_provider()
-        if not isinstance(provider, api.ProxyTracerProvider | api.NoOpTracerProvider):
-            from bus_middleware.telemetry.spans import Tracer
+    # Not `get_tracer_provider`, which reads the environment each time that it finds none.
+    if _tracer is None and (provider := getattr(sys.modules.get("opentelemetry.trace"), "_TRACER_PROVIDER", None)):
+        from bus_middleware.telemetry.spans import Tracer
 
-            _tracer = Tracer(provider)
+        _tracer = Tracer(provider)
     return _tracer

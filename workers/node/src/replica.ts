@@ -78,7 +78,7 @@ class Replica implements Worker {
     }
     for (const subscription of this.subscriptions) {
       await this.link.patiently(() => subscription.drain());
-      while (this.runner.jobs.size && performance.now() < end) await sleep(10);
+      while (this.runner.busy && performance.now() < end) await sleep(10);
     }
     this.runner.close();
     await this.link.close();

@@ -12,6 +12,8 @@ import type { Calls, Cancels } from "./protocol.js";
 const WORKING_MS = 100;
 /** How long a slow call's answer is kept, for a resend that crosses it on the way. */
 const REMEMBER_MS = 2000;
+/** The answers to this many leave before more start, so that host and worker work at the same time. */
+const CALLS_A_TURN = 32;
 const MAX_QUEUED = 10_000;
 const MAX_HELD_BYTES = 256 * 1024 * 1024;
 
@@ -21,12 +23,15 @@ function budgetOf({ tiers }: Calls): number {
 }
 
 export class Runner {
-  readonly jobs = new Map<string, Job>();
+  private readonly jobs = new Map<string, Job>();
   /** Those of the jobs that have not started, oldest first. */
   private readonly queue = new Set<Job>();
   private readonly answered = new Map<string, Job>();
   private readonly outbox: Outbox;
   private readonly invoker: Invoker;
+  /** Messages that wait for the next turn of the event loop. */
+  private readonly later: Uint8Array[] = [];
+  private turnCalls = 0;
   private heldBytes = 0;
   /** A moving average of a call's time. */
   private usualMs = 0;
@@ -42,6 +47,7 @@ export class Runner {
   }
 
   receive(data: Uint8Array): void {
+    if (this.turnCalls >= CALLS_A_TURN) return void this.later.push(data);
     try {
       const message = decode(data, true) as Calls | Cancels;
       if (message.v !== VERSION) throw new TypeError(`it is not of protocol version ${VERSION}`);
@@ -51,6 +57,10 @@ export class Runner {
       console.error(`busmw: dropped a message: ${error}`);
     }
     this.startQueued();
+  }
+
+  get busy(): boolean {
+    return this.jobs.size + this.later.length > 0;
   }
 
   close(): void {
@@ -66,6 +76,7 @@ export class Runner {
       throw new TypeError("a call must name a handler in each tier");
     }
     const now = performance.now();
+    if (calls.length > 1) this.countInTurn(calls.length);
     for (const call of calls) {
       const known = this.jobs.get(call.id) ?? this.answered.get(call.id);
       const job = known ?? new Job(call, message, now);
@@ -79,6 +90,20 @@ export class Runner {
       else this.beginTier(job);
     }
     this.keepTime(WORKING_MS / 2);
+  }
+
+  private countInTurn(calls: number): void {
+    if (!this.turnCalls) {
+      setImmediate(() => {
+        this.outbox.send();
+        // The client writes in a microtask, and so before this one.
+        queueMicrotask(() => {
+          this.turnCalls = 0;
+          for (const data of this.later.splice(0)) this.receive(data);
+        });
+      });
+    }
+    this.turnCalls += calls;
   }
 
   /** Whether there is no room, or a new call would spend more than a third of its budget in the queue. */
