@@ -1,5 +1,5 @@
 .PHONY: bench
-# Linux only, on a quiet machine; takes about six minutes. OPA comes from conda-forge unless it is installed.
+# Linux only, on a quiet machine; takes about five minutes. OPA comes from conda-forge unless it is installed.
 bench: setup node-sdk go-sdk
 	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --target .tools/bench --group bench
 	command -v opa >/dev/null || test -x .tools/opa/bin/opa \
