@@ -19,7 +19,7 @@ demo: setup
 	@$(BIN)/python demo/run.py
 
 test: setup
-	$(BIN)/pytest -q -n 3
+	$(BIN)/pytest -q -n 4 --dist loadfile
 
 lint: setup
 	$(BIN)/ruff check .

@@ -205,4 +205,5 @@ def test_the_pydantic_ai_example_recovers_from_a_refusal(bus, tmp_path):
     printed = python(bus, Path(__file__).parents[2] / "examples/pydantic_ai_agent.py", tmp_path)
     assert "the model is told: files: " in printed
     assert [path.name for path in tmp_path.iterdir()] == ["notes.txt"]
-    assert logged("after_tool_call", agent="notes")[0]["event"]["params"].keys() == {"path", "content"}
+    [record] = logged("after_tool_call", agent="notes", tool="write_file")
+    assert record["event"]["params"].keys() == {"path", "content"}
