@@ -1,14 +1,16 @@
 """Namespaces on one NATS, and threefold replication on a cluster."""
 
 import json
+from functools import partial
 
 import pytest
 
 from bus_middleware.transport.address import locate
 from bus_middleware.transport.connection import open_link
+from bus_middleware.transport.insisting import insist
 from bus_middleware.transport.storage import Bucket
 from chaos.cluster import NODES, Cluster
-from tests.support import tool_call, until
+from tests.support import PATIENCE_S, tool_call, until
 
 CALL = json.dumps({"hook": "before_tool_call", "event": tool_call("launch")})
 REFUSER = """
@@ -68,9 +70,11 @@ async def test_removing_a_key_takes_no_other_with_it_when_the_cluster_restarts(m
         for key in ("kept", "removed", "later"):
             await bucket.swap(key, key, 0)
             await bucket.remove("removed")
+    until(lambda: cluster.healthy() and cluster.streams(), "every node to have the bucket")
     for node in cluster.nodes.values():
         node.kill()
     cluster.start(*NODES)
-    until(lambda: cluster.healthy() and cluster.streams())
+    until(cluster.streams, "the bucket to have a leader")
     async with open_link(locate("service")) as link:
-        assert [(await Bucket(link, "things").get(key))[0] for key in ("kept", "removed")] == ["kept", None]
+        reads = [partial(Bucket(link, "things").get, key) for key in ("kept", "removed")]
+        assert [(await insist(read, PATIENCE_S))[0] for read in reads] == ["kept", None]
