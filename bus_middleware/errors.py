@@ -7,8 +7,6 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from pydantic import ValidationError
 
-_IN_A_WORD = "".join(map(chr, range(33, 127)))
-
 
 class BusError(Exception):
     """The root of them all."""
@@ -55,8 +53,3 @@ def explain(error: "ValidationError", root: str = "") -> str:
     wording = {"missing": "is required", "extra_forbidden": "is not a known field"}
     message = wording.get(fault["type"], fault["msg"].removeprefix("Value error, "))
     return f"{path}: {message}" if path else message
-
-
-def brief(text: str, limit: int = 500) -> str:
-    """Cuts between words: half of a secret would not be recognised, and so not be masked."""
-    return text if len(text) <= limit else text[: limit - 1].rstrip(_IN_A_WORD) + "…"

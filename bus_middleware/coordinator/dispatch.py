@@ -19,9 +19,9 @@ from bus_middleware.coordinator.view import View
 from bus_middleware.engine.answers import Failure
 from bus_middleware.engine.decision import Call
 from bus_middleware.engine.plan import Handler, Leg
-from bus_middleware.errors import brief
 from bus_middleware.hooks import wire
 from bus_middleware.hooks.codec import pack
+from bus_middleware.masking import shorten
 from bus_middleware.transport.link import Link, Message, batches
 
 BATCH = 16
@@ -134,7 +134,8 @@ class Dispatcher:
             flight.span.answer(replica, answer)
         answers = answer.get("results", {})
         if "errors" in answer:
-            answers |= {name: Failure("error", f"failed ({brief(text)})") for name, text in answer["errors"].items()}
+            errors = answer["errors"].items()
+            answers |= {name: Failure("error", f"failed ({shorten(text, wire.MAX_ERROR)})") for name, text in errors}
         self._take(flight, answers, answer.get("ms", {}), now)
         if answers and ("queuedMs" in answer or self._balance.crowded):
             self._balance.note(flight.call.leg.head.revision, replica, queued=answer.get("queuedMs", 0) > 1, now=now)

@@ -1,14 +1,13 @@
 """From a roster to routes: whom to ask about an event, in what order, and which calls that takes."""
 
-import re
 from dataclasses import dataclass
-from fnmatch import translate
 from functools import cached_property, lru_cache
 from itertools import groupby, takewhile
 
 from bus_middleware.hooks.catalog import HOOKS, Hook
 from bus_middleware.hooks.roster import OnError, Roster
 from bus_middleware.hooks.wire import Wanted
+from bus_middleware.tools.globs import ToolGlobs
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -22,7 +21,7 @@ class Handler:
     budget_ms: int
     on_error: OnError
     failure_blocks: bool
-    tools: re.Pattern[str] | None
+    tools: ToolGlobs | None
     denial: str | None
 
 
@@ -83,7 +82,7 @@ class Plan:
                     on_error=spec.on_error,
                     failure_blocks=spec.on_error == "reject"
                     and (spec.on_failure or HOOKS[spec.hook].on_failure) == "block",
-                    tools=re.compile("|".join(map(translate, spec.tools)), re.IGNORECASE) if spec.tools else None,
+                    tools=ToolGlobs(spec.tools) if spec.tools else None,
                     denial=roster.overrides.denial(manifest.name, spec),
                 )
                 self.handlers.setdefault(spec.hook, []).append(handler)
@@ -95,7 +94,8 @@ class Plan:
     def _route(self, hook: Hook, tool: str | None) -> Route:
         """An event that names no tool goes to every handler: better asked in vain than passed over."""
         handlers = self.handlers.get(hook.name, ())
-        return self.arrange(hook, tuple(h for h in handlers if not (tool and h.tools) or h.tools.match(tool)))
+        asked = (h for h in handlers if not (tool and h.tools) or h.tools.match_any_spelling(tool))
+        return self.arrange(hook, tuple(asked))
 
 
 def _arrange(hook: Hook, handlers: tuple[Handler, ...]) -> Route:

@@ -16,7 +16,12 @@ class HostContext(Open):
     channel_id: str | int | None = None
     sender_id: str | int | None = None
     requester: Json | None = None
+    workspace_dir: str | None = None
+    """The project's root, which is fixed for the session."""
     cwd: str | None = None
+    """Where the call runs, which the model may choose."""
+    cwd_unknown: bool | None = None
+    """The tool has a folder of its own that the host cannot see, so relative paths cannot be judged."""
     host: str | None = None
 
 
@@ -30,6 +35,8 @@ class ToolCall(Event):
     tool_call_id: str | None = None
     derived_paths: list[str] | None = None
     resolved_paths: dict[str, str] | None = None
+    linked_paths: dict[str, list[str]] | None = None
+    """Each text in the call that passes through a symlink, with every place that it can lead to."""
 
 
 class ToolOutcome(ToolCall):

@@ -23,6 +23,8 @@ WORKING_S = 0.1
 """How often a worker says that it is still working on a call."""
 SILENCE_S = 0.3
 """A call that has had no word for this long is sent again."""
+MAX_ERROR = 500
+"""The characters that are kept of a handler's error."""
 
 ApprovalMode = Literal["wait", "ask", "nobody"]
 """If a person must approve: wait for one, return the `ask` verdict, or apply `timeoutBehavior` at once."""

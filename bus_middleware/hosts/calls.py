@@ -1,8 +1,4 @@
-"""What every adapter needs for a tool call. `busmw-hook` loads this on each run, so it imports nothing slow."""
-
-import os
-
-from bus_middleware.hooks.tools import plain_path, touched_paths
+"""The verdict that an adapter gives when the bus gives none. `busmw-hook` loads this, so it imports nothing."""
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -10,21 +6,6 @@ if TYPE_CHECKING:
 
 GUARDING = ("before_tool_call", "before_agent_run", "tool_result_persist")
 """Of the hooks that these adapters emit."""
-MAX_PATH = 4096
-
-
-def tool_call(tool: str, params: "Json", cwd: str) -> "Json":
-    """The event for `before_tool_call`, with each path in it resolved on this machine."""
-    event: Json = {"toolName": tool, "params": params}
-    if paths := touched_paths(tool, params):
-        event["resolvedPaths"] = resolved = {cwd: os.path.realpath(cwd)}
-        for path in paths:
-            try:
-                if len(path) <= MAX_PATH:
-                    resolved[path] = os.path.realpath(os.path.join(cwd, os.path.expanduser(plain_path(path))))
-            except ValueError:
-                continue  # no file can have that name; `paths` refuses what is left unresolved
-    return event
 
 
 def unchecked(hook: str, why: str, handled: "list[str] | None" = None) -> "Json":

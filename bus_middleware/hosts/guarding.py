@@ -17,9 +17,9 @@ from bus_middleware.hooks.model import Json
 from bus_middleware.hooks.verdict import Verdict
 from bus_middleware.hosts.arguments import Arguments, as_json, like
 from bus_middleware.hosts.blocking import LoopThread
-from bus_middleware.hosts.calls import tool_call
 from bus_middleware.hosts.output import Output, joined, text_block
 from bus_middleware.hosts.tether import Tether
+from bus_middleware.tools.links import tool_call
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -79,9 +79,10 @@ class _Call:
         receiver = [name for name in list(bound.signature.parameters)[:1] if name in ("self", "cls")]
         ctx = options.get("ctx", {})
         self._ctx = {"host": "python", "cwd": os.getcwd()} | (ctx() if callable(ctx) else ctx)  # noqa: PTH109
+        self._ctx.setdefault("workspaceDir", self._ctx["cwd"])
         with self._refusing():
             self._arguments = Arguments(function, bound, [*receiver, *options.get("skip", ())])
-        self._event = tool_call(self._name, self._arguments.params, self._ctx["cwd"])
+        self._event = tool_call(self._name, self._arguments.params, self._ctx)
         self._event["toolCallId"] = secrets.token_hex(8)
 
     def decide(self) -> None:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from bus_middleware.errors import BusError, PolicyError
 from bus_middleware.hooks.roster import MAX_HANDLERS, POLICY_PLUGIN, Overrides
+from bus_middleware.masking import name_secrets
 from bus_middleware.policy.entries import Entry, ScriptUse, blaming, entries
 from bus_middleware.policy.model import LogSettings, PolicyFile, parse
 from bus_middleware.validators.documents import read_document
@@ -113,6 +114,7 @@ def load_policy(path: Path | str) -> Policy:
     enforced = file.model_dump(include={"validators", "tool_validation_hooks", "tools"}, exclude_defaults=True)
     overrides = Overrides(entries=file.plugins.entries, policy_version=_digest([json.dumps(enforced).encode()]))
     secrets = {value for entry in declared for value in getattr(entry.use, "guarded_values", ())}
+    name_secrets(secrets)
     return Policy(path, overrides, file.log, sorted(secrets), declared, stamps)
 
 

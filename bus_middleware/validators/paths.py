@@ -8,9 +8,11 @@ from typing import NamedTuple
 from pydantic import Field
 
 from bus_middleware.hooks.events import ToolCall
-from bus_middleware.hooks.tools import PATH_KINDS, FieldError, paths_of, plain_path, texts
+from bus_middleware.tools.fields import FieldError, texts
+from bus_middleware.tools.paths import MAX_PATH, PATH_KINDS, paths_of, plain_path, with_home
 from bus_middleware.validators.base import Check, Site
-from bus_middleware.validators.places import GLOB_CHARACTER, MAX_PATH, Place, Placed, absolute, alternatives, within
+from bus_middleware.validators.location import UNKNOWN_FOLDER, Location
+from bus_middleware.validators.places import GLOB_CHARACTER, Place, Placed, absolute, alternatives, within
 from bus_middleware.validators.refusals import refusing, shown
 from bus_middleware.validators.tools import ToolUse
 from bus_middleware.worker.context import Context
@@ -25,7 +27,7 @@ _FOREIGN = re.compile(r"(?i)@?(?:~[\w+-]+$|~[\w.+-]+/|~?\\|[a-z]:[/\\]|\.\.\\|fi
 class Paths(Placed):
     """With neither `read` nor `write`, every path is allowed that `deny` does not match."""
 
-    write: list[Place] | None = Field(None, description="Folders to write and read. $CWD is the agent's own.")
+    write: list[Place] | None = Field(None, description="Folders to write and read. $CWD is the workspace.")
     read: list[Place] | None = Field(None, description="Folders to read only.")
     deny: list[Place] = Field([], description="Globs that are refused even inside a root; !glob is an exception.")
 
@@ -65,64 +67,70 @@ class _Fence:
             return
         if len(touches) > MAX_PATHS:
             raise FieldError(f"{touches[-1].field} is past the limit of {MAX_PATHS} paths a call; split the call.")
-        cwd = absolute(ctx.cwd or ".", self._cwd)
-        resolved = None if use.wrapped else event.resolved_paths
-        own_folders = {cwd, absolute((resolved or {}).get(ctx.cwd or cwd, cwd), cwd)}
+        location = Location(event, ctx, self._cwd)
+        workspaces = {location.workspace, location.real_workspace}
         seen: set[str] = set()
         for touch in touches:
-            spellings = self._spellings(touch, cwd)
-            if resolved is None:
-                targets = spellings
-            elif touch.given in resolved:
-                targets = {absolute(resolved[touch.given], cwd)}
-            elif touch.field.startswith("derivedPaths[") and spellings <= seen:
-                continue  # the host's own spelling of a path that has just been judged
-            elif touch.named:
-                raise _refusal(touch, "is missing from the host's resolvedPaths. Tell the operator.")
-            else:
-                targets = spellings
+            readings = self._readings(touch, location)
+            spellings = {absolute(reading, location.cwd) for reading in readings}
+            targets = location.places(touch.given)
+            if not targets:
+                if touch.field.startswith("derivedPaths[") and spellings <= seen:
+                    continue  # the host's own spelling of a path that has just been judged
+                _require_no_link(touch, event, wrapped=use.wrapped)
+                targets = {absolute(reading, location.real_cwd) for reading in readings}
             seen |= spellings
             for path in spellings | targets:
                 if glob := self._deny.match(path):
                     raise _refusal(touch, f"is denied by {glob}. Work without it, or ask the user.", path)
             for path in targets:
-                self._require_root(touch, path, own_folders)
-                if touch.searches and not self._is_project(path, cwd):
+                self._require_root(touch, path, workspaces)
+                if touch.searches and not any(self._is_project(path, workspace) for workspace in workspaces):
                     for glob in self._deny.globs:
                         if glob.startswith("/") and within(glob, path):
                             raise _refusal(touch, f"holds {glob}, which is denied. Search a narrower folder.", path)
 
-    def _is_project(self, folder: str, cwd: str) -> bool:
+    def _is_project(self, folder: str, workspace: str) -> bool:
         """The agent's own project may be searched whatever it holds, or it could not work."""
-        return within(folder, cwd) or (within(cwd, folder) and not within(self._home, folder))
+        return within(folder, workspace) or (within(workspace, folder) and not within(self._home, folder))
 
-    def _spellings(self, touch: _Touch, cwd: str) -> set[str]:
-        """Each file that some host would take the text to mean."""
+    def _readings(self, touch: _Touch, location: Location) -> set[str]:
+        """Each path that some host would take the text to mean."""
         given = touch.given
         if len(given) > MAX_PATH:
             raise _refusal(touch, f"is past the limit of {MAX_PATH} characters; send a shorter path.")
         if "\0" in given or _FOREIGN.match(given.strip()):
             raise _refusal(touch, "is not a path that can be checked; send a plain absolute path.")
         try:
-            plain = plain_path(given)
+            plain = with_home(plain_path(given), self._home)
         except ValueError:
             raise _refusal(touch, "is not a valid file: URL; send a plain absolute path.") from None
-        if plain == "~" or plain.startswith("~/"):
-            plain = self._home + plain[1:]
-        literal = given.startswith((" ", "@")) or given.endswith(" ")
-        return {absolute(plain, cwd), absolute(given, cwd)} if literal and plain[:1] != "/" else {absolute(plain, cwd)}
+        if plain.startswith("/"):
+            return {plain}
+        if location.cwd_unknown:
+            raise _refusal(touch, f"is relative, and {UNKNOWN_FOLDER}. Send an absolute path.")
+        return {plain, given} if given.startswith((" ", "@")) or given.endswith(" ") else {plain}
 
-    def _require_root(self, touch: _Touch, path: str, own_folders: set[str]) -> None:
+    def _require_root(self, touch: _Touch, path: str, workspaces: set[str]) -> None:
         roots = self._writable if touch.writes else self._readable
         folders = [
-            absolute(cwd + root.removeprefix(CWD), "/") if root.startswith(CWD) else root
+            absolute(workspace + root.removeprefix(CWD), "/") if root.startswith(CWD) else root
             for root in roots
-            for cwd in own_folders
+            for workspace in workspaces
         ]
         if not any(within(path, folder) for folder in folders):
             verb = "written" if touch.writes else "read"
             advice = f"Use a path under {', '.join(dict.fromkeys(folders))}." if folders else "Ask the user."
             raise _refusal(touch, f"is outside the folders that may be {verb}. {advice}", path)
+
+
+def _require_no_link(touch: _Touch, event: ToolCall, *, wrapped: bool) -> None:
+    """For a path that the host has not resolved. It is judged as spelled only if the host resolves none, or vouches."""
+    if event.linked_paths is not None:
+        if touch.given in event.linked_paths:
+            raise _refusal(touch, "leads to no place that can be checked; send a plain absolute path.")
+    elif event.resolved_paths is not None and touch.named and not wrapped:
+        raise _refusal(touch, "is missing from the host's resolvedPaths. Tell the operator.")
 
 
 def _refusal(touch: _Touch, fault: str, path: str = "") -> FieldError:

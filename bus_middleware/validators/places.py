@@ -10,10 +10,10 @@ from typing import Annotated
 import re2
 from pydantic import Field
 
+from bus_middleware.tools.paths import MAX_PATH
 from bus_middleware.transport.home import home_folder
 from bus_middleware.validators.base import Site, Validator
 
-MAX_PATH = 4096
 GLOB_CHARACTER = re.compile(r"[*?\[]")
 
 Folder = Annotated[str, Field(pattern="^/", max_length=MAX_PATH)]

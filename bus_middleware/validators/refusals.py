@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 from bus_middleware.hooks.events import ToolCall
 from bus_middleware.hooks.model import Json
-from bus_middleware.hooks.tools import FieldError
+from bus_middleware.masking import shorten
+from bus_middleware.tools.fields import FieldError
 from bus_middleware.validators.base import Check, Site
 from bus_middleware.validators.tools import ToolUse
 from bus_middleware.worker.context import Context
@@ -27,5 +28,4 @@ def refusing(site: Site, inspect: Callable[[ToolUse, ToolCall, Context], Json | 
 
 def shown(text: str, limit: int = 160) -> str:
     """The agent's own text, short and on one line, for a reason that a terminal may print."""
-    start = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text[:limit])
-    return f"{start}…" if len(text) > limit else start
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in shorten(text, limit))

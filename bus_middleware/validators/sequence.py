@@ -1,8 +1,6 @@
 """`sequence`: one tool only after another has succeeded in this session."""
 
-import re
 from datetime import timedelta
-from fnmatch import translate
 from typing import Annotated, Any, ClassVar
 
 from pydantic import Field
@@ -11,6 +9,7 @@ from bus_middleware.hooks.catalog import BLOCK
 from bus_middleware.hooks.events import ToolCall, ToolOutcome
 from bus_middleware.hooks.model import Json
 from bus_middleware.hooks.state import session_of
+from bus_middleware.tools.globs import ToolGlobs
 from bus_middleware.validators.base import Check, Site, Validator
 from bus_middleware.validators.refusals import shown
 from bus_middleware.validators.units import Duration, Text, Texts
@@ -40,7 +39,7 @@ class Sequence(Validator):
     message: Text | None = Field(None, description="Added to a refusal.")
 
     def handler(self, site: Site) -> Check:
-        is_first, is_then = (re.compile("|".join(map(translate, g)), re.I).match for g in (self.first, self.then))
+        is_first, is_then = ToolGlobs(self.first).match_exactly, ToolGlobs(self.then).match_any_spelling
         key, first = f"sequence:{site.name}", " or ".join(self.first)
 
         def refuse(event: ToolCall, advice: str) -> Json:

@@ -12,7 +12,7 @@ from pydantic import Field
 
 from bus_middleware.hooks.events import ToolCall
 from bus_middleware.hooks.model import Json
-from bus_middleware.hooks.tools import FieldError, walk
+from bus_middleware.tools.fields import FieldError, walk
 from bus_middleware.validators.base import Check, Site, Validator
 from bus_middleware.validators.units import Duration, Texts, spell_duration
 from bus_middleware.worker.context import Context

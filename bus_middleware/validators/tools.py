@@ -1,7 +1,6 @@
 """The tool table as validators see it: the built-in entries, under those of the policy's `tools` key."""
 
 from collections.abc import Mapping
-from fnmatch import fnmatchcase
 from functools import lru_cache
 from typing import Annotated, NamedTuple
 
@@ -9,7 +8,8 @@ from pydantic import Field
 
 from bus_middleware.hooks.events import ToolCall
 from bus_middleware.hooks.model import Closed, Json
-from bus_middleware.hooks.tools import built_in_entry, known_names
+from bus_middleware.tools.globs import ToolGlobs
+from bus_middleware.tools.table import built_in_entry
 
 Dotted = Annotated[str, Field(pattern=r"^[^.]+(\.[^.]+)*$")]
 
@@ -42,10 +42,14 @@ class ToolUse(NamedTuple):
 
 
 class ToolTable:
-    """`extra` is keyed by tool name or glob, in any letter case. An entry replaces the built-in one."""
+    """`extra` is keyed by tool name or glob.
+
+    An entry that names a tool as its host does replaces the built-in one. Under any other spelling it only adds to it.
+    """
 
     def __init__(self, extra: Mapping[str, ToolFields] | None = None) -> None:
         self._extra = {name.lower(): fields.model_dump(exclude_defaults=True) for name, fields in (extra or {}).items()}
+        self._globs = {glob: ToolGlobs([glob]) for glob in self._extra}
         self._entry = lru_cache(maxsize=1024)(self._find)
 
     def use(self, event: ToolCall) -> ToolUse:
@@ -59,8 +63,11 @@ class ToolTable:
         return ToolUse(self._entry(event.tool_name), params)
 
     def _find(self, tool_name: str) -> Mapping[str, list[str]]:
-        for name in known_names(tool_name):
-            for pattern in (name, *self._extra):
-                if pattern in self._extra and fnmatchcase(name, pattern):
-                    return self._extra[pattern]
-        return built_in_entry(tool_name)
+        for glob in (tool_name.lower(), *self._extra):
+            if glob in self._extra and self._globs[glob].match_exactly(tool_name):
+                return self._extra[glob]
+        entry = dict(built_in_entry(tool_name))
+        for glob, added in self._extra.items():
+            if self._globs[glob].match_any_spelling(tool_name):
+                entry |= {kind: list(dict.fromkeys([*entry.get(kind, ()), *added[kind]])) for kind in added}
+        return entry

@@ -11,7 +11,8 @@ from ada_url import URL
 from pydantic import Field
 
 from bus_middleware.hooks.events import ToolCall
-from bus_middleware.hooks.tools import FieldError, is_remote, texts
+from bus_middleware.tools.fields import FieldError, texts
+from bus_middleware.tools.paths import is_remote
 from bus_middleware.validators.base import Check, Site, Validator
 from bus_middleware.validators.refusals import refusing, shown
 from bus_middleware.validators.tools import ToolUse

@@ -13,11 +13,12 @@ from collections.abc import Awaitable
 from time import monotonic
 from typing import Any
 
-from bus_middleware.errors import BusError, LimitError, ProtocolError, brief
+from bus_middleware.errors import BusError, LimitError, ProtocolError
 from bus_middleware.hooks import wire
 from bus_middleware.hooks.catalog import HOOKS
 from bus_middleware.hooks.codec import check, pack, unpack
 from bus_middleware.hooks.model import Json
+from bus_middleware.masking import shorten
 from bus_middleware.telemetry.tracing import tracer
 from bus_middleware.transport.link import Link, Message
 from bus_middleware.worker.context import Context
@@ -179,7 +180,7 @@ class Runner:
                 result = self._invoker.to_wire(handler, ctx, result, job.size)
                 job.answer_bytes += self._measure(result)
         except (Exception, asyncio.CancelledError, SystemExit, KeyboardInterrupt, BaseExceptionGroup) as raised:
-            error = brief(f"{type(raised).__name__}: {raised}")
+            error = shorten(f"{type(raised).__name__}: {raised}", wire.MAX_ERROR)
             if not ctx.cancelled and not task.cancelling():
                 log.error("%s/%s failed: %r", self.plugin.name, name, error, exc_info=not isinstance(raised, BusError))
         if ctx.cancelled:

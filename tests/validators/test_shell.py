@@ -1,13 +1,12 @@
 import asyncio
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bus_middleware.errors import PolicyError
-from bus_middleware.hooks.events import ToolCall
+from bus_middleware.hooks.events import HostContext, ToolCall
 from bus_middleware.validators.base import Site
 from bus_middleware.validators.shell import Shell
 from bus_middleware.validators.tools import ToolTable
@@ -98,7 +97,7 @@ NOISE = st.lists(st.sampled_from(PIECES[:29]) | st.sampled_from(PIECES), max_siz
 
 
 def result_of(command):
-    return asyncio.run(CHECK(ToolCall(toolName="exec", params={"command": command}), SimpleNamespace(cwd=None)))
+    return asyncio.run(CHECK(ToolCall(toolName="exec", params={"command": command}), HostContext()))
 
 
 @settings(max_examples=400)

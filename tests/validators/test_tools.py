@@ -2,7 +2,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bus_middleware.cli.check import policy_bus
-from bus_middleware.hooks.tools import TABLE, patch_paths, touched_paths
+from bus_middleware.tools.paths import patch_paths, touched_paths
+from bus_middleware.tools.table import TABLE
 from bus_middleware.validators.tools import ToolFields
 from tests.policy.support import write
 from tests.validators.calls import emit, patch

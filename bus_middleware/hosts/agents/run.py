@@ -6,7 +6,7 @@ from time import monotonic
 
 from bus_middleware.hooks.quick_json import dumps
 from bus_middleware.hosts.agents.dialects import specific
-from bus_middleware.hosts.calls import tool_call
+from bus_middleware.tools.links import tool_call
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -24,6 +24,7 @@ class Run:
         self._warnings: list[str] = []
         self._cwd = payload.get("cwd") or os.getcwd()
         self._ctx = {"host": "doctor" if PROBE in payload else dialect.name, "agentId": dialect.name, "cwd": self._cwd}
+        self._ctx["workspaceDir"] = self._cwd
         self._ctx |= self._pick(sessionKey="session_id", sessionId="session_id", subagentId="agent_id")
         self._ctx |= self._pick(runId="prompt_id") | self._pick(runId="turn_id")
 
@@ -37,7 +38,7 @@ class Run:
         return answer | {"systemMessage": "\n".join(self._warnings)} if self._warnings else answer
 
     def _before_tool(self) -> "Json":
-        event = tool_call(self._payload["tool_name"], self._params(), self._cwd) | self._pick(toolCallId="tool_use_id")
+        event = tool_call(self._payload["tool_name"], self._params(), self._ctx) | self._pick(toolCallId="tool_use_id")
         prompts = self._dialect.prompts(self._payload)
         probe = PROBE in self._payload
         verdict = self._emit("before_tool_call", event, "nobody" if probe else "ask" if prompts else "wait")

@@ -13,11 +13,12 @@ from typing import Any
 from bus_middleware.errors import BusError
 from bus_middleware.hooks.model import Json
 from bus_middleware.hooks.text import read_json
-from bus_middleware.hosts.calls import tool_call, unchecked
+from bus_middleware.hosts.calls import unchecked
 from bus_middleware.hosts.mcp import messages
 from bus_middleware.hosts.mcp.messages import Id, encode, id_of
 from bus_middleware.hosts.output import Output, joined, text_block
 from bus_middleware.hosts.tether import Tether
+from bus_middleware.tools.links import tool_call
 
 log = logging.getLogger(__name__)
 
@@ -117,7 +118,7 @@ class Proxy:
             self._reply(messages.refusal(message, f"Past the limit of {MAX_CALLS} calls at once. Try again later."))
         else:
             params = message["params"]
-            call = _Call(tool_call(params["name"], params.get("arguments") or {}, self._ctx["cwd"]))
+            call = _Call(tool_call(params["name"], params.get("arguments") or {}, self._ctx))
             call.event["toolCallId"] = f"{self._session}-{next(self._numbers)}"
             call.deciding = self._spawn(self._decide(call, message, line))
             if request_id is not None:

@@ -42,7 +42,7 @@ async def serve(command: list[str], agent: str | None) -> int:
 
     tether = Tether()
     tether.join()
-    ctx = {"cwd": str(Path.cwd())} | ({"agentId": agent} if agent else {})
+    ctx = {"cwd": str(Path.cwd()), "workspaceDir": str(Path.cwd())} | ({"agentId": agent} if agent else {})
     proxy = Proxy(tether, ctx, _to_client, to_server)
     try:
         async with asyncio.TaskGroup() as group:

@@ -11,9 +11,11 @@ from pydantic import Field
 from bus_middleware.errors import LimitError
 from bus_middleware.hooks.events import ToolCall
 from bus_middleware.hooks.model import Json
-from bus_middleware.hooks.tools import FieldError, repaired, texts, walk, wrong_type
+from bus_middleware.tools.fields import FieldError, repaired, texts, walk, wrong_type
+from bus_middleware.tools.paths import with_home
 from bus_middleware.transport.home import home_folder
 from bus_middleware.validators.base import Check, Site
+from bus_middleware.validators.location import UNKNOWN_FOLDER, Location
 from bus_middleware.validators.places import Place, Placed, absolute, within
 from bus_middleware.validators.refusals import refusing, shown
 from bus_middleware.validators.shell.command import SOME
@@ -64,12 +66,12 @@ class _Inspector:
         )
         self._judge = Judge(deny, ask, allow, options.globs(options.protect, site), options.preset)
 
-    def inspect(self, use: ToolUse, _event: ToolCall, ctx: Context) -> Json | None:
+    def inspect(self, use: ToolUse, event: ToolCall, ctx: Context) -> Json | None:
         doubts: dict[str, None] = {}
         allowance = Allowance()
         for field, source, typed in _sources(use):
             try:
-                for subject, finding in self._findings(source, use, absolute(ctx.cwd or ".", self._cwd), allowance):
+                for subject, finding in self._findings(source, use, Location(event, ctx, self._cwd), allowance):
                     if finding.certain or len(doubts) < 5:
                         quoted = f" `{shown(subject)}`" if subject else ""
                         text = f"{field}{quoted} {finding.fault} ({finding.rule}). {finding.advice}".rstrip()
@@ -85,17 +87,15 @@ class _Inspector:
         return {"requireApproval": {"title": f"{self._name}: run this command?", "description": description}}
 
     def _findings(
-        self, source: str | list[str], use: ToolUse, cwd: str, allowance: Allowance
+        self, source: str | list[str], use: ToolUse, location: Location, allowance: Allowance
     ) -> Iterator[tuple[str, Finding]]:
         """Each with the command that it is about."""
         if (len(source) if isinstance(source, str) else sum(map(len, source))) > MAX_CHARACTERS:
             raise LimitError(f"{MAX_CHARACTERS} characters")
-        ground = Ground(self._workspace(cwd), self._home, self._scratch)
-        scope = Scope(cwd, self._variables | _environment(use))
-        for _, folder in texts(use.entry, "cwd", use.params):
-            scope.cwd = absolute(self._home + folder[1:] if folder.partition("/")[0] == "~" else folder, cwd)
+        ground = Ground(self._workspace(location), self._home, self._scratch)
         reader = Reader(ground.workspace, allowance)
-        reader.read(source, scope)
+        for folder in self._folders(use, location):
+            reader.read(source, Scope(folder, self._variables | _environment(use)))
         for command in reader.commands:
             for finding in self._judge.findings(command, ground, allowance):
                 if not (command.guessed and finding.rule.startswith("unknown-")):
@@ -105,10 +105,21 @@ class _Inspector:
         for error in reader.syntax_errors:
             yield "", Finding("syntax", f"cannot be read as bash: {shown(error)}", "Fix or simplify it.", False)
 
-    def _workspace(self, cwd: str) -> str:
-        """Some hosts' `ctx.cwd` follows the agent's `cd`, up from the workspace or down into it."""
-        named = self._named_workspace
-        return named if named and (within(cwd, named) or within(named, cwd)) else cwd
+    def _workspace(self, location: Location) -> str:
+        """A host that sends no workspace may have a `ctx.cwd` that follows the agent's `cd`, up or down."""
+        named, cwd = self._named_workspace, location.cwd
+        if named and not location.has_workspace and (within(cwd, named) or within(named, cwd)):
+            return named
+        return location.workspace
+
+    def _folders(self, use: ToolUse, location: Location) -> list[str]:
+        """Where the command may start, past any symlink in the folder that the call names."""
+        given = next(reversed([folder for _, folder in texts(use.entry, "cwd", use.params)]), "")
+        folder = with_home(given, self._home)
+        if location.cwd_unknown and not folder.startswith("/"):
+            raise FieldError(f"this command cannot be checked, since {UNKNOWN_FOLDER}. Tell the user.")
+        places = (location.places(given) if given else None) or {absolute(folder, location.real_cwd)}
+        return sorted(map(location.as_in_workspace, places))
 
 
 def _sources(use: ToolUse) -> Iterator[tuple[str, str | list[str], bool]]:

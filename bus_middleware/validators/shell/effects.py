@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from enum import Enum
 
-from bus_middleware.hooks.tools import patch_paths
+from bus_middleware.tools.paths import patch_paths
 from bus_middleware.validators.places import GLOB_CHARACTER
 from bus_middleware.validators.shell.command import Command, Options, git_options, names
 from bus_middleware.validators.shell.find import Find

@@ -4,7 +4,7 @@ import posixpath
 import shlex
 from fnmatch import fnmatchcase
 
-from bus_middleware.validators.places import MAX_PATH
+from bus_middleware.tools.paths import MAX_PATH
 from bus_middleware.validators.shell.command import UNKNOWN, Command, Options, git_options
 
 # Spellings that mean the same wherever a program has both.

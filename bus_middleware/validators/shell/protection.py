@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterator
 from itertools import islice
 
-from bus_middleware.validators.places import GLOB_CHARACTER, MAX_PATH, Globs, within
+from bus_middleware.tools.paths import MAX_PATH
+from bus_middleware.validators.places import GLOB_CHARACTER, Globs, within
 from bus_middleware.validators.refusals import shown
 from bus_middleware.validators.shell.command import Command, Options, git_options, names
 from bus_middleware.validators.shell.effects import Effect

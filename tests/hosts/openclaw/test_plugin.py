@@ -11,7 +11,8 @@ import httpx
 import pytest
 
 from bus_middleware.hooks.catalog import HOOKS
-from bus_middleware.hooks.tools import TABLE, touched_paths
+from bus_middleware.tools.paths import touched_paths
+from bus_middleware.tools.table import TABLE
 from tests.hosts.openclaw.support import HERE, LONG_MS, SECRET, isolated, noted, start_bus
 from tests.hosts.support import ask, logged, pending
 from tests.support import Machine, tool_call, until

@@ -223,7 +223,9 @@ export interface HostContext {
   channelId?: string | number | null;
   senderId?: string | number | null;
   requester?: Record<string, unknown> | null;
+  workspaceDir?: string | null;
   cwd?: string | null;
+  cwdUnknown?: boolean | null;
   host?: string | null;
   [field: string]: unknown;
 }
@@ -468,6 +470,7 @@ export interface ToolCall {
   toolCallId?: string | null;
   derivedPaths?: Array<string> | null;
   resolvedPaths?: Record<string, string> | null;
+  linkedPaths?: Record<string, Array<string>> | null;
   [field: string]: unknown;
 }
 
@@ -484,6 +487,7 @@ export interface ToolOutcome {
   toolCallId?: string | null;
   derivedPaths?: Array<string> | null;
   resolvedPaths?: Record<string, string> | null;
+  linkedPaths?: Record<string, Array<string>> | null;
   result?: unknown;
   error?: string | null;
   durationMs?: number | null;

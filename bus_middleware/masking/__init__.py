@@ -1,0 +1,7 @@
+"""Finding secrets, masking them, and shortening text without leaving half of one."""
+
+from bus_middleware.masking.masker import MASK, Masker, without_settings
+from bus_middleware.masking.quotes import mask_quotes
+from bus_middleware.masking.shortening import name_secrets, process_masker, shorten
+
+__all__ = ["MASK", "Masker", "mask_quotes", "name_secrets", "process_masker", "shorten", "without_settings"]

@@ -1,0 +1,103 @@
+"""Where the paths in a call lead on the host's machine. The OpenClaw plugin's paths.js does the same in JavaScript.
+
+A host does not know which parameters the policy takes for paths, so it looks at every text. `event.linkedPaths` lists
+those that pass through a symlink, and so also says that all the others lead where they are spelled.
+"""
+
+import os
+
+from bus_middleware.tools.paths import (
+    MAX_PATH,
+    PATCH_START,
+    patch_paths,
+    plain_path,
+    search_patterns,
+    touched_paths,
+    with_home,
+)
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+    from bus_middleware.hooks.model import Json
+
+UNSTABLE_REWRITE = (
+    "A plugin rewrote this call to a path through a symlink, and to another when asked again, so the path cannot be "
+    "checked. Tell the operator."
+)
+
+
+def tool_call(tool: str, params: "Json", ctx: "Json") -> "Json":
+    """The event for `before_tool_call`. `ctx` has the absolute `cwd` and `workspaceDir` that are sent with it."""
+    folders = _Folders(ctx)
+    event: Json = {"toolName": tool, "params": params, "linkedPaths": folders.linked(tool, params)}
+    if paths := touched_paths(tool, params):
+        places = {path: folders.real_path(path) for path in (folders.cwd, folders.workspace, *paths)}
+        event["resolvedPaths"] = {path: place for path, place in places.items() if place}
+    return event
+
+
+def with_new_links(event: "Json", result: "Json", ctx: "Json") -> "Json | None":
+    """The event to send again, if a verdict's rewrite has a path through a symlink that the validators did not know of.
+
+    The first verdict is then void. If the second has such a path too, the adapter refuses with UNSTABLE_REWRITE.
+    """
+    if result.get("params") is None:
+        return None
+    links = event["linkedPaths"] | _Folders(ctx).linked(event["toolName"], result["params"])
+    return None if links == event["linkedPaths"] else event | {"linkedPaths": links}
+
+
+class _Folders:
+    def __init__(self, ctx: "Json") -> None:
+        self.cwd: str = os.path.abspath(ctx["cwd"])
+        self.workspace: str = os.path.abspath(ctx["workspaceDir"])
+        self._real_cwd = os.path.realpath(self.cwd)
+        self._home = os.path.expanduser("~")
+
+    def real_path(self, given: str) -> str | None:
+        """None if no file can have that name."""
+        try:
+            return os.path.realpath(os.path.join(self.cwd, self._plain(given))) if len(given) <= MAX_PATH else None
+        except ValueError:
+            return None
+
+    def linked(self, tool: str, params: "Json") -> dict[str, list[str]]:
+        texts = dict.fromkeys([self.cwd, self.workspace, *_texts(params), *search_patterns(tool, params)])
+        found = {text: self._places(text) for text in texts if len(text) <= MAX_PATH}
+        return {text: places for text, places in found.items() if places is not None}
+
+    def _plain(self, given: str) -> str:
+        return with_home(plain_path(given), self._home)
+
+    def _places(self, given: str) -> list[str] | None:
+        """Every place that a tool could reach by this text. Empty if that cannot be told; None if it meets no link.
+
+        Some tools take `@a`, `~` and `file:` as they stand, and some drop `link/..` before the system can follow it.
+        """
+        try:
+            plain = self._plain(given)
+            readings = {each for each in {plain, with_home(given, self._home), given} if self._may_meet_a_link(each)}
+            if not readings:
+                return None
+            paths = {os.path.join(self.cwd, each) for each in readings | {plain}}
+            places = {os.path.realpath(each) for each in paths | set(map(os.path.normpath, paths))}
+        except ValueError:
+            return []
+        return None if places == {os.path.normpath(os.path.join(self._real_cwd, plain))} else sorted(places)
+
+    def _may_meet_a_link(self, path: str) -> bool:
+        """Most texts are not paths, and one look at their first step tells."""
+        steps = path.split("/")
+        return ".." in steps or os.access(f"{self.cwd}/{steps[0]}", os.F_OK, follow_symlinks=False)
+
+
+def _texts(value: object) -> "Iterator[str]":
+    if isinstance(value, str):
+        yield value
+        if PATCH_START in value:
+            yield from patch_paths(value)
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _texts(item)

@@ -1,0 +1,84 @@
+"""The paths in a call, as text."""
+
+from bus_middleware.tools.fields import FieldError, repaired, texts
+from bus_middleware.tools.table import built_in_entry
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+    from bus_middleware.tools.fields import Entry
+
+MAX_PATH = 4096
+PATH_KINDS = ("read", "write", "patch", "search", "cwd", "media")
+PATCH_START = "*** Begin Patch"
+
+_PATCH_VERBS = ("*** Add File", "*** Delete File", "*** Update File", "*** Move to")
+# Hosts trim a header line with JavaScript's or Rust's idea of white space.
+_SPACES = " \t\r\v\f\x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000\ufeff" + "".join(map(chr, range(0x2000, 0x200B)))
+
+
+def patch_paths(patch: str) -> "Iterator[str]":
+    """Every file that an `apply_patch` envelope adds, deletes, updates or moves to."""
+    updating = may_move = False
+    for line in patch.split("\n"):
+        verb, _, path = line.strip(_SPACES).partition(": ") if "*** " in line else ("", "", "")
+        # Inside an update, an indented line is context, until some other `***` line ends the update.
+        if line.startswith("***") or not updating or (may_move and verb == "*** Move to"):
+            updating = verb in _PATCH_VERBS[2:]
+            if verb in _PATCH_VERBS:
+                yield path
+        may_move = verb == "*** Update File"
+
+
+def is_remote(source: str) -> bool:
+    """Whether a parameter that takes a path or a URL holds a URL other than a `file:` one."""
+    head, colon, rest = source.partition(":")
+    scheme = "".join(char for char in head.strip()[:64] if char > " ").removeprefix("@").lower()
+    if not colon or scheme == "file" or len(scheme) < 2 or "/" in scheme:
+        return False
+    return scheme in ("http", "https", "ftp", "ws", "wss", "data") or rest.startswith(("/", "\\"))
+
+
+def paths_of(entry: "Entry", kind: str, params: object) -> "Iterator[tuple[str, str]]":
+    """The parameter's name and the path as given, for each path of one kind. Raises FieldError."""
+    for field, text in texts(entry, kind, params):
+        if kind == "patch":
+            if PATCH_START not in text:
+                raise FieldError(f"{field} is not a patch; start it with {PATCH_START}.")
+            yield from ((field, path) for path in patch_paths(text))
+        elif kind in ("read", "write") or (text and not (kind == "media" and is_remote(text))):
+            yield field, text
+
+
+def plain_path(given: str) -> str:
+    """A path as hosts read it: trimmed, and without an `@` or `file://` before it. `~` is left to the caller."""
+    path = repaired(given.strip().removeprefix("@"))
+    if path[:5].lower() != "file:":
+        return path
+    from urllib.parse import unquote, urlsplit
+
+    return unquote(urlsplit(path.replace("\\", "/")).path)
+
+
+def with_home(path: str, home: str) -> str:
+    return home + path[1:] if path.partition("/")[0] == "~" else path
+
+
+def touched_paths(tool_name: str, params: object) -> list[str]:
+    """The paths in a call, as given: the keys that a host puts in `event.resolvedPaths`."""
+    entry = built_in_entry(tool_name)
+    try:
+        return list(dict.fromkeys(path for kind in PATH_KINDS for _, path in paths_of(entry, kind, params)))
+    except FieldError:
+        return []  # the validator meets the same fault, and says what it is
+
+
+def search_patterns(tool_name: str, params: object) -> list[str]:
+    """Each pattern of a search, joined to the folder that is searched."""
+    entry = built_in_entry(tool_name)
+    try:
+        folders = [folder for _, folder in paths_of(entry, "search", params)]
+        return [f"{folder}/{glob}" for folder in folders for _, glob in texts(entry, "glob", params)]
+    except FieldError:
+        return []
