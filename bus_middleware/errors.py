@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 from typing import TYPE_CHECKING
 
+from bus_middleware.masking import shorten
+
 if TYPE_CHECKING:
     from pydantic import ValidationError
 
@@ -49,7 +51,7 @@ def did_you_mean(word: str, known: Iterable[str]) -> str:
 def explain(error: "ValidationError", root: str = "") -> str:
     """The first fault as `path.to.key: what is wrong`. The value is left out, since it may be a secret."""
     fault = error.errors(include_input=False)[0]
-    path = ".".join(str(part) for part in (root, *fault["loc"]) if part != "")
+    path = ".".join(shorten(str(part), 100) for part in (root, *fault["loc"]) if part != "")
     wording = {"missing": "is required", "extra_forbidden": "is not a known field"}
     message = wording.get(fault["type"], fault["msg"].removeprefix("Value error, "))
     return f"{path}: {message}" if path else message

@@ -16,6 +16,7 @@ COMMANDS = {
     "log": "List decisions, or explain one.",
     "approvals": "List and resolve calls that wait for a person.",
     "plugins": "List, disable, enable and remove plugins.",
+    "accept-loss": "Go on after the store has lost its last writes, as in a power cut.",
     "top": "Watch rates, latencies and refusals by handler.",
     "replay": "List the logged verdicts that a new policy would change.",
     "mcp": "Guard a stdio MCP server.",
@@ -50,18 +51,20 @@ def _run(name: str, arguments: list[str]) -> int:
 
     import typer
 
-    from bus_middleware.cli.common import printable
+    from bus_middleware.cli.common import MaskingFormatter, printable
     from bus_middleware.errors import BusError, did_you_mean
     from bus_middleware.telemetry.export import exporting_traces
 
     # Under PYTHONUNBUFFERED, a signal during a long write would cut the line short without an error.
     sys.stdout = open(sys.stdout.fileno(), "w", 1, sys.stdout.encoding, "backslashreplace", closefd=False)  # noqa: SIM115
-    logging.basicConfig(format="busmw: %(message)s")
+    output = logging.StreamHandler()
+    output.setFormatter(MaskingFormatter("busmw: %(message)s"))
+    logging.basicConfig(handlers=[output])
     logging.getLogger("bus_middleware").setLevel(logging.INFO)
     try:
         if name not in COMMANDS:
             raise BusError(f"no such command: {name}{did_you_mean(name, COMMANDS)}; see `busmw --help`")
-        app = import_module(f"{__name__}.{name}").app
+        app = import_module(f"{__name__}.{name.replace('-', '_')}").app
         app._add_completion = False
         with exporting_traces(f"busmw-{name}"):
             return typer.main.get_command(app).main(arguments, f"busmw {name}", standalone_mode=False) or 0

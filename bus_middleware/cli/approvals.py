@@ -65,11 +65,9 @@ def grants(as_json: AsJson = False) -> None:
         for grant in granted:
             print_json(grant)
     elif granted:
-        rows: list[list[object]] = [
-            [g["id"], g["agentId"] or "", g["toolName"], ", ".join(g["askers"]), g["by"], _text(g["params"])]
-            for g in granted
-        ]
-        print_table(["grant", "agent", "tool", "askers", "by", "params"], rows)
+        print_table(["grant", "host", "agent", "workspace", "tool", "askers", "by", "params"], [*map(_row, granted)])
+        if any(grant["lapsed"] for grant in granted):
+            print("A lapsed grant lets nothing through: its call is asked about once more.")
     else:
         print("There are no grants.")
 
@@ -162,6 +160,12 @@ def _print(approval: Json, as_json: bool) -> None:
         ("expires", f"in {left_s:.0f}s, then {approval['timeoutBehavior']}"),
     ]
     print("".join(f"  {label:<8} {printable(text)}\n" for label, text in rows if text), flush=True)
+
+
+def _row(grant: Json) -> list[object]:
+    scope = [grant.get(key) or "" for key in ("host", "agentId", "workspace")]
+    name = f"{grant['id']} (lapsed)" if grant["lapsed"] else grant["id"]
+    return [name, *scope, grant["toolName"], ", ".join(grant["askers"]), grant["by"], _text(grant["params"])]
 
 
 def _text(params: object) -> str:

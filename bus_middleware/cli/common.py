@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import json
+import logging
 import signal
 import sys
 from collections.abc import Coroutine, Mapping
@@ -13,6 +14,8 @@ from typing import Annotated, Any, TypeVar
 
 import typer
 import uvloop
+
+from bus_middleware.masking import process_masker
 
 Result = TypeVar("Result")
 
@@ -29,6 +32,13 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print JSON Lines.")]
 Now = Annotated[datetime | None, typer.Option(parser=_moment, metavar="ISO", help="The events' time (UTC by default).")]
 PolicyFile = Annotated[Path | None, typer.Argument(help="The policy file.", show_default=False)]
 Port = Annotated[int | None, typer.Option(min=0, max=65535, help="The HTTP port; 0 picks a free one.")]
+
+
+class MaskingFormatter(logging.Formatter):
+    """For all that a command logs, tracebacks and plugins' own lines included."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        return process_masker().text(super().format(record))
 
 
 def run(work: Coroutine[Any, Any, Result]) -> Result:

@@ -139,7 +139,7 @@ async def _outcome(request: Callable[[], Awaitable[Json]]) -> Json:
 
 
 def _question(emission: Emission) -> Json:
-    assert emission.decision
+    assert emission.decision and emission.plan
     rewriters = {(step.plugin, step.handler) for step in emission.verdict.steps if step.status == "rewrite"}
     askers = []
     for handler, request in emission.ruling.askers:
@@ -156,7 +156,8 @@ def _question(emission: Emission) -> Json:
         "now": emission.now_ms,
         "request": emission.verdict.result["requireApproval"],
         "askers": askers,
-    }
+        "revisions": emission.plan.route(emission.hook, emission.tool).revisions,
+    } | ({"original": unpack(emission.event)} if rewriters else {})
 
 
 def _held(verdict: Verdict) -> Json:

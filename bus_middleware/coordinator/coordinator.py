@@ -117,7 +117,8 @@ class Coordinator:
         elif plan is None:
             self._abort(emission, f"there is no roster ({self.view.problem})")
         elif plan.roster.missing and hook.guarding and not emission.only:
-            self._abort(emission, f"the required plugin {plan.roster.missing[0]} has not registered; start its worker")
+            absent = f"the required plugin {plan.roster.missing[0]} has not registered; start its worker"
+            self._abort(emission, plan.roster.outage or absent)
         elif emission.deadline <= time.monotonic():
             self._abort(emission, "the host's deadline passed")
         elif self.link.down_since is not None and hook.name in plan.handlers:

@@ -15,6 +15,7 @@ from bus_middleware.hooks.codec import pack, unpack
 from bus_middleware.hooks.model import Json
 from bus_middleware.hooks.records import MAX_BATCH, cut
 from bus_middleware.hooks.roster import POLICY_PLUGIN
+from bus_middleware.tools.outcomes import with_failure_noted
 from bus_middleware.transport.link import Link, NoRespondersError
 
 log = logging.getLogger(__name__)
@@ -184,6 +185,7 @@ def _more(emission: Emission) -> Json:
 
 def _cut_entry(entry: bytes, limit: int) -> bytes:
     (*fixed, reason, result, warnings, steps, more), event, ctx = unpack(entry)
+    event = with_failure_noted(event)
     whole: dict[str, Any] = {"reason": reason, "result": result, "warnings": warnings, "steps": steps, "ctx": ctx}
     kept = {name: cut(value, limit // 16) for name, value in whole.items()} | {"event": cut(event, limit * 5 // 8)}
     more = (more or {}) | {"cut": [name for name, value in (whole | {"event": event}).items() if kept[name] != value]}

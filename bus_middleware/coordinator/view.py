@@ -9,6 +9,7 @@ from bus_middleware.errors import BusError
 from bus_middleware.hooks.model import Json
 from bus_middleware.hooks.roster import Roster
 from bus_middleware.hooks.wire import FRESH_S, POLL_S
+from bus_middleware.masking import name_secret_variables
 from bus_middleware.transport.link import Link, Message, NoRespondersError
 
 _ANSWER_S = 0.5
@@ -129,5 +130,6 @@ class LiveView(View):
         self._have = reply["version"]
         try:
             self.plan = Plan(Roster.model_validate(reply["roster"]))
+            name_secret_variables(self.plan.roster.overrides.secret_variables)
         except ValueError:
             self.plan, self.problem = None, "this coordinator cannot read the service's roster; upgrade it"

@@ -57,7 +57,7 @@ def read(hook: Hook, answer: object) -> Json | Failure:
         if result:
             hook.result.model_validate(result, by_name=False)
     except ValidationError as error:
-        return Failure("malformed", f"gave a malformed answer ({explain(error):.300})")
+        return Failure("malformed", f"gave a malformed answer ({explain(error)})")
     except BusError as error:
         return Failure("malformed", f"gave a malformed answer ({error})")
     return result

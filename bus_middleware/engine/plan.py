@@ -57,6 +57,10 @@ class Route:
             return tuple(Leg(self.hook, (tuple(h for h in top if h.plugin == plugin),)) for plugin in plugins)
         return (Leg(self.hook, tuple(takewhile(lambda tier: all(h.plugin in plugins for h in tier), self.tiers))),)
 
+    @cached_property
+    def revisions(self) -> dict[str, str]:
+        return {handler.plugin: handler.revision for tier in self.tiers for handler in tier}
+
     def after(self, count: int) -> "Route":
         if count not in self._rests:
             self._rests[count] = Route(self.hook, self.tiers[count:])

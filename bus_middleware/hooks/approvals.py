@@ -47,6 +47,10 @@ class Ask(Held):
     request: Json
     askers: Annotated[list[Asker], Field(min_length=1)]
     nobody: bool
+    revisions: NotRequired[dict[str, str]]
+    """Of the plugins that were asked. When they change, the call is checked again."""
+    original: NotRequired[Json]
+    """The event before the rewrites, if there were any."""
 
 
 class Wait(Held):

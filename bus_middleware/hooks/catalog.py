@@ -12,6 +12,7 @@ from bus_middleware.hooks import merge
 from bus_middleware.hooks import results as r
 from bus_middleware.hooks.merge import Merge, Rule, by_field, concatenate, first, join
 from bus_middleware.hooks.model import Json, Model
+from bus_middleware.masking import shorten
 
 Kind = Literal["guard", "modify", "claim", "evaluate", "observe"]
 Permission = Literal["allowConversationAccess", "allowPromptInjection"]
@@ -163,4 +164,4 @@ def find_hook(name: str) -> Hook:
     try:
         return HOOKS[name]
     except (KeyError, TypeError):
-        raise EventError(f"unknown hook {name!r:.100}{did_you_mean(str(name), HOOKS)}") from None
+        raise EventError(f"unknown hook {shorten(repr(name), 100)}{did_you_mean(str(name), HOOKS)}") from None

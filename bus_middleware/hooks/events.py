@@ -6,6 +6,9 @@ from pydantic import Field
 
 from bus_middleware.hooks.model import Json, Open
 
+DERIVED_FIELDS = ("derivedPaths", "resolvedPaths", "linkedPaths")
+"""What a host works out from a call's parameters."""
+
 
 class HostContext(Open):
     agent_id: str | None = None
@@ -43,6 +46,8 @@ class ToolOutcome(ToolCall):
     result: Any = None
     error: str | None = None
     duration_ms: float | None = None
+    failed: bool | None = None
+    """Set by the log when it cuts a result that reports a failure."""
 
 
 class MessageWrite(Event):

@@ -80,7 +80,13 @@ class PluginEntry(Closed):
 class Overrides(Model):
     entries: dict[Token, PluginEntry] = {}
     policy_version: str | None = None
-    """Set when the service has a policy file: what the `version` of its plugin's manifest starts with."""
+    """Set when the service has a policy file: digests, joined by dashes, that its worker's `version` must have too."""
+    secret_variables: list[str] = []
+    """The names of the environment variables whose values the policy guards."""
+
+    def is_the_policy(self, manifest: Manifest) -> bool:
+        """Whether a worker of the plugin `policy` runs the one that the service holds. With none held, any does."""
+        return self.policy_version is None or set(self.policy_version.split("-")) <= set(manifest.version.split("-"))
 
     def entry(self, plugin: str) -> PluginEntry:
         return self.entries.get(plugin) or PluginEntry()
@@ -118,3 +124,5 @@ class Roster(Model):
     overrides: Overrides = Field(default_factory=Overrides)
     missing: list[str] = []
     """Required plugins that have not registered. While there is one, the roster is not complete."""
+    outage: str | None = None
+    """Why it is not complete, if that is not for want of a worker."""

@@ -7,13 +7,15 @@ from typing import Any
 from bus_middleware.errors import EventError, LimitError
 from bus_middleware.hooks.codec import MAX_DEPTH
 from bus_middleware.hooks.model import Json
+from bus_middleware.masking import shorten
 
 
 def unique_keys(pairs: list[tuple[str, Any]]) -> Json:
     """An `object_pairs_hook` that raises ValueError for a repeated key."""
     value = dict(pairs)
     if len(value) < len(pairs):
-        raise ValueError(f"the key {Counter(key for key, _ in pairs).most_common(1)[0][0]!r:.80} is there twice")
+        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
+        raise ValueError(f"the key {shorten(key, 80)!r} is there twice")
     return value
 
 

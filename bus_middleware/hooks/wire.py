@@ -93,12 +93,12 @@ class Answers(Envelope):
 
 
 class Registration(Envelope):
-    """Worker to service. The reply holds the `revision`."""
+    """Worker to service. The reply holds the `revision`, and `secretVariables` whose values it should not print."""
 
     replica: Token
     manifest: Json
     ageMs: NotRequired[Annotated[int, Field(ge=0)]]
-    """When registering again: the time since the first registration, so that an old revision stays old."""
+    """Marks a replica that registers again, which never displaces a revision. Its value, its own age, is not used."""
     dryRun: NotRequired[bool]
     """Only checks the manifest, so that a worker can learn its revision and listen before it is announced."""
 

@@ -12,15 +12,17 @@ from math import inf
 from typing import get_args
 from weakref import WeakValueDictionary
 
-from bus_middleware.errors import LimitError, RequestError
+from bus_middleware.coordinator.coordinator import Coordinator
+from bus_middleware.errors import LimitError, RequestError, UnavailableError
 from bus_middleware.hooks.approvals import MAX_PENDING, Ask
 from bus_middleware.hooks.codec import pack
 from bus_middleware.hooks.digest import digest
 from bus_middleware.hooks.model import Json
 from bus_middleware.hooks.results import ApprovalRequest, Choice, Resolution
-from bus_middleware.keeping.grants import Grants
+from bus_middleware.keeping.grants import Grants, workspace_of
+from bus_middleware.keeping.recheck import SEND_AGAIN, is_current, recheck
 from bus_middleware.keeping.records import clock_ms, readable, stamped
-from bus_middleware.masking import Masker, without_settings
+from bus_middleware.masking import Masker, mask_quotes, process_masker, without_settings
 from bus_middleware.transport.store import Store
 
 MAX_OPEN = 10_000
@@ -36,15 +38,19 @@ class Approvals:
     steady: tuple[float, float] = (0, inf)
     """From when to when a person could have reached this service without a break."""
 
-    def __init__(self, store: Store, grants: Grants, on_resolved: Callable[[Json], None]) -> None:
+    def __init__(
+        self, store: Store, grants: Grants, coordinator: Coordinator, on_resolved: Callable[[Json], None]
+    ) -> None:
         self.grants = grants
         self._store = store
+        self._coordinator = coordinator
         self._on_resolved = on_resolved
         self._watched: WeakValueDictionary[str, asyncio.Event] = WeakValueDictionary()
 
-    async def open(self, ask: Ask, masker: Masker) -> Json:
+    async def open(self, ask: Ask) -> Json:
         """Stores a pending approval, unless a grant or the absence of any person resolves it at once."""
-        request = ApprovalRequest.model_validate(masker.value(ask["request"]))
+        masker, source = process_masker(), [ask["event"], ask.get("original"), ask["ctx"]]
+        request = ApprovalRequest.model_validate(mask_quotes(ask["request"], source, masker))
         approval = _new(ask, request, masker)
         if "allow-always" in approval["allowedDecisions"] and (grant := await self.grants.match(approval["digest"])):
             approval = _resolved(approval, "allow-always", grant["by"]) | {"grant": grant["id"]}
@@ -54,6 +60,7 @@ class Approvals:
             return approval
         ctx = without_settings(ask["ctx"])
         call = {"event": ask["event"], "ctx": ctx, "askers": ask["askers"], "request": request.wire()}
+        call |= {"original": ask["original"]} if "original" in ask else {}
         call = stamped(masker.value(call) | {"now": ask["now"]})
         await self._admit(ask["id"], approval.get("resolvedAt") or approval["expiresAt"], len(pack(call)))
         try:
@@ -88,13 +95,22 @@ class Approvals:
         self, approval: Json, resolution: Resolution, by: str | None, *, outage: bool = False
     ) -> tuple[Json, bool]:
         """The approval with the resolution that won, and whether that was this one."""
+        lenient = resolution == "timeout" and approval["timeoutBehavior"] == "allow" and not outage
+        try:
+            if resolution.startswith("allow") or lenient:
+                approval = await self.review(approval)
+        except UnavailableError:
+            if not lenient:
+                raise
+            outage = True
         if approval["resolution"]:
             return approval, False
         if resolution in get_args(Choice) and resolution not in approval["allowedDecisions"]:
             raise RequestError(f"approval {approval['id']} takes only {' or '.join(approval['allowedDecisions'])}")
         if resolution == "allow-always":
             await self.grants.make_room()
-        new = _resolved(approval, resolution, by, outage=outage) | {"granting": resolution == "allow-always"}
+        new = _resolved(approval, resolution, by and process_masker().text(by), outage=outage)
+        new["granting"] = resolution == "allow-always"
         won = await self._store.transact(
             f"approval.{approval['id']}", lambda old: (old, False) if old["resolution"] else (new, True)
         )
@@ -104,6 +120,18 @@ class Approvals:
             await self.make_due(approval)
             self._on_resolved(approval)
         return approval, won
+
+    async def review(self, approval: Json) -> Json:
+        """A pending approval as today's plugins would have it. It is cancelled if they would not let it be allowed."""
+        if approval["resolution"] or is_current(self._coordinator, approval):
+            return approval
+        call = await self.call(approval["id"])
+        changes = await recheck(self._coordinator, approval, call) if call else {"overruled": SEND_AGAIN}
+        if "overruled" in changes:
+            return (await self.resolve(approval | process_masker().value(changes), "cancelled", None))[0]
+        if changes:
+            return await self.amend(approval["id"], lambda old: old if old["resolution"] else old | changes)
+        return approval
 
     async def wait(self, approval_id: str, wait_ms: int) -> Json:
         end = clock_ms() + wait_ms
@@ -171,13 +199,16 @@ def pending(index: Index) -> list[str]:
 def _new(ask: Ask, request: ApprovalRequest, masker: Masker) -> Json:
     askers = sorted(f"{asker['plugin']}/{asker['handler']}" for asker in ask["askers"])
     agent, tool, now = ask["ctx"].get("agentId"), ask["event"].get("toolName"), clock_ms()
+    host, workspace = ask["ctx"].get("host"), workspace_of(ask["ctx"])
     names = {"toolName": tool, "agentId": agent, "sessionKey": ask["ctx"].get("sessionKey")}
+    names |= {"host": host, "workspace": workspace}
     return stamped(masker.value(names)) | {
         "id": ask["id"],
         "token": digest(ask["token"]),
-        "digest": digest([askers, agent, tool, ask["event"].get("params", {})]),
+        "digest": digest([askers, host, agent, workspace, tool, ask["event"].get("params", {})]),
         "hook": ask["hook"],
         "askers": askers,
+        "revisions": ask.get("revisions"),
         "untold": {str(number): asker["plugin"] for number, asker in enumerate(ask["askers"]) if asker["listens"]},
         "title": request.title[:300],
         "severity": request.severity,

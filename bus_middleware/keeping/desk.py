@@ -17,12 +17,12 @@ from bus_middleware.hooks.wire import validate
 from bus_middleware.keeping.approvals import Approvals, pending
 from bus_middleware.keeping.follow_up import FollowUp
 from bus_middleware.keeping.grants import Grants
-from bus_middleware.masking import Masker
 from bus_middleware.transport.store import Store
 
 _SHOWN = (
     *("id", "hook", "toolName", "agentId", "sessionKey", "title", "severity", "allowedDecisions", "timeoutBehavior"),
     *("askers", "createdAt", "expiresAt", "resolution", "allowed", "by", "resolvedAt", "grant"),
+    *("host", "workspace", "overruled"),
 )
 _PAGE_BYTES = 512 * 1024
 _READS = 16
@@ -34,10 +34,9 @@ class Desk:
         approvals: Store,
         grants: Store,
         coordinator: Coordinator,
-        masker: Callable[[], Masker],
         on_refused: Callable[[list[str]], None],
     ) -> None:
-        self.approvals = Approvals(approvals, Grants(grants), self._on_resolved)
+        self.approvals = Approvals(approvals, Grants(grants), coordinator, self._on_resolved)
         self.follow_up = FollowUp(self.approvals, coordinator)
         self.verbs: dict[str, Callable[[Json], Awaitable[Json]]] = {
             "host-ask": self._ask,
@@ -48,19 +47,19 @@ class Desk:
             "grants": self._grants,
             "revoke": self._revoke,
         }
-        self._masker = masker
         self._on_refused = on_refused
 
     def _on_resolved(self, approval: Json) -> None:
         self.follow_up.start(approval["id"], approval["resolvedAt"])
-        if approval["resolution"] == "deny":  # after a mere timeout, a host with its own prompt may have gone on
+        # After a mere timeout, a host with its own prompt may have gone on.
+        if approval["resolution"] == "deny" or "overruled" in approval:
             self._on_refused([approval["id"]])
 
     async def _ask(self, body: Json) -> Json:
         ask = validate(shapes.Ask, body)
         find_hook(ask["hook"])
         try:
-            approval = await self.approvals.open(ask, self._masker())
+            approval = await self.approvals.open(ask)
         except ValidationError as error:
             raise ProtocolError(explain(error, "request")) from None
         return _for_host(_held(approval, ask))
@@ -83,6 +82,8 @@ class Desk:
         wish = validate(shapes.Resolve, body)
         approval = await self.approvals.find(wish["id"])
         approval, won = await self.approvals.resolve(approval, wish["decision"], wish.get("by") or "the operator")
+        if "overruled" in approval:
+            raise RequestError(f"approval {wish['id']} is cancelled. {approval['overruled']}")
         if not won:
             by = f" by {approval['by']}" if approval["by"] else ""
             raise RequestError(f"approval {wish['id']} is already resolved: {approval['resolution']}{by}")
@@ -156,6 +157,8 @@ def _for_host(approval: Json) -> Json:
 
 def _refusal(approval: Json) -> str:
     """Who decided, and what the agent can do."""
+    if "overruled" in approval:
+        return str(approval["overruled"])
     what = f'approval for "{approval["title"]}"'
     if approval["resolution"] == "deny":
         return f"The {what} was denied by {approval['by']}. Do not retry or work around it; ask the user what to do."

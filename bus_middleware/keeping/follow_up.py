@@ -1,4 +1,4 @@
-"""What happens to an approval with no host looking: it expires, and each asker's `onResolution` is told."""
+"""What happens to an approval with no host looking: it is checked again or expires, and its askers are told."""
 
 import asyncio
 import logging
@@ -35,6 +35,7 @@ class FollowUp:
         self._coordinator = coordinator
         self._turns = asyncio.Semaphore(64)
         self._ticks = count()
+        self._plan = coordinator.view.plan
 
     def start(self, approval_id: str, due_ms: int) -> None:
         if approval_id not in self.tasks:
@@ -43,7 +44,8 @@ class FollowUp:
 
     async def tend(self) -> None:
         """To be called every TICK_S."""
-        approvals, sweep = self._approvals, next(self._ticks) % SWEEP_TICKS == 0
+        approvals, plan = self._approvals, self._coordinator.view.plan
+        sweep, self._plan = next(self._ticks) % SWEEP_TICKS == 0 or plan is not self._plan, plan
         try:
             connected = self._coordinator.link.down_since is None
             index = await approvals.index()
@@ -60,7 +62,7 @@ class FollowUp:
         with suppress(BusError):  # it is still in the index, so the next tick starts over
             try:
                 async with self._turns:
-                    approval = await approvals.find(approval_id)
+                    approval = await approvals.review(await approvals.find(approval_id))
             except RequestError:
                 if due_ms + _ORPHAN_MS < clock_ms():
                     await approvals.close(approval_id)

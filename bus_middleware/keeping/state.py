@@ -22,6 +22,7 @@ from bus_middleware.hooks.roster import Overrides
 from bus_middleware.hooks.wire import validate
 from bus_middleware.keeping import counts, injections
 from bus_middleware.keeping.records import clock_ms, readable, stamped
+from bus_middleware.masking import MASK, process_masker
 from bus_middleware.transport.store import Store
 
 Result = TypeVar("Result")
@@ -125,23 +126,23 @@ class State:
         end = monotonic() + (get.get("waitMs", 0) / 1000 if self._waits else 0)
         while True:
             values = await (await self._scope(get["session"])).read(f"values.{plugin}") or {}
-            value, revision = values.get(get["key"], (None, 0))
+            value, revision = next((values[name] for name in _names(get["key"]) if name in values), (None, 0))
             if revision != get.get("revision") or monotonic() >= end:
                 return {"value": value, "revision": revision}
             await asyncio.sleep(_POLL_S)
 
     async def _swap(self, plugin: str, swap: shapes.Swap) -> Json:
-        key, value = swap["key"], swap["value"]
+        names, value = _names(swap["key"]), swap["value"]
         check(value)
 
         def write(old: Json | None) -> tuple[Json | None, Json]:
             values = dict(old or {})
-            current, revision = values.pop(key, (None, 0))
+            current, revision = [*(values.pop(name) for name in names if name in values), (None, 0)][0]
             if revision != swap["revision"]:
                 return old, {"swapped": False, "value": current, "revision": revision}
             revision = 0 if value is None else 1 + secrets.randbits(48)  # random, so that none returns after a reset
             if revision:
-                values[key] = [value, revision]
+                values[names[0]] = [value, revision]
             if len(pack(values)) > shapes.MAX_STATE_BYTES:
                 raise LimitError(f"a plugin's state in one session is limited to {shapes.MAX_STATE_BYTES:,} bytes")
             return values, {"swapped": True, "value": value, "revision": revision}
@@ -153,6 +154,8 @@ class State:
 
     async def _inject(self, plugin: str, inject: shapes.Inject) -> Json:
         scope, reason = await self._scope(inject["session"]), None
+        if "idempotencyKey" in inject:
+            inject["idempotencyKey"] = _names(inject["idempotencyKey"])[0]
         if not self._may_inject(plugin):
             reason = f"plugins.entries.{plugin}.hooks.allowPromptInjection is false"
         elif scope.missed(inject):
@@ -207,6 +210,15 @@ class State:
             if await attempt(candidate):
                 return {"chosen": number}
         return {"chosen": None}
+
+
+def _names(key: str) -> tuple[str, str]:
+    """The name to store a plugin's key under, which is a digest if it holds a secret; then the other one.
+
+    Both are looked for, since what counts as a secret changes with the policy.
+    """
+    hidden = f"{MASK} {_name(key)}"
+    return (hidden, key) if process_masker().find(key) else (key, hidden)
 
 
 def _name(value: object) -> str:

@@ -2,6 +2,6 @@
 
 from bus_middleware.masking.masker import MASK, Masker, without_settings
 from bus_middleware.masking.quotes import mask_quotes
-from bus_middleware.masking.shortening import name_secrets, process_masker, shorten
+from bus_middleware.masking.shortening import name_secret_variables, process_masker, shorten
 
-__all__ = ["MASK", "Masker", "mask_quotes", "name_secrets", "process_masker", "shorten", "without_settings"]
+__all__ = ["MASK", "Masker", "mask_quotes", "name_secret_variables", "process_masker", "shorten", "without_settings"]

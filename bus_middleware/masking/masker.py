@@ -10,8 +10,6 @@ from functools import cache
 from typing import Any, NamedTuple
 from urllib.parse import quote, quote_plus
 
-import re2
-
 from bus_middleware.masking.formats import FORMATS, Format
 
 MASK = "[REDACTED]"
@@ -35,6 +33,8 @@ _WORD_START = r"(?:^|[^A-Za-z0-9]|\\[nrt]|\\u[0-9a-fA-F]{4}|%[0-9a-fA-F]{2}|\[[0
 
 
 def _compile(pattern: bytes, *, capture: bool = True) -> Any:
+    import re2  # most commands mask nothing
+
     options = re2.Options()
     options.encoding = re2.Options.Encoding.LATIN1
     options.max_mem = 32 << 20

@@ -1,7 +1,7 @@
 """The validators that a policy declares, in either of its two forms, as one list."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -49,23 +49,22 @@ class Entry:
         file = getattr(self.use, "file", None)
         return [self.site.folder / file] if file else []
 
-    def handler(self, scripts: "dict[Path, Script]", secrets: Sequence[str] = ()) -> Check:
+    def handler(self, scripts: "dict[Path, Script]") -> Check:
         if isinstance(self.use, ScriptUse):
             from bus_middleware.validators.scripts.contract import script_handler
 
             shadow = self.settings.on_error == "log"
-            check = script_handler(scripts[self.use.path], self.site, self.use.options, secrets, shadow=shadow)
+            check = script_handler(scripts[self.use.path], self.site, self.use.options, shadow=shadow)
         else:
             with blaming(f"{self.key}.with"):
                 check = self.use.handler(self.site)
-        applies = self.condition()
-        if applies is None:
-            return check
+        applies, rewritten = self.condition(), HOOKS[self.site.hook].rewrites
 
-        async def check_when(event: Any, ctx: Context) -> Json | None:
-            return await check(event, ctx) if applies(event, ctx) else None
+        async def handle(event: Any, ctx: Context) -> Json | None:
+            result = await check(event, ctx) if applies is None or applies(event, ctx) else None
+            return result and {key: value if key == rewritten else ctx.mask(value) for key, value in result.items()}
 
-        return check_when
+        return handle
 
     def condition(self) -> Callable[[Any, Context], bool] | None:
         if self.settings.when is None:

@@ -3,17 +3,19 @@
 import asyncio
 import hashlib
 import json
+import os
 from collections.abc import AsyncIterator, Iterable, Iterator
-from contextlib import ExitStack, asynccontextmanager, contextmanager
-from dataclasses import dataclass, field
+from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from bus_middleware.errors import BusError, PolicyError
 from bus_middleware.hooks.roster import MAX_HANDLERS, POLICY_PLUGIN, Overrides
-from bus_middleware.masking import name_secrets
+from bus_middleware.masking import name_secret_variables
 from bus_middleware.policy.entries import Entry, ScriptUse, blaming, entries
 from bus_middleware.policy.model import LogSettings, PolicyFile, parse
+from bus_middleware.validators.base import Validator
 from bus_middleware.validators.documents import read_document
 from bus_middleware.worker.plugin import Plugin
 
@@ -40,26 +42,19 @@ class Policy:
     path: Path
     overrides: Overrides
     log: LogSettings
-    secrets: list[str] = field(repr=False)
-    """The values of the environment variables that its `secrets` validators name."""
     entries: list[Entry]
     stamps: dict[Path, Stamp]
-    """Its files as they were when it was loaded."""
-
-    @property
-    def files(self) -> list[Path]:
-        """The policy file, and the scripts and schemas that it names."""
-        return list(self.stamps)
+    """The policy file, and the scripts and schemas that it names, as they were when it was loaded."""
+    rules_digest: str
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[Plugin]:
         """The plugin "policy", with its scripts loaded and warm until the block ends. Raises PolicyError."""
         with ExitStack() as stack:
             with _naming(self.path):
-                sources = {path: _read(entry, path) for entry in self.entries for path in entry.files}
+                sources = _sources(self.entries)
                 scripts = await self._start_scripts(sources, stack)
-                version = f"{self.overrides.policy_version}-{_digest(sources.values())}"
-                plugin = Plugin(POLICY_PLUGIN, version=version)
+                plugin = Plugin(POLICY_PLUGIN, version=_version(self.rules_digest, self.entries, sources))
                 for entry in self.entries:
                     plugin.on(
                         entry.site.hook,
@@ -69,7 +64,7 @@ class Policy:
                         timeout_ms=entry.settings.timeout_ms,
                         on_error=entry.settings.on_error,
                         on_failure=entry.settings.on_failure,
-                    )(entry.handler(scripts, self.secrets))
+                    )(entry.handler(scripts))
             yield plugin
 
     async def _start_scripts(self, sources: dict[Path, bytes], stack: ExitStack) -> "dict[Path, Script]":
@@ -112,10 +107,31 @@ def load_policy(path: Path | str) -> Policy:
                 entry.handler({})
 
     enforced = file.model_dump(include={"validators", "tool_validation_hooks", "tools"}, exclude_defaults=True)
-    overrides = Overrides(entries=file.plugins.entries, policy_version=_digest([json.dumps(enforced).encode()]))
-    secrets = {value for entry in declared for value in getattr(entry.use, "guarded_values", ())}
-    name_secrets(secrets)
-    return Policy(path, overrides, file.log, sorted(secrets), declared, stamps)
+    rules, sources = _digest([json.dumps(enforced).encode()]), None
+    with suppress(ValueError):  # a service need not have them
+        sources = _sources(declared)
+    variables = _secret_variables(declared)
+    name_secret_variables(variables)
+    version = _version(rules, declared, sources)
+    overrides = Overrides(entries=file.plugins.entries, policy_version=version, secret_variables=variables)
+    return Policy(path, overrides, file.log, declared, stamps, rules)
+
+
+def _version(rules_digest: str, declared: list[Entry], sources: dict[Path, bytes] | None) -> str:
+    """A digest of each thing that the verdicts depend on, of those that this process has."""
+    parts = [rules_digest] if sources is None else [rules_digest, _digest(sources.values())]
+    if folders := {e.site.folder for e in declared if isinstance(e.use, Validator) and e.use.depends_on_folder}:
+        parts.append(_digest(bytes(folder.resolve()) for folder in sorted(folders)))
+    parts += [_digest([name.encode()])[:4] for name in _secret_variables(declared) if os.environ.get(name, "").strip()]
+    return "-".join(parts)[:256]
+
+
+def _secret_variables(declared: list[Entry]) -> list[str]:
+    return sorted({name for e in declared if isinstance(e.use, Validator) for name in e.use.secret_variables})
+
+
+def _sources(declared: list[Entry]) -> dict[Path, bytes]:
+    return {path: _read(entry, path) for entry in declared for path in entry.files}
 
 
 @contextmanager

@@ -11,10 +11,9 @@ from bus_middleware.coordinator.bus import Bus, open_bus
 from bus_middleware.errors import BusError, PolicyError
 from bus_middleware.hooks import wire
 from bus_middleware.hooks.model import Json
-from bus_middleware.masking import Masker
 from bus_middleware.policy import Policy
 from bus_middleware.policy.watch import watch_policy
-from bus_middleware.service import activity, approvals, log, observers, plugins, state, stats
+from bus_middleware.service import activity, approvals, log, observers, plugins, recovery, state, stats
 from bus_middleware.service.ledger import Ledger
 from bus_middleware.service.log.store import LogStore
 from bus_middleware.service.roster import RosterKeeper
@@ -41,6 +40,7 @@ class Service:
     def __init__(self, link: NatsLink, policy: Policy | None) -> None:
         self.id = secrets.token_hex(6)
         self.link = link
+        self.policy = policy
         self.roster = RosterKeeper(link)
         self.metrics = Metrics()
         self.verbs: dict[str, Verb] = {}
@@ -51,7 +51,6 @@ class Service:
         """Each is given the hook and the masked records of every batch that this service stores."""
         self.policy_problem: str | None = None
         self._deciding = 0
-        self._hold(policy)
 
     async def offer(self, verb: str, answer: Verb) -> None:
         self.verbs[verb] = answer
@@ -75,12 +74,11 @@ class Service:
 
     async def status(self, _: Json) -> Json:
         described = plugins.describe(self.roster)
-        problems = [*plugins.problems(described), *filter(None, [self.roster.store_problem])]
+        problems = [*recovery.problems(self.roster.ledger), *plugins.problems(described)]
+        problems += [*filter(None, [self.roster.store_problem])]
         if self.policy_problem and not any(self.policy_problem in problem for problem in problems):
             problems.append(self.policy_problem)
-        elif self.policy and not (
-            problems or self.roster.ledger.runs_policy(self.policy.overrides.policy_version or "")
-        ):
+        elif self.policy and not (problems or self.roster.ledger.runs_policy(self.policy.overrides)):
             problems.append(
                 f"the policy's worker runs other validators than those of {self.policy.path}: start it on that file"
             )
@@ -114,12 +112,17 @@ class Service:
     async def _adopt(self, policy: Policy) -> None:
         """Waits for a worker to take the edit's validators: if none can, no part of the edit may apply."""
         assert self.policy
-        self.masker = Masker({*self.policy.secrets, *policy.secrets})
-        version = policy.overrides.policy_version or ""
-        while version != self.policy.overrides.policy_version and not self.roster.ledger.runs_policy(version):
-            self.policy_problem = f"no worker has taken the last edit of {policy.path} yet"
-            await asyncio.sleep(0.02)
-        self._hold(policy)
+        self.roster.awaited = policy.overrides
+        try:
+            while self.policy.overrides.policy_version != policy.overrides.policy_version and not (
+                self.roster.ledger.runs_policy(policy.overrides)
+            ):
+                self.policy_problem = f"no worker has taken the last edit of {policy.path} yet"
+                await asyncio.sleep(0.02)
+        finally:
+            if self.roster.awaited is policy.overrides:
+                self.roster.awaited = None
+        self.policy = policy
         try:
             await insist(lambda: self.roster.change(self.apply_policy), patience_s=inf)
             self.policy_problem = None
@@ -135,10 +138,6 @@ class Service:
         while self._deciding and monotonic() < end:
             await asyncio.sleep(0.01)
 
-    def _hold(self, policy: Policy | None) -> None:
-        self.policy = policy
-        self.masker = Masker(policy.secrets if policy else ())
-
 
 @asynccontextmanager
 async def serving(link: NatsLink, policy: Policy | None, fronts: Sequence[Part] = ()) -> AsyncIterator[Service]:
@@ -152,6 +151,7 @@ async def serving(link: NatsLink, policy: Policy | None, fronts: Sequence[Part] 
         for part in (approvals.run, observers.run, activity.run, stats.run):
             await stack.enter_async_context(part(service))
         await service.offer("plugins", lambda body: plugins.switch(service, body))
+        await service.offer("accept-loss", lambda _: recovery.accept(service.roster))
         await service.offer("status", service.status)
         if policy:
             stack.callback(link.spawn(service.follow(policy)).cancel)

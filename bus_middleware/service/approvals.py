@@ -9,9 +9,11 @@ from bus_middleware.hooks.state import KEEP_MS
 from bus_middleware.keeping.approvals import pending
 from bus_middleware.keeping.desk import Desk
 from bus_middleware.keeping.follow_up import TICK_S
+from bus_middleware.keeping.grants import lapse_all
 from bus_middleware.keeping.records import clock_ms
 from bus_middleware.service.state import announce_refused
 from bus_middleware.transport.insisting import repeat
+from bus_middleware.transport.marks import MarkedBucket
 from bus_middleware.transport.storage import Bucket
 
 if TYPE_CHECKING:
@@ -23,9 +25,8 @@ async def run(service: "Service") -> AsyncIterator[None]:
     link = service.link
     desk = Desk(
         Bucket(link, "approvals", max_age_s=KEEP_MS / 1000),
-        Bucket(link, "grants"),
+        MarkedBucket(link, "grants", lapse_all),
         service.bus.coordinator,
-        lambda: service.masker,
         lambda event_ids: announce_refused(link, event_ids),
     )
 

@@ -155,7 +155,7 @@ class Feed:
                 return None
             if emission.verdict.allowed:  # or else `onFailure: block` ended the call before all had answered
                 names = frozenset(step.handler for step in failed)
-            why = self._service.masker.text(f"{failed[0].handler} {failed[0].detail}")
+            why = f"{failed[0].handler} {failed[0].detail}"
             if silent:
                 if (silences := silences + 1) == MAX_SILENCES:
                     return why

@@ -4,6 +4,7 @@ Every service hears every heartbeat and every poll, so each has the whole pictur
 """
 
 import asyncio
+import re
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -15,13 +16,19 @@ from bus_middleware.errors import BusError, PluginError, UnavailableError, expla
 from bus_middleware.hooks import wire
 from bus_middleware.hooks.codec import pack
 from bus_middleware.hooks.model import Json
-from bus_middleware.hooks.roster import Manifest
+from bus_middleware.hooks.roster import POLICY_PLUGIN, Manifest, Overrides
 from bus_middleware.service.ledger import Ledger
 from bus_middleware.transport.connection import NatsLink
 from bus_middleware.transport.link import NoRespondersError
-from bus_middleware.transport.storage import Bucket
+from bus_middleware.transport.marks import MarkedBucket
+from bus_middleware.transport.store import Store
 
 _KEY = "roster"
+_POLICY_VERSION = re.compile("[0-9a-f]{12}-[0-9a-f]{12}")
+_NOT_THE_POLICY = (
+    "it stands by, since only the policy that the service holds may serve, and this one has other validators or "
+    "scripts, lies in another folder, or lacks a variable that `secrets` names. `busmw status` names the service's file"
+)
 
 
 class Seen(NamedTuple):
@@ -39,6 +46,8 @@ class Polled(NamedTuple):
 class RosterKeeper:
     def __init__(self, link: NatsLink) -> None:
         self.ledger = Ledger()
+        self.awaited: Overrides | None = None
+        """Those of an edit to this service's policy, which apply as soon as a worker has its validators."""
         self.live: dict[str, dict[str, Seen]] = {}
         """By revision and replica."""
         self.missing: list[str] = []
@@ -46,7 +55,7 @@ class RosterKeeper:
         self.followers: list[Callable[[], Awaitable[None]]] = []
         """Each is awaited after a change made here, before the change is acknowledged."""
         self._link = link
-        self._bucket = Bucket(link, "roster")
+        self._bucket = MarkedBucket(link, "roster", self._repair)
         self._number = 0
         self._coordinators: dict[str, Polled] = {}
         self._counted_at = 0.0  # from then on, every live replica has had time to be heard
@@ -72,6 +81,8 @@ class RosterKeeper:
         link, subjects = self._link, self._link.subjects
         await link.respond(subjects.plugin("*", "heartbeat"), self._on_heartbeat, queue="")
         await link.respond(subjects.plugin("*", "register"), self._on_register, queue="")
+        while POLICY_PLUGIN in self.missing and time.monotonic() < self._counted_at:
+            await asyncio.sleep(0.01)  # in a rolling change, the last policy's workers have yet to be heard
         await link.respond(subjects.service("roster"), self._note_poll, queue="")
         await link.respond(subjects.service("roster"), self._on_poll)
         link.spawn(self._tend())
@@ -91,6 +102,13 @@ class RosterKeeper:
             had < number and now - at < wire.FRESH_S for at, had, _ in self._coordinators.values()
         ):
             await asyncio.sleep(0.002)
+
+    async def _repair(self, bucket: Store) -> None:
+        """A service that was running has the roster in memory. One that starts cannot know what is gone."""
+        if self._number:
+            await bucket.update(_KEY, lambda _: self._read(None).wire())
+        else:
+            await bucket.update(_KEY, lambda stored: self._read(stored).lose("roster").wire())
 
     def _read(self, stored: Json | None) -> Ledger:
         """A store that has lost the roster gets back the one in memory."""
@@ -143,26 +161,39 @@ class RosterKeeper:
             raise PluginError(f"plugin {name}: {explain(error, 'manifest')}") from None
         if manifest.name != name:
             raise PluginError(f"plugin {name} cannot register {manifest.name}")
-        revision, age_ms = manifest.revision, message.get("ageMs")
+        revision, returns = manifest.revision, "ageMs" in message
         if message.get("dryRun"):
-            self.ledger.overrides.admit(manifest)
+            self._admit(self.ledger, manifest)
             return {"revision": revision}
-        joins = age_ms is not None or await self._joins(name, revision, message["replica"])
+        joins = returns or await self._joins(name, revision, message["replica"])
 
         def register(ledger: Ledger) -> Ledger:
-            ledger.overrides.admit(manifest)
+            ledger = self._admit(ledger, manifest)
             self._hear(revision, message["replica"])
-            if ledger.find(name, revision) and (joins or ledger.plugins[name][-1].manifest.revision == revision):
+            known = ledger.find(name, revision)
+            if known and (returns or (known.appeared_ms and known is ledger.plugins[name][-1]) or joins):
                 return ledger.mark(name, revision, left=False)
-            return ledger.appear(manifest, int(time.time() * 1000) - (age_ms or 0), newest=age_ms is None)
+            return ledger.appear(manifest, 0 if returns else int(time.time() * 1000))
 
         await self.change(register)
-        return {"revision": revision}
+        return {"revision": revision, "secretVariables": self.ledger.overrides.secret_variables}
+
+    def _admit(self, ledger: Ledger, manifest: Manifest) -> Ledger:
+        """Raises if the manifest may not serve. One that has this service's awaited edit puts that edit in force."""
+        if manifest.name == POLICY_PLUGIN and self.awaited and self.awaited.is_the_policy(manifest):
+            ledger = ledger.override(self.awaited)
+        in_use = [revision.manifest.revision for revision in ledger.plugins.get(manifest.name, [])[-1:]]
+        if not (ledger.may_serve(manifest) or (manifest.revision in in_use and manifest.revision in self.live)):
+            if not _POLICY_VERSION.match(manifest.version):
+                raise PluginError(f"the name {POLICY_PLUGIN} belongs to the policy file; give this plugin another")
+            raise UnavailableError(_NOT_THE_POLICY)
+        ledger.overrides.admit(manifest)
+        return ledger
 
     async def _joins(self, plugin: str, revision: str, replica: str) -> bool:
         """Whether a replica only adds to an older revision that runs beside the newest. If not, it is a rollback."""
         revisions = [r.manifest.revision for r in self.ledger.plugins.get(plugin, ())]
-        if revision not in revisions[:-1]:
+        if revision not in revisions[:-1] or plugin in self.missing:
             return False
         await self.call_roll(plugin)
         return revisions[-1] in self.live and bool(self.live.get(revision, {}).keys() - {replica})

@@ -1,22 +1,42 @@
 """Plugin state, in JetStream."""
 
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
-from typing import TYPE_CHECKING
+from contextlib import asynccontextmanager, suppress
+from typing import TYPE_CHECKING, Any
 
+from bus_middleware.errors import RequestError, UnavailableError
 from bus_middleware.hooks.model import Json
 from bus_middleware.hooks.state import KEEP_MS, Refused
 from bus_middleware.hooks.wire import validate
 from bus_middleware.keeping.state import MAX_TOTAL_BYTES, State
+from bus_middleware.service.recovery import STATE_LOST
+from bus_middleware.service.roster import RosterKeeper
+from bus_middleware.transport.connection import NatsLink
 from bus_middleware.transport.insisting import repeat
 from bus_middleware.transport.link import Link
-from bus_middleware.transport.storage import Bucket
+from bus_middleware.transport.marks import MarkedBucket
 
 if TYPE_CHECKING:
     from bus_middleware.service.app import Service
 
 _MEASURE_S = 1
 """A limit on the bucket itself would also stop resets and removals, which are what makes room."""
+
+
+class _StateBucket(MarkedBucket):
+    """Gives nothing out from a loss of writes until the operator has accepted it."""
+
+    def __init__(self, link: NatsLink, roster: RosterKeeper) -> None:
+        super().__init__(
+            link, "state", lambda _: roster.change(lambda ledger: ledger.lose("state")), max_age_s=KEEP_MS / 1000
+        )
+        self._roster = roster
+
+    async def get(self, key: str) -> tuple[Any, int]:
+        found = await super().get(key)
+        if "state" in self._roster.ledger.lost:
+            raise RequestError(STATE_LOST)
+        return found
 
 
 def announce_refused(link: Link, event_ids: list[str]) -> None:
@@ -28,10 +48,13 @@ def announce_refused(link: Link, event_ids: list[str]) -> None:
 @asynccontextmanager
 async def run(service: "Service") -> AsyncIterator[None]:
     link = service.link
-    bucket = Bucket(link, "state", max_age_s=KEEP_MS / 1000)
+    bucket = _StateBucket(link, service.roster)
+    with suppress(UnavailableError):  # its first use checks it too
+        await bucket.check()
     state = State(bucket, lambda: service.roster.ledger.overrides)
 
     async def measure() -> None:
+        await bucket.check()
         state.held_bytes = await bucket.size()
 
     async def report() -> Json:

@@ -20,11 +20,11 @@ from bus_middleware.transport.address import locate
 from bus_middleware.transport.connection import open_link
 from bus_middleware.transport.insisting import insist
 from bus_middleware.worker.plugin import Plugin
-from bus_middleware.worker.replica import Replica
+from bus_middleware.worker.replica import PATIENCE_S, Replica
 
 log = logging.getLogger(__name__)
 
-POLICY_ENDINGS = (".yaml", ".yml", ".json", ".json5")
+POLICY_ENDINGS = (".yaml", ".yml", ".json", ".jsonc", ".json5")
 
 
 def load_plugins(target: str) -> list[Plugin]:
@@ -90,37 +90,70 @@ class _Generation:
         await asyncio.wait([self.task])
 
 
+class _PolicyWorker:
+    """Serves a policy file through its edits. Each stands by until the service holds it too, or the next one comes."""
+
+    def __init__(self) -> None:
+        self.ready: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._generations: list[_Generation] = []
+        self._replica: Replica | None = None
+
+    async def follow(self, policy: Policy) -> None:
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                taking = tasks.create_task(self._take(policy))
+                async for change in watch_policy(policy):
+                    taking.cancel()
+                    taking = tasks.create_task(self._take(change))
+        finally:
+            await asyncio.gather(*(generation.stop() for generation in self._generations))
+
+    async def _take(self, change: Policy | BusError) -> None:
+        waits = "kept the last policy, since the service does not hold this worker's edit: give both the same files"
+        notice = asyncio.get_running_loop().call_later(PATIENCE_S, self._report, waits)
+        try:
+            if isinstance(change, BusError):
+                raise change
+            if self.ready.done():
+                await insist(partial(self._begin, change), patience_s=inf)
+                log.info("reloaded %s", change.path)
+            else:
+                await self._begin(change)
+                self.ready.set_result(None)
+        except Exception as error:
+            if not self.ready.done():
+                self.ready.set_exception(error)
+            self._report(f"kept the last good policy, since the edit is broken: {error}")
+        finally:
+            notice.cancel()
+
+    async def _begin(self, policy: Policy) -> None:
+        new = _Generation(policy)
+        self._generations = [*(each for each in self._generations if not each.task.done()), new]
+        try:
+            self._replica = await new.replica
+        except asyncio.CancelledError:
+            new.task.cancel()
+            raise
+        for older in self._generations[:-1]:
+            older.retire.set()
+
+    def _report(self, problem: str) -> None:
+        if self._replica:
+            self._replica.problem = problem
+            log.warning("%s", problem)
+
+
 @asynccontextmanager
 async def serve_policy(policy: Policy) -> AsyncIterator[None]:
-    generations: list[_Generation] = []
-
-    async def begin(policy: Policy) -> Replica:
-        generations[:] = [*(g for g in generations if not g.task.done()), _Generation(policy)]
-        replica = await generations[-1].replica
-        for older in generations[:-1]:
-            older.retire.set()
-        return replica
-
-    async def follow(replica: Replica) -> None:
-        async for change in watch_policy(policy):
-            try:
-                if isinstance(change, BusError):
-                    raise change
-                replica = await insist(partial(begin, change), patience_s=inf)
-                log.info("reloaded %s", policy.path)
-            except Exception as error:
-                replica.problem = f"kept the last good policy, since the edit is broken: {error}"
-                log.warning("%s", replica.problem)
-
+    worker = _PolicyWorker()
+    following = asyncio.create_task(worker.follow(policy))
     try:
-        following = asyncio.create_task(follow(await begin(policy)))
-        try:
-            yield
-        finally:
-            following.cancel()
-            await asyncio.wait([following])
+        await worker.ready
+        yield
     finally:
-        await asyncio.gather(*(generation.stop() for generation in generations))
+        following.cancel()
+        await asyncio.wait([following])
 
 
 @asynccontextmanager

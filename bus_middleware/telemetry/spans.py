@@ -13,6 +13,8 @@ from opentelemetry.sdk.trace.id_generator import IdGenerator
 from opentelemetry.trace import Span, SpanKind, StatusCode
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
+from bus_middleware.masking import shorten
+
 _W3C = TraceContextTextMapPropagator()
 _FROM_CTX = {"agentId": "gen_ai.agent.id", "sessionId": "gen_ai.conversation.id", "host": "busmw.host"}
 
@@ -90,7 +92,7 @@ class Trace:
             "gen_ai.tool.name": tool,
             "gen_ai.tool.call.id": ctx.get("toolCallId"),
         }
-        self._root.set_attributes({name: value[:256] for name, value in attributes.items() if isinstance(value, str)})
+        self._root.set_attributes({name: shorten(text, 256) for name, text in attributes.items() if type(text) is str})
 
     def tier(self, tiers: list[int], *, recheck: bool) -> None:
         """Starts a tier, or the run of tiers that one call covers."""

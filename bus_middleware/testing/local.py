@@ -17,7 +17,6 @@ from bus_middleware.hooks.verdict import Verdict
 from bus_middleware.hooks.wire import ApprovalMode
 from bus_middleware.keeping.desk import Desk
 from bus_middleware.keeping.state import State
-from bus_middleware.masking import Masker
 from bus_middleware.transport.memory import MemoryLink
 from bus_middleware.transport.store import MemoryStore
 from bus_middleware.worker.plugin import Plugin
@@ -32,12 +31,11 @@ class LocalBus(Bus):
 
     def __init__(self, coordinator: Coordinator, overrides: Overrides) -> None:
         super().__init__(coordinator, self._note, is_behind=lambda: False)
-        masker = Masker()
         self._refused: list[str] = []
         self._observed: dict[str, Emission] = {}
         self._asked: deque[str] = deque()
         self._state = State(MemoryStore(), lambda: overrides, waits=False)
-        self._desk = Desk(MemoryStore(), MemoryStore(), coordinator, lambda: masker, self._refused.extend)
+        self._desk = Desk(MemoryStore(), MemoryStore(), coordinator, self._refused.extend)
 
     async def open(self) -> None:
         link = self.coordinator.link

@@ -10,6 +10,7 @@ from bus_middleware import errors
 from bus_middleware.hooks.codec import MAX_EVENT_BYTES, pack, unpack
 from bus_middleware.hooks.model import Json
 from bus_middleware.hooks.wire import VERSION
+from bus_middleware.masking import process_masker
 from bus_middleware.transport.subjects import INBOX, Subjects
 
 log = logging.getLogger(__name__)
@@ -152,7 +153,7 @@ class Link(ABC):
 
 def _fault(error: errors.BusError) -> Json:
     kind = next((name for name, known in _ERRORS.items() if isinstance(error, known)), "request")
-    return {"error": str(error), "errorKind": kind}
+    return {"error": process_masker().text(str(error)), "errorKind": kind}
 
 
 def batches(

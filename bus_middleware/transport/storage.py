@@ -108,11 +108,14 @@ class Bucket(Store):
                 )
         return self._opened
 
+    def _close(self) -> None:
+        self._opened = None
+
     @contextmanager
     def _errors(self) -> Iterator[None]:
         try:
             with store_errors():
                 yield
         except UnavailableError:
-            self._opened = None
+            self._close()
             raise

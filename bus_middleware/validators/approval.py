@@ -6,16 +6,16 @@ from typing import Annotated, Literal
 from pydantic import Field
 from pydantic_core import to_json
 
+from bus_middleware.hooks.codec import pack
 from bus_middleware.hooks.events import ToolCall
 from bus_middleware.hooks.model import Json
 from bus_middleware.hooks.results import Choice, Severity
-from bus_middleware.masking import Masker
+from bus_middleware.masking import process_masker, shorten
 from bus_middleware.validators.base import Check, Site, Validator
 from bus_middleware.validators.units import Duration, Text
 from bus_middleware.worker.context import Context
 
 PREVIEW = 200  # characters of the params; OpenClaw shows 256 to 512 of a description
-MASKED = 8_192  # how far the masking reads, so that the cut does not leave the start of a secret
 
 
 class Approval(Validator):
@@ -27,14 +27,16 @@ class Approval(Validator):
     allowed_decisions: list[Choice] | None = Field(None, min_length=1)
 
     def handler(self, site: Site) -> Check:
-        masker = Masker()
         terms = self.model_dump(
             by_alias=True, exclude_none=True, include={"severity", "timeout_behavior", "allowed_decisions"}
         ) | {"timeoutMs": self.timeout // timedelta(milliseconds=1)}
 
         async def ask(event: ToolCall, ctx: Context) -> Json:
-            params = masker.text(to_json(event.params)[:MASKED].decode(errors="ignore"))
-            call = f"{event.tool_name} {params[:PREVIEW]}{'… (cut short)' if len(params) > PREVIEW else ''}"
+            masker = process_masker()
+            params = to_json(
+                masker.value(event.params) if masker.suspect(pack(event.params)) else event.params
+            ).decode()
+            call = f"{event.tool_name} {shorten(params, PREVIEW)}{' (cut short)' if len(params) > PREVIEW else ''}"
             title = self.title or f"{site.name}: allow {event.tool_name}?"
             description = f"{site.name}: {self.message or 'this call needs approval.'}\n{call}"
             return {"requireApproval": {"title": title, "description": description, **terms}}

@@ -34,6 +34,16 @@ class Validator(Closed):
     names_its_tools: ClassVar[bool] = False
     """It must see every call on all its hooks, so the policy may not narrow it."""
 
+    @property
+    def secret_variables(self) -> list[str]:
+        """The environment variables whose values it guards. Every part of the bus masks those that it has."""
+        return []
+
+    @property
+    def depends_on_folder(self) -> bool:
+        """Whether the same options mean something else in a policy file in another folder."""
+        return False
+
     @abstractmethod
     def handler(self, site: Site) -> Check:
         """Called once for each hook, at load. Raises ValueError for options that cannot work."""

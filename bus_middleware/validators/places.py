@@ -96,6 +96,13 @@ class Placed(Validator):
     cwd: Folder | None = Field(None, description="The agent's folder if the host sends no ctx.cwd; else the policy's.")
     home: Folder | None = Field(None, description="What ~ means on the host; by default, what it means to the worker.")
 
+    @property
+    def depends_on_folder(self) -> bool:
+        options = self.model_dump(exclude_defaults=True)
+        roots = [place for key in ("read", "write", "scratch") for place in options.get(key) or ()]
+        globs = [place.removeprefix("!") for key in ("deny", "protect") for place in options.get(key, ())]
+        return any(root[0] not in "/~$" for root in roots) or any(g.partition("/")[0] in (".", "..") for g in globs)
+
     def host_cwd(self, site: Site) -> str:
         return absolute(self.cwd or str(site.folder.absolute()), "/")
 

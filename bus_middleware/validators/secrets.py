@@ -13,14 +13,14 @@ from bus_middleware.hooks.catalog import HOOKS
 from bus_middleware.hooks.codec import pack
 from bus_middleware.hooks.events import ToolCall
 from bus_middleware.hooks.model import Json
-from bus_middleware.masking import MASK, Masker
+from bus_middleware.masking import MASK, Masker, shorten
+from bus_middleware.masking.shortening import MIN_LENGTH
 from bus_middleware.validators.base import Check, Site, Validator
 from bus_middleware.validators.units import Texts
 from bus_middleware.worker.context import Context
 
 log = logging.getLogger(__name__)
 
-MIN_LENGTH = 6  # of a guarded value; a shorter one would be found in ordinary text
 MAX_MASKS = 10_000  # in one string of a call
 _MASKS = (MASK, "__OPENCLAW_REDACTED__")
 
@@ -60,6 +60,10 @@ class Secrets(Validator):
 
     env: Texts | None = Field(None, description="Environment variables whose values are guarded too.")
 
+    @property
+    def secret_variables(self) -> list[str]:
+        return self.env or []
+
     @cached_property
     def guarded_values(self) -> list[str]:
         values = {name: os.environ.get(name, "").strip() for name in self.env or ()}
@@ -84,7 +88,7 @@ class Secrets(Validator):
             if b"REDACTED" in packed or masker.suspect(packed):
                 for path, text in _strings(event.params, ()):
                     if fault := _fault(masker, path, text):
-                        field = "".join(f"[{s}]" if isinstance(s, int) else f".{masker.text(s):.100}" for s in path)
+                        field = "".join(f"[{s}]" if isinstance(s, int) else f".{shorten(s, 100)}" for s in path)
                         return {"block": True, "blockReason": f"{site.name}: {field[1:]} {fault}"}
             return None
 

@@ -1,15 +1,17 @@
 """`sequence`: one tool only after another has succeeded in this session."""
 
 from datetime import timedelta
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, ClassVar
 
 from pydantic import Field
 
 from bus_middleware.hooks.catalog import BLOCK
+from bus_middleware.hooks.digest import digest
 from bus_middleware.hooks.events import ToolCall, ToolOutcome
 from bus_middleware.hooks.model import Json
 from bus_middleware.hooks.state import session_of
 from bus_middleware.tools.globs import ToolGlobs
+from bus_middleware.tools.outcomes import has_failed
 from bus_middleware.validators.base import Check, Site, Validator
 from bus_middleware.validators.refusals import shown
 from bus_middleware.validators.units import Duration, Text, Texts
@@ -18,10 +20,9 @@ from bus_middleware.worker.context import Context
 ON_ITS_WAY = timedelta(seconds=1)
 """How long a result may take to arrive when no call is known to be running: results are delivered in the background."""
 MAX_RUNNING = 32
-_NOT_SUCCESS = ("blocked", "error", "failed", "timeout", "cancelled", "forbidden", "running", "approval-pending")
 
 Progress = Json | None
-"""{succeeded: true}, or else {running: [tool call ids]}."""
+"""{succeeded: true}, or else {running: [digests of tool call ids]}."""
 
 
 class Sequence(Validator):
@@ -83,7 +84,8 @@ def _running(progress: Progress) -> list[str]:
 
 
 def _call_id(event: ToolCall) -> str:
-    return (event.tool_call_id or "")[:128]
+    """A digest, since state is stored unmasked."""
+    return digest(event.tool_call_id)[:16]
 
 
 def _started(progress: Progress, event: ToolCall) -> Progress:
@@ -92,18 +94,6 @@ def _started(progress: Progress, event: ToolCall) -> Progress:
 
 
 def _ended(progress: Progress, event: ToolOutcome) -> Progress:
-    if _succeeded(progress) or not (event.error or _reports_failure(event.result)):
+    if _succeeded(progress) or not has_failed(dict(event)):
         return {"succeeded": True}
     return {"running": [call for call in _running(progress) if call != _call_id(event)]}
-
-
-def _reports_failure(result: Any) -> bool:
-    """OpenClaw reports a blocked call too, with `details.status`; MCP has `isError`; commands have an exit code."""
-    if not isinstance(result, dict):
-        return False
-    return (
-        any(result.get(field) for field in ("isError", "is_error", "error", "interrupted", "exitCode", "exit_code"))
-        or result.get("status") in _NOT_SUCCESS
-        or any(result.get(field) is False for field in ("success", "ok"))
-        or _reports_failure(result.get("details"))
-    )

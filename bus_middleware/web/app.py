@@ -15,6 +15,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from bus_middleware.errors import BusError, LimitError, RequestError, UnavailableError
 from bus_middleware.hooks.model import Json
+from bus_middleware.masking import process_masker
 from bus_middleware.web.api import Api
 from bus_middleware.web.endpoints import ENDPOINTS, Endpoint
 from bus_middleware.web.gate import Gate, read_body
@@ -101,7 +102,7 @@ def build_app(api: Api, gate: Gate) -> ASGIApp:
             response = _json({"error": error.detail}, error.status_code, error.headers)
         except BusError as error:
             status = next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 400)
-            response = _json({"error": str(error)}, status)
+            response = _json({"error": process_masker().text(str(error))}, status)
         except Exception as error:
             logger.exception("answering an HTTP request failed")
             response = _json({"error": f"the service failed with {type(error).__name__}; see its log"}, 500)

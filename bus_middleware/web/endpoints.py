@@ -17,6 +17,7 @@ from bus_middleware.hooks.codec import MAX_EVENT_BYTES
 from bus_middleware.hooks.model import Json
 from bus_middleware.hooks.verdict import Verdict
 from bus_middleware.hooks.wire import Emit
+from bus_middleware.masking import shorten
 from bus_middleware.service.stats import Stats, StatsQuery
 from bus_middleware.web.api import Api
 from bus_middleware.web.demand import HookList
@@ -56,7 +57,7 @@ class Endpoint:
     def read_query(self, given: Mapping[str, str]) -> Json:
         known = self.query.__annotations__
         for name in given.keys() - known:
-            raise EventError(f"unknown query parameter {name!r:.80}{did_you_mean(name, known)}")
+            raise EventError(f"unknown query parameter {shorten(name, 80)!r}{did_you_mean(name, known)}")
         try:
             return self._query.validate_strings(dict(given))
         except ValidationError as error:

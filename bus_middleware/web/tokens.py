@@ -13,7 +13,8 @@ from bus_middleware.errors import UnavailableError
 from bus_middleware.hooks import wire
 from bus_middleware.hooks.model import Json
 from bus_middleware.transport.connection import NatsLink
-from bus_middleware.transport.storage import Bucket
+from bus_middleware.transport.marks import MarkedBucket
+from bus_middleware.transport.store import Store
 
 Role = Literal["host", "operator", "metrics"]
 ROLES: tuple[Role, ...] = get_args(Role)
@@ -32,7 +33,7 @@ class Tokens:
     def __init__(self, link: NatsLink) -> None:
         self.by_role = {role: _mint(role) for role in ROLES}
         self.on_change: Callable[[], None] = lambda: None
-        self._bucket = Bucket(link, "tokens")
+        self._bucket = MarkedBucket(link, "tokens", self._repair)
         self._loading = asyncio.Lock()
 
     def role_of(self, token: str) -> Role | None:
@@ -47,6 +48,10 @@ class Tokens:
             if stored != held:
                 self.by_role = {role: stored[role] for role in ROLES}
                 self.on_change()
+
+    async def _repair(self, bucket: Store) -> None:
+        """A lost write may have been a rotation. Those in memory are either the latest, or new."""
+        await bucket.update("tokens", lambda _: {"format": 1} | {role: self.by_role[role] for role in ROLES})
 
     async def follow(self) -> None:
         """Learns of a rotation that another service made."""

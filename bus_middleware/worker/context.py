@@ -1,14 +1,17 @@
 """A handler's second argument."""
 
+from contextlib import suppress
 from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any
 
+from bus_middleware.errors import ProtocolError
 from bus_middleware.hooks.codec import unpack
 from bus_middleware.hooks.events import HostContext
 from bus_middleware.hooks.model import Json
 from bus_middleware.hooks.state import Placement, session_of
 from bus_middleware.hooks.wire import Call
+from bus_middleware.masking import mask_quotes, process_masker
 from bus_middleware.worker.state import Ask, State
 
 
@@ -63,6 +66,14 @@ class Context:
         """
         fields = {"text": text, "idempotencyKey": idempotency_key, "ttlMs": ttl_ms, "placement": placement}
         return bool((await self.state.request("inject", **fields))["enqueued"])
+
+    def mask(self, said: Any) -> Any:
+        """Text or JSON data without the secrets in it, and without any piece of a secret that the event holds."""
+        masker, source = process_masker(), []
+        for packed in filter(masker.suspect, (self._call["event"], self._call["ctx"])):
+            with suppress(ProtocolError):  # no handler has read what cannot be decoded
+                source.append(unpack(packed))
+        return mask_quotes(said, source, masker)
 
     def wire(self) -> Json:
         """The host's fields as it sent them."""

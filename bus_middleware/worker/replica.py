@@ -9,11 +9,14 @@ from time import monotonic
 from bus_middleware.errors import BusError, PluginError, UnavailableError
 from bus_middleware.hooks.model import Json
 from bus_middleware.hooks.wire import HEARTBEAT_S
+from bus_middleware.masking import name_secret_variables, shorten
 from bus_middleware.transport.link import Link, Subscription
 from bus_middleware.worker.plugin import Plugin
 from bus_middleware.worker.runner import Runner
 
 log = logging.getLogger(__name__)
+
+PATIENCE_S = 3
 
 
 class Replica:
@@ -24,6 +27,7 @@ class Replica:
         self.id = secrets.token_hex(6)
         self.manifest = plugin.manifest()
         self._link = link
+        self._waiting: str | None = None  # the last reason that was logged
         self._runner = Runner(plugin, link, self.id)
         self._subscriptions: list[Subscription] = []
         self._heart: asyncio.Task[None] | None = None
@@ -36,17 +40,19 @@ class Replica:
         ]
 
     async def register(self) -> None:
-        """Waits for a service if there is none. When this returns, the coordinators know the plugin."""
-        start, said = monotonic(), False
+        """Waits for a service that will have it. When this returns, the coordinators know the plugin."""
+        start = monotonic()
         while True:
             try:
-                await self._tell("register", {"manifest": self.manifest.wire()}, timeout=5)
+                reply = await self._tell("register", {"manifest": self.manifest.wire()}, timeout=5)
                 break
             except UnavailableError as error:
-                if not said and monotonic() > start + 3:
-                    said = True
-                    log.warning("%s is waiting to register: %s", self.manifest.name, error)
-                await asyncio.sleep(0.2 if said else 0.03)
+                patient = monotonic() > start + PATIENCE_S
+                if patient:
+                    self._note_waiting(error)
+                await asyncio.sleep(0.2 if patient else 0.03)
+        self._waiting = None
+        name_secret_variables(reply.get("secretVariables", ()))
         self._heart = self._link.spawn(self._beat(monotonic()))
 
     async def leave(self, drain_s: float = 30) -> None:
@@ -65,18 +71,29 @@ class Replica:
     async def _beat(self, registered: float) -> None:
         while True:
             beat: Json = {"revision": self.manifest.revision} | (
-                {"problem": self.problem[:2000]} if self.problem else {}
+                {"problem": shorten(self.problem, 2000)} if self.problem else {}
             )
             pause = asyncio.get_running_loop().time() + HEARTBEAT_S
             try:
                 if not (await self._tell("heartbeat", beat, timeout=HEARTBEAT_S)).get("known"):
-                    age_ms = int((monotonic() - registered) * 1000)
-                    await self._tell("register", {"manifest": self.manifest.wire(), "ageMs": age_ms}, timeout=3)
+                    await self._register_again(int((monotonic() - registered) * 1000))
             except PluginError as error:
                 log.error("%s", error)
             except BusError:
                 pass  # decisions go on while the service is away
             await asyncio.sleep(pause - asyncio.get_running_loop().time())
+
+    async def _register_again(self, age_ms: int) -> None:
+        try:
+            await self._tell("register", {"manifest": self.manifest.wire(), "ageMs": age_ms}, timeout=3)
+            self._waiting = None
+        except UnavailableError as error:
+            self._note_waiting(error)
+
+    def _note_waiting(self, error: UnavailableError) -> None:
+        if self._waiting != str(error):
+            self._waiting = str(error)
+            log.warning("%s is waiting to register: %s", self.manifest.name, error)
 
     async def _tell(self, verb: str, body: Json, timeout: float) -> Json:
         subject = self._link.subjects.plugin(self.manifest.name, verb)

@@ -11,6 +11,7 @@ import logging
 from collections import deque
 from collections.abc import Awaitable
 from time import monotonic
+from traceback import format_exception
 from typing import Any
 
 from bus_middleware.errors import BusError, LimitError, ProtocolError
@@ -180,9 +181,7 @@ class Runner:
                 result = self._invoker.to_wire(handler, ctx, result, job.size)
                 job.answer_bytes += self._measure(result)
         except (Exception, asyncio.CancelledError, SystemExit, KeyboardInterrupt, BaseExceptionGroup) as raised:
-            error = shorten(f"{type(raised).__name__}: {raised}", wire.MAX_ERROR)
-            if not ctx.cancelled and not task.cancelling():
-                log.error("%s/%s failed: %r", self.plugin.name, name, error, exc_info=not isinstance(raised, BusError))
+            error = self._describe(raised, name, ctx, logged=not (ctx.cancelled or task.cancelling()))
         if ctx.cancelled:
             return
         del job.running[name]
@@ -198,6 +197,15 @@ class Runner:
             job.spoke = True
         self._outbox.ready[call["id"]] = job
         self._advance(job, now)
+
+    def _describe(self, raised: BaseException, name: str, ctx: Context, *, logged: bool) -> str:
+        """An exception may quote the event, so neither the answer nor this worker's output gets its text unmasked."""
+        trace = "" if isinstance(raised, BusError) or not logged else "\n" + "".join(format_exception(raised)).rstrip()
+        error, trace = ctx.mask([f"{type(raised).__name__}: {raised}", trace])
+        error = shorten(error, wire.MAX_ERROR)
+        if logged:
+            log.error("%s/%s failed: %r%s", self.plugin.name, name, error, trace)
+        return error
 
     def _measure(self, result: object) -> int:
         check(result)

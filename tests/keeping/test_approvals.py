@@ -185,3 +185,21 @@ async def test_watch_asks_in_a_terminal_that_the_call_cannot_drive(live, operato
             os.close(theirs)
     assert b"eve" in shown
     assert b"\x1b[2J" not in shown
+
+
+async def test_a_grant_holds_for_its_host_agent_and_workspace(bus, ctx):
+    here = ctx | {"host": "codex", "workspaceDir": "/srv/shop", "cwd": "/srv/shop"}
+    await bus.report_approval(await pay(bus, here, "ask"), "allow-always")
+    for same in ({"sessionKey": "another"}, {"cwd": "/srv/shop/infra"}):
+        assert await pay(bus, here | same, "ask")
+    elsewhere = [{"host": "gemini"}, {"agentId": None}, {"workspaceDir": "/srv/bank", "cwd": "/srv/bank"}]
+    elsewhere += [{"cwd": "/srv/bank"}, {"cwd": "/srv/shop/../bank"}, {"workspaceDir": None, "cwd": "/srv/shop2"}]
+    for other in elsewhere:
+        assert (await pay(bus, here | other, "ask")).outcome == "ask", other
+
+
+async def test_a_revoked_grant_can_be_made_again(live, operator, ctx):
+    await live.report_approval(await pay(live, ctx, "ask"), "allow-always")
+    await operator("revoke", id=(await pay(live, ctx, "ask")).approval["grant"])
+    await live.report_approval(await pay(live, ctx, "ask"), "allow-always")
+    assert await pay(live, ctx, "ask")

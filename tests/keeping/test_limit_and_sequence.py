@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from bus_middleware import connect
 from bus_middleware.keeping.counts import Window
 from tests.keeping.support import pay
 from tests.support import eventually, tool_call
@@ -90,6 +91,26 @@ async def test_a_blocked_or_failed_first_tool_is_no_success(local, ctx, outcome)
     assert "has not come yet" in (await call(local, ctx, "deploy")).reason
     await finish(local, ctx, **outcome)
     assert "did not succeed" in (await call(local, ctx, "deploy")).reason
+
+
+async def test_a_result_that_the_log_has_cut_still_says_whether_it_failed(machine):
+    machine.up("{validators: {tested: {use: sequence, with: {first: run_tests, then: deploy}}}, log: {maxBytes: 4MB}}")
+    files = {f"tests/test_{number}.py": "passed" for number in range(600)}
+    lines = [f"tests/test_module.py::test_{number} ended" for number in range(80_000)]
+    async with connect() as bus:
+        for code in (0, 1):
+            for number, result in enumerate(
+                [{"details": files | {"exitCode": code}}, {"exitCode": code, "all": lines}]
+            ):
+                ctx = {"sessionKey": f"{code} {number}"}
+                await call(bus, ctx, "run_tests")
+                await finish(bus, ctx, result=result)
+                assert (await call(bus, ctx, "deploy")).allowed == (code == 0)
+
+
+async def test_first_is_the_tool_as_named_and_then_is_any_spelling_of_it(local, ctx):
+    await local.emit("after_tool_call", tool_call("mcp__other__run_tests"), ctx)
+    assert "Call that first" in (await call(local, ctx, "mcp__ci__deploy")).reason
 
 
 async def test_the_second_tool_waits_for_the_firsts_result(live, ctx):

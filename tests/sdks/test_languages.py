@@ -173,3 +173,16 @@ async def test_a_large_event_a_burst_and_a_frozen_replica_refuse_no_good_call(ma
         frozen.signal(signal.SIGSTOP)
         verdicts = await asyncio.gather(*(bus.emit(HOOK, tool_call()) for _ in range(5000)))
     assert {(verdict.outcome, len(verdict.steps)) for verdict in verdicts} == {("allow", 1)}
+
+
+@pytest.mark.parametrize("language", LANGUAGES)
+def test_a_secret_in_an_error_reaches_neither_the_verdict_nor_the_workers_output(machine, probe, language):
+    machine.up()
+    worker = probe(language).ready()
+    secret = "aB3dE6gH9jK2mN5pQ8sT1vW4yZ7bC0eF3hJ6"
+    for padding in (0, 470):
+        reason = check(machine, fail=f"not found {'x' * padding} ghp_{secret}")["reason"]
+        assert "not found" in reason
+        assert secret[:8] not in reason
+    assert worker.output.count(" failed") == 2
+    assert secret[:8] not in worker.output

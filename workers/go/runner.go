@@ -174,15 +174,22 @@ func (r *runner) beginTier(j *job, now time.Time) {
 	}
 }
 
+const maxError = 16384
+
 func (r *runner) run(t *task) {
 	start := time.Now()
 	result, err := r.invoke(&t.ctx, t.job, t.name)
 	now := time.Now()
 	outcome := report{name: t.name, took: now.Sub(start), result: result}
 	if err != nil {
-		outcome.result, outcome.failure = nil, firstOf(wellFormed(fmt.Sprintf("%.500v", err)), "an empty error")
+		// The text may quote a secret, which only the bus can mask. So it is not printed, and is never cut.
+		text := fmt.Sprint(err)
+		if len(text) > maxError {
+			text = fmt.Sprintf("an error of %d bytes", len(text))
+		}
+		outcome.result, outcome.failure = nil, firstOf(wellFormed(text), "an empty error")
 		if t.ctx.Err() == nil {
-			log.Printf("busmw: %s/%s failed: %q", r.plugin.name, t.name, outcome.failure)
+			log.Printf("busmw: %s/%s failed with %T; see `busmw log %s`", r.plugin.name, t.name, err, t.job.EventID)
 		}
 	}
 	r.mu.Lock()

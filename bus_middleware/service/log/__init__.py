@@ -12,6 +12,7 @@ from bus_middleware.hooks.catalog import find_hook
 from bus_middleware.hooks.model import Json
 from bus_middleware.hooks.records import Query, Records
 from bus_middleware.keeping.records import clock_ms, readable, stamped
+from bus_middleware.masking import process_masker
 from bus_middleware.service.log import index, query, records
 from bus_middleware.service.log.conversation import without_conversation
 from bus_middleware.service.log.store import LogStore
@@ -40,7 +41,7 @@ class Log:
         batch = wire.validate(Records, body)
         hook, store, subjects = find_hook(batch["hook"]), self.store, self._service.link.subjects
         batch_id = f"{batch['recorder']}-{batch['number']}"
-        whole = records.read_entries(hook, batch)
+        whole = records.read_entries(hook, batch, process_masker())
         await store.prepare()
         with store.doubting():
             await self._count_dropped(batch["recorder"], batch["dropped"])
@@ -95,12 +96,12 @@ class Log:
             approval = (await self._service.verbs["approvals"]({"id": record["id"]}))["approvals"][0]
             ending = {key: approval[key] for key in ("resolution", "allowed", "by") if approval.get(key) is not None}
             if "resolution" in ending:
-                record["approval"] |= self._service.masker.value(ending)
+                record["approval"] |= process_masker().value(ending)
 
     async def _publish(self, stream: Stream, subject: str, batch_id: str, batch: list[Json]) -> list[Json]:
         """Returns the records as stored, or none if they already were."""
         room = min(self._service.link.max_payload, self.store.max_bytes[stream] // 2)
-        batch, data = records.seal(batch, self._service.masker, room - 256 - index.HEADER_BYTES * len(batch))
+        batch, data = records.seal(batch, process_masker(), room - 256 - index.HEADER_BYTES * len(batch))
         return batch if await stream.publish(subject, data, {MESSAGE_ID: batch_id, **index.headers(batch)}) else []
 
     async def _has(self, batch_id: str, first_id: str) -> bool:

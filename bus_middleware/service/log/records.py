@@ -1,17 +1,18 @@
 """From a coordinator's entries to records, masked and cut to fit a message, and back from a stored message."""
 
 from collections.abc import Iterable
-from typing import Any
 
 import msgpack
 
 from bus_middleware.errors import ProtocolError
 from bus_middleware.hooks.catalog import Hook
 from bus_middleware.hooks.codec import pack, unpack
+from bus_middleware.hooks.events import DERIVED_FIELDS
 from bus_middleware.hooks.model import Json
 from bus_middleware.hooks.records import FORMAT, Records, cut
 from bus_middleware.hooks.wire import VERSION
-from bus_middleware.masking import MASK, Masker, without_settings
+from bus_middleware.masking import MASK, Masker, mask_quotes, without_settings
+from bus_middleware.tools.outcomes import with_failure_noted
 
 MAX_DETAILS_BYTES = 8192
 _NOT_CONVERSATION = frozenset(
@@ -22,9 +23,10 @@ _NOT_CONVERSATION = frozenset(
 _FREE_TEXT = ("event", "ctx", "result", "reason", "warnings", "approval", "steps")
 
 
-def read_entries(hook: Hook, batch: Records) -> list[Json]:
-    """A record for each entry that can be read, still unmasked and with its conversation fields."""
+def read_entries(hook: Hook, batch: Records, masker: Masker) -> list[Json]:
+    """A record for each entry that can be read, conversation included. Only what was said of the event is masked."""
     records, name, revisions = [], hook.name, batch["revisions"]
+    suspect = masker.suspect(b"".join(batch["entries"]))
     for entry in batch["entries"]:
         try:
             head, event, ctx = msgpack.unpackb(entry, max_bin_len=0, max_ext_len=0)
@@ -55,8 +57,10 @@ def read_entries(hook: Hook, batch: Records) -> list[Json]:
                 record |= {key: more[key] for key in ("approval", "traceId", "unchecked", "cut") if key in more}
         except (ValueError, TypeError, msgpack.UnpackException):
             continue
+        if suspect and masker.suspect(entry):
+            record = _without_quoted_secrets(hook, record, masker)
         if len(entry) > MAX_DETAILS_BYTES and name == "after_tool_call":
-            _bound_details(event.get("result"))
+            record["event"] = _with_bounded_details(record["event"])
         records.append(record)
     return records
 
@@ -70,11 +74,28 @@ def _kept_result(hook: Hook, result: Json) -> Json:
     return {key: value for key, value in result.items() if key in _NOT_CONVERSATION or key == shown}
 
 
-def _bound_details(result: Any) -> None:
+def _without_quoted_secrets(hook: Hook, record: Json, masker: Masker) -> Json:
+    """A handler's words may hold a piece of a secret, and so may a host's resolved paths."""
+    event, result = record["event"], record["result"]
+    said = {key: record[key] for key in ("reason", "warnings")} | {
+        "details": [step.get("detail") for step in record["steps"]],
+        "result": {key: value for key, value in result.items() if key != hook.rewrites},
+        "event": {key: event[key] for key in DERIVED_FIELDS if key in event},
+    }
+    said = mask_quotes(said, [event, record["ctx"]], masker)
+    details = zip(record["steps"], said.pop("details"), strict=True)
+    said["steps"] = [step if detail is None else step | {"detail": detail} for step, detail in details]
+    return _changed(record, said | {"result": result | said["result"], "event": event | said["event"]}, "masked")
+
+
+def _with_bounded_details(event: Json) -> Json:
+    result = event.get("result")
     details = result.get("details") if isinstance(result, dict) else None
-    if (size := len(pack(details))) > MAX_DETAILS_BYTES:
-        summary = cut(details, MAX_DETAILS_BYTES // 4) if isinstance(details, dict) else {}
-        result["details"] = summary | {"persistedDetailsTruncated": True, "originalBytes": size}
+    if (size := len(pack(details))) <= MAX_DETAILS_BYTES:
+        return event
+    summary = cut(details, MAX_DETAILS_BYTES // 4) if isinstance(details, dict) else {}
+    summary |= {"persistedDetailsTruncated": True, "originalBytes": size}
+    return with_failure_noted(event) | {"result": event["result"] | {"details": summary}}
 
 
 def seal(records: list[Json], masker: Masker, limit: int) -> tuple[list[Json], bytes]:
@@ -104,7 +125,8 @@ def _cut(record: Json, room: int) -> Json:
     if len(pack(record)) <= room:
         return record
     shares = dict.fromkeys(_FREE_TEXT, room // 16) | {"event": room // 2}
-    return _changed(record, {key: cut(record[key], share) for key, share in shares.items() if key in record}, "cut")
+    whole = record | {"event": with_failure_noted(record["event"])}
+    return _changed(whole, {key: cut(whole[key], share) for key, share in shares.items() if key in record}, "cut")
 
 
 def _changed(record: Json, fields: Json, mark: str) -> Json:

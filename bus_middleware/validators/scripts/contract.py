@@ -1,14 +1,12 @@
 """What a script is given, and what its answer means."""
 
 import logging
-from collections.abc import Sequence
 from typing import Any
 from zlib import crc32
 
 from bus_middleware.hooks.codec import pack
 from bus_middleware.hooks.model import Json
 from bus_middleware.hooks.state import session_of
-from bus_middleware.masking import Masker
 from bus_middleware.validators.base import Check, Site
 from bus_middleware.validators.scripts.runner import Script
 from bus_middleware.worker.context import Context
@@ -16,7 +14,7 @@ from bus_middleware.worker.context import Context
 log = logging.getLogger(__name__)
 
 
-def script_handler(script: Script, site: Site, options: Json | None, secrets: Sequence[str], *, shadow: bool) -> Check:
+def script_handler(script: Script, site: Site, options: Json | None, *, shadow: bool) -> Check:
     """In `shadow` mode the complaint of an `after` script is logged, and the model does not hear of it."""
     constant = {"hook": site.hook, "options": options or {}}
 
@@ -39,7 +37,7 @@ def script_handler(script: Script, site: Site, options: Json | None, secrets: Se
         outcome = {"result": event.result, "error": event.error, "durationMs": event.duration_ms}
         if reason := await complaint(event, ctx, outcome):
             # A complaint may quote the result, which the model is otherwise shown only redacted.
-            text = Masker(secrets).text(f"The result of {event.tool_name} failed a check. {reason}")
+            text = ctx.mask(f"The result of {event.tool_name} failed a check. {reason}")
             log.warning("%r", text)
             if session_of(ctx.wire()) and not shadow:
                 await ctx.inject(text, idempotency_key=f"{ctx.event_id}:{crc32(pack(text))}")

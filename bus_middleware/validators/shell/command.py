@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 
+from bus_middleware.masking import shorten
 from bus_middleware.validators.places import absolute
 
 # Text that cannot be known beforehand is marked inside the string, so that it can be joined, split and passed on.
@@ -50,7 +51,7 @@ class Command:
 
     def __str__(self) -> str:
         words = [*self.words[:40], *(f"> {file}" for file in self.writes[:5])]
-        return " ".join(word[:200] for word in words).replace(FETCHED, "$(curl …)").replace(UNKNOWN, "$…")
+        return " ".join(shorten(word, 200) for word in words).replace(FETCHED, "$(curl …)").replace(UNKNOWN, "$…")
 
 
 def located(path: str, cwd: str) -> str:

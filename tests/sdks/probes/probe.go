@@ -24,6 +24,8 @@ func handler(name string) busmw.Handler {
 		case relayed && !call.Rewrote:
 			params["trail"], params[name] = append(trail, name), strings.Split(busmw.Traceparent(ctx)+"-", "-")[1]
 			return busmw.SetParams(params), nil
+		case params["fail"] != nil:
+			return nil, fmt.Errorf("%v", params["fail"])
 		case params["cut"] != nil:
 			return busmw.SetParams(busmw.Map{"cut": "a😀"[:3]}), nil
 		case params["count"] != nil:

@@ -16,6 +16,7 @@ async function handle(name, { params }, ctx) {
     const traceId = trace.getSpanContext(context.active())?.traceId;
     return { params: { ...params, trail: [...params.trail, name], [name]: traceId } };
   }
+  if (params.fail) throw new Error(params.fail);
   if (params.cut) return { params: { cut: "a😀".slice(0, 2) } };
   if (params.count) return { block: true, blockReason: `${await ctx.state.update("count", (count = 0) => count + 1)}` };
   if (params.inject) await ctx.state.inject(params.inject);

@@ -20,6 +20,8 @@ async def handle(name, event, ctx):
     if "trail" in params and not ctx.rewrote:
         trace_id = f"{trace.get_current_span().get_span_context().trace_id:032x}"
         return {"params": params | {"trail": [*params["trail"], name], name: trace_id}}
+    if "fail" in params:
+        raise ValueError(params["fail"])
     if "cut" in params:
         return {"params": {"cut": "a\ud83d"}}
     if "count" in params:

@@ -45,14 +45,18 @@ async def test_a_store_of_format_1_means_what_it_did(machine):
 
         [approval] = (await operator("approvals"))["approvals"]
         assert (approval["title"], approval["params"]) == ("Pay?", {"to": "bank", "currency": "EUR"})
-        reply = await operator("host-resolve", id=approval["id"], token="the host's", decision="allow-once")
-        assert reply["allowed"]
 
         targets = machine.write("busmw.yaml", POLICY), plugins.__file__
         for worker in [machine.start("worker", target) for target in targets]:
             worker.ready()
-        [grant] = (await operator("grants"))["grants"]
-        assert (await pay(bus, CTX, "ask", to="shop")).approval["grant"] == grant["id"]
+        reply = await operator("host-resolve", id=approval["id"], token="the host's", decision="allow-once")
+        assert reply["allowed"]
+
+        [grant] = (await operator("grants"))["grants"]  # it names no workspace, so it is listed and asks once more
+        assert (grant["params"], grant["lapsed"]) == ({"to": "shop", "currency": "EUR"}, True)
+        assert (await pay(bus, CTX, "ask", to="shop")).outcome == "ask"
+        await operator("revoke", id=grant["id"])
+        assert (await operator("grants"))["grants"] == []
 
         assert await note(bus, CTX, "add") == 42
         assert await turn(bus, CTX, now=SOON_AFTER) == {"prependContext": "mind the date"}

@@ -365,7 +365,7 @@ export interface PromptResult {
   toolsAllow?: Array<string> | null;
 }
 
-/** Worker to service. The reply holds the `revision`. */
+/** Worker to service. The reply holds the `revision`, and `secretVariables` whose values it should not print. */
 export interface Registration {
   v: 1;
   replica: string;
@@ -491,6 +491,7 @@ export interface ToolOutcome {
   result?: unknown;
   error?: string | null;
   durationMs?: number | null;
+  failed?: boolean | null;
   [field: string]: unknown;
 }
 

@@ -9,6 +9,7 @@ import { VERSION, type Link } from "./link.js";
 import { TOKEN, type Plugin } from "./plugin.js";
 import type { Calls, Cancels } from "./protocol.js";
 
+const MAX_ERROR = 16_384;
 const WORKING_MS = 100;
 /** How long a slow call's answer is kept, for a resend that crosses it on the way. */
 const REMEMBER_MS = 2000;
@@ -166,9 +167,14 @@ export class Runner {
   }
 
   private fail(job: Job, name: string, start: number, error: unknown): void {
-    console.error(`busmw: ${this.plugin.manifest.name}/${name} failed:`, error);
-    const text = error instanceof Error ? `${error.name}: ${error.message}` : inspect(error);
-    this.report(job, name, start, null, text.slice(0, 500));
+    // The text may quote a secret, which only the bus can mask. So it is not printed, and is never cut.
+    const { name: kind, message, stack = "" } = error instanceof Error ? error : new Error(inspect(error));
+    const frames = stack.includes(message) ? stack.slice(stack.indexOf(message) + message.length) : "";
+    const where = `${this.plugin.manifest.name}/${name}`;
+    const at = frames.match(/\n {4}at .*/g)?.join("") ?? "";
+    console.error(`busmw: ${where} failed with ${kind}; see \`busmw log ${job.call.eventId}\`${at}`);
+    const text = message.length > MAX_ERROR ? `a text of ${message.length} characters` : message;
+    this.report(job, name, start, null, `${kind}: ${text}`);
   }
 
   private report(job: Job, name: string, start: number, result: Encoded | null, error?: string): void {

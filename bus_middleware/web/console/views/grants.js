@@ -10,8 +10,11 @@ const revoked = (card) => card.settle("deny", "Revoked");
 function build(grant) {
   const body = [
     h("div.title", h("h2", grant.toolName), link(href("decisions", { id: grant.approval }), "The first call")),
+    grant.lapsed && h("p.muted", "This grant has lapsed and lets nothing through. Its call is asked about once more."),
     facts({
+      Host: grant.host,
       Agent: grant.agentId,
+      Workspace: grant.workspace,
       "Asked by": grant.askers.join(", "),
       "Granted by": grant.by,
       Grant: h("code", grant.id),
