@@ -8,7 +8,7 @@ from bus_middleware.hooks.catalog import HOOKS
 from bus_middleware.hooks.model import Json
 from bus_middleware.validators.approval import Approval
 from bus_middleware.validators.base import Check, Site
-from bus_middleware.validators.cel import Condition
+from bus_middleware.validators.cel import Condition, WrongTypeError
 from bus_middleware.validators.units import Text
 from bus_middleware.worker.context import Context
 
@@ -44,8 +44,11 @@ class Rule(Approval):
         reason = f"{site.name}: {self.message or f'the policy denies this where {self.deny}'}"
 
         async def check(event: Any, ctx: Context) -> Json | None:
-            if denies and denies(event, ctx):
-                return refusal.result(reason)
-            return await ask(event, ctx) if asks and asks(event, ctx) else None
+            try:
+                if denies and denies(event, ctx):
+                    return refusal.result(reason)
+                return await ask(event, ctx) if asks and asks(event, ctx) else None
+            except WrongTypeError as error:
+                return refusal.result(f"{site.name}: {error}")
 
         return check
