@@ -12,6 +12,7 @@ from pydantic import Field
 
 from bus_middleware.hooks.events import ToolCall
 from bus_middleware.hooks.model import Json
+from bus_middleware.masking import shorten
 from bus_middleware.tools.fields import FieldError, walk
 from bus_middleware.validators.base import Check, Site, Validator
 from bus_middleware.validators.units import Duration, Texts, spell_duration
@@ -66,11 +67,11 @@ class Timestamp(Validator):
             try:
                 for count, (field, value) in enumerate(walk(params, path)):
                     if count == MAX_TIMES:
-                        raise FieldError(f"{field:.200} is past the limit of {MAX_TIMES} times a call; split the call.")
+                        raise FieldError(f"{field} is past the limit of {MAX_TIMES} times a call; split the call.")
                     if fault := self._fault(value, now):
-                        yield f"{field:.200} {fault}"
+                        yield f"{shorten(field, 200)} {fault}"
             except FieldError as error:
-                yield f"{error!s:.300}"
+                yield shorten(str(error), 300)
 
     def _fault(self, value: object, now: datetime) -> str | None:
         if isinstance(value, bool) or not isinstance(value, Value):

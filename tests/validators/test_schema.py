@@ -1,8 +1,14 @@
+from decimal import Decimal
+from pathlib import Path
+
 import pytest
+from pydantic import UUID4, AnyUrl, BaseModel, Field, SecretStr
 
 from bus_middleware.errors import PolicyError
-from tests.policy.support import judge, write
+from tests.policy.support import GITHUB_TOKEN, judge, write
 
+DRAFT_4, DRAFT_7 = ({"$schema": f"http://json-schema.org/draft-0{number}/schema#"} for number in (4, 7))
+DRAFT_2019 = {"$schema": "https://json-schema.org/draft/2019-09/schema"}
 SCHEMA = {
     "required": ["rows"],
     "additionalProperties": False,
@@ -50,9 +56,88 @@ async def test_a_schema_may_be_in_a_file_beside_the_policy(tmp_path, key):
         ({"properties": {"a": {"requried": ["b"]}}}, "did you mean required?"),
         ({"properties": {"a": {"type": "strng"}}}, "properties.a.type"),
         ({"pattern": "(?=a)"}, "no look-around"),
+        ({"properties": {"a": {"format": "datetime"}}}, "properties.a: 'datetime' is not a known format (did you mean"),
+        (DRAFT_4 | {"items": [{"not": {"format": "emial"}}]}, "did you mean email?"),
+        ({"$defs": {"unused": {"format": "emial"}}}, "did you mean email?"),
+        ({"$ref": "#/components/a~1b", "components": {"a/b": {"maxLenght": 1}}}, "did you mean maxLength?"),
+        (DRAFT_7 | {"dependencies": {"a": {"requried": ["b"]}}}, "dependencies.a: requried is not a keyword"),
+        ({"command": {"type": "string"}}, "a field goes under properties"),
+        ({"properties": {"a": {"max": 1}}}, "max is not a keyword"),
+        ({"properties": {"a": {"contentSchema": {"required": ["b"]}}}}, "contentSchema"),
+        ({"properties": {"a": {"required": True}}}, "required: [NAME] one level up"),
+        ({"properties": {"additionalProperties": False}}, "move it out of properties"),
+        (DRAFT_4 | {"properties": {"a": {"const": 1}}}, "const is ignored under draft-04"),
+        (DRAFT_7 | {"dependentRequired": {"a": ["b"]}}, "ignored under draft-07"),
+        ({"properties": {"a": DRAFT_2019 | {"prefixItems": [False]}}}, "ignored under draft/2019-09"),
+        ({"prefixItems": [{}], "additionalItems": False}, "ignored under draft/2020-12"),
+        (DRAFT_7 | {"items": {}, "additionalItems": False}, "unless items is a list"),
+        (DRAFT_7 | {"$ref": "#/definitions/a", "required": ["a"], "definitions": {"a": {}}}, "beside $ref"),
+        ({"then": {"required": ["a"]}}, "without if"),
+        ({"properties": {"a": {"type": "array", "maxLength": 3}}}, "for the type string and not array"),
+        ({"properties": {"a": {"type": "integer", "format": "date"}}}, "for the type string and not integer"),
+        ({"properties": {"a": {"$schema": "https://schemas.invalid/mine"}}}, "no known draft"),
     ],
 )
 async def test_a_schema_that_cannot_work_fails_at_load(tmp_path, schema, message):
     with pytest.raises(PolicyError) as raised:
         await judge(tmp_path, "schema", {"schema": schema}, {})
     assert message in str(raised.value)
+
+
+@pytest.mark.parametrize("draft", [{}, DRAFT_4, DRAFT_7, DRAFT_2019])
+@pytest.mark.parametrize(
+    ("name", "good", "bad"),
+    [
+        ("uuid", "123e4567-e89b-12d3-a456-426614174000", "123"),
+        ("uuid4", "123e4567-e89b-42d3-a456-426614174000", "123e4567-e89b-12d3-a456-426614174000"),
+        ("duration", "PT1H", "an hour"),
+        ("int32", 2**31 - 1, 2**31),
+        ("int64", -(2**63), 0.5),
+        ("byte", "aGk=", "hi!"),
+        ("ipvanynetwork", "192.0.2.0/24", "192.0.2"),
+    ],
+)
+async def test_a_known_format_is_enforced_under_every_draft(tmp_path, draft, name, good, bad):
+    options = {"schema": draft | {"properties": {"a": {"format": name}}}}
+    assert await judge(tmp_path, "schema", options, {"a": good})
+    assert f'a is not a "{name}"' in (await judge(tmp_path, "schema", options, {"a": bad})).reason
+
+
+async def test_the_schema_of_a_pydantic_model_loads_and_passes_its_values(tmp_path):
+    class Order(BaseModel):
+        key: SecretStr
+        file: Path
+        data: bytes
+        site: AnyUrl
+        id: UUID4
+        price: Decimal = Field(gt=0)
+        pair: tuple[int, str]
+        parts: "list[Order] | None" = None
+
+    params = {"key": "k", "file": "a", "data": "d", "site": "https://a.invalid", "price": 1, "pair": [1, "a"]}
+    params["id"] = "123e4567-e89b-42d3-a456-426614174000"
+    assert await judge(tmp_path, "schema", {"schema": Order.model_json_schema()}, params | {"parts": [params]})
+
+
+async def test_a_limit_with_no_type_is_not_passed_by_another_type(tmp_path):
+    fields = {"amount": {"maximum": 100}, "rows": {"items": {"$ref": "#/$defs/row"}}, "note": {"x-any": 1}}
+    options = {"schema": {"properties": fields, "$defs": {"row": {"pattern": "^a"}}}}
+    assert await judge(tmp_path, "schema", options, {"amount": None, "rows": ["a"], "note": 1})
+    for params in ({"amount": "5000"}, {"rows": "b"}, {"rows": [["b"]]}):
+        assert "is not of type" in (await judge(tmp_path, "schema", options, params)).reason
+
+
+@pytest.mark.parametrize("reference", ["#/$defs/rm", "#rm"])
+async def test_no_type_is_implied_where_it_would_let_more_through(tmp_path, reference):
+    definitions = {"rm": {"$anchor": "rm", "pattern": "^rm"}}
+    schema = {"properties": {"command": {"not": {"$ref": reference}}}, "$defs": definitions}
+    assert not await judge(tmp_path, "schema", {"schema": schema}, {"command": ["rm"]})
+
+
+@pytest.mark.parametrize(
+    "schema", [{"required": ["a"]}, {"additionalProperties": {"type": "string"}}, SCHEMA | {"required": []}]
+)
+async def test_a_reason_is_not_cut_inside_a_secret(tmp_path, schema):
+    for padding in range(60, 400, 15):
+        verdict = await judge(tmp_path, "schema", {"schema": schema}, {f"{'.' * padding} {GITHUB_TOKEN}": 1})
+        assert GITHUB_TOKEN[:12] not in verdict.reason

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.policy.support import NOW, judge
+from tests.policy.support import GITHUB_TOKEN, NOW, judge
 
 SECONDS = int(NOW.timestamp())
 MS = SECONDS * 1000
@@ -51,3 +51,10 @@ async def test_a_bare_date_is_its_midnight_and_a_bare_time_is_in_the_given_zone(
     verdict = await judge(tmp_path, "timestamp", options | {"timezone": "Asia/Shanghai"}, {"at": "2027-01-02T15:00"})
     assert "2 hours ago" in verdict.reason
     assert "Did you mean" not in verdict.reason
+
+
+@pytest.mark.parametrize("value", [{"day": "never"}, "no object"])
+async def test_a_reason_is_not_cut_inside_a_secret(tmp_path, value):
+    for padding in range(160, 300, 15):
+        params = {f"{'.' * padding} {GITHUB_TOKEN}": value}
+        assert GITHUB_TOKEN[:12] not in (await judge(tmp_path, "timestamp", {"fields": "*.day"}, params)).reason
