@@ -8,7 +8,8 @@ from bus_middleware.hooks.catalog import HOOKS
 from bus_middleware.hooks.model import Json
 from bus_middleware.validators.approval import Approval
 from bus_middleware.validators.base import Check, Site
-from bus_middleware.validators.cel import Condition, WrongTypeError
+from bus_middleware.validators.cel import Condition
+from bus_middleware.validators.cel.operations import WrongTypeError
 from bus_middleware.validators.units import Text
 from bus_middleware.worker.context import Context
 
