@@ -48,6 +48,9 @@ x-nats-environment: &nats-environment
   NATS_MONITOR: 127.0.0.1:8222
   NATS_STORE: /data
 
+# A folder, so that a reload sees who is revoked. It holds no password that the nodes' configuration does not.
+x-roles: &roles ./roles:/etc/nats/roles:ro
+
 x-nats: &nats
   image: nats:2.11-alpine
   command: [nats-server, --config, /etc/nats/cluster.conf]
@@ -80,17 +83,17 @@ services:
   nats-1:
     <<: *nats
     environment: {<<: *nats-environment, NATS_NAME: nats-1}
-    volumes: ["nats-1:/data"]
+    volumes: ["nats-1:/data", *roles]
     ports: ["127.0.0.1:4222:4222"]
   nats-2:
     <<: *nats
     environment: {<<: *nats-environment, NATS_NAME: nats-2}
-    volumes: ["nats-2:/data"]
+    volumes: ["nats-2:/data", *roles]
     ports: ["127.0.0.1:4223:4222"]
   nats-3:
     <<: *nats
     environment: {<<: *nats-environment, NATS_NAME: nats-3}
-    volumes: ["nats-3:/data"]
+    volumes: ["nats-3:/data", *roles]
     ports: ["127.0.0.1:4224:4222"]
 
   service-1:
@@ -119,7 +122,7 @@ services:
 secrets:
   cluster: {file: ./cluster.conf}
   nats: {file: ./roles/nats.conf}
-  account: {file: ./roles/account.conf}
+  account: {file: ./compose-account.conf}
   routes: {file: ./roles/routes.conf}
   service: {file: ./roles/service.json}
   operator: {file: ./roles/operator.json}

@@ -24,6 +24,7 @@ configMapGenerator:
     # Keeps its name, so that an edit is reloaded in place and restarts nothing.
     options: {disableNameSuffixHash: true}
 secretGenerator:
+  # Its name follows its content, so applying a change of users restarts the nodes, one at a time.
   - name: nats
     files: [cluster.conf, roles/nats.conf, roles/account.conf, roles/routes.conf]
   - name: service

@@ -25,11 +25,12 @@ def roles(
 ) -> None:
     """Write a credentials file for each user, and the NATS configuration that confines them. Options repeat.
 
-    To revoke a user, delete its file, run this again and reload NATS.
+    To revoke a user, delete its file and run this again. Then restart each NATS node, or send SIGHUP to one that
+    reads this folder itself: under systemd and Kubernetes it reads a copy.
     """
     named: dict[Role, Names] = {"plugin": plugin, "host": host, "coordinator": coordinator, "listener": listener}
     wanted = [User(role, name) for role, names in named.items() for name in names or ()]
-    before = users_in(folder).get(User("service"), {}).get("namespace")
+    before = next((credentials.get("namespace") for credentials in users_in(folder).values()), None)
     users = write_roles(folder, namespace or chosen_namespace(before), [*_ALWAYS, *wanted])
     rows = [(f"{user.identity}.json", f"BUSMW_CREDS for the {user.role} {user.name or ''}".strip()) for user in users]
     rows += [

@@ -3,22 +3,25 @@
 Only addresses and paths are changed, since every part runs on this one machine.
 """
 
+import asyncio
 import base64
 import json
 import re
 import shlex
 import shutil
+import signal
 import subprocess
 from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import nats
 import pytest
 from ruamel.yaml import YAML
 
 from bus_middleware.transport.server import find_server
 from chaos.cluster import fetch, free_ports
-from tests.support import BUSMW, tool_call, until
+from tests.support import BUSMW, eventually, tool_call, until
 
 pytestmark = pytest.mark.slow
 
@@ -42,6 +45,10 @@ class Part:
     """Their content, by their path there."""
     probes: list = field(default_factory=list)
     """Each is a command, or a (port, path) to GET."""
+    mounts: dict[str, str] = field(default_factory=dict)
+    """The files and folders that are bound in, by their path there."""
+    template: dict | None = None
+    """Kubernetes replaces a pod when this changes."""
 
 
 def output(machine, *command, **env):
@@ -65,18 +72,15 @@ def compose(machine, deploy, make_roles):
         assert all(port["host_ip"] == "127.0.0.1" for port in service.get("ports", ()))
         if "profiles" in service or name == "traces":
             continue
-        files = {
-            str(Path("/run/secrets", secret["target"])): Path(stack["secrets"][secret["source"]]["file"]).read_text()
-            for secret in service["secrets"]
-        }
-        for volume in (volume for volume in service["volumes"] if volume["type"] == "bind"):
-            files |= {f"{volume['target']}/{path.name}": path.read_text() for path in Path(volume["source"]).iterdir()}
+        mounts = {volume["target"]: volume["source"] for volume in service["volumes"] if volume["type"] == "bind"}
+        for secret in service["secrets"]:
+            mounts[str(Path("/run/secrets", secret["target"]))] = stack["secrets"][secret["source"]]["file"]
         probe = service["healthcheck"]["test"][1:]
         if address := re.search(r"http://127.0.0.1:(\d+)(/\w+)", probe[-1]):
             probe = address.groups()
         command = ["busmw"] * ("build" in service) + service["command"]
         for replica in range(service.get("deploy", {}).get("replicas", 1)):
-            yield Part(name + "+" * replica, command, service["environment"], files, [probe])
+            yield Part(name + "+" * replica, command, service["environment"], {}, [probe], mounts)
 
 
 def kubernetes(machine, deploy, make_roles):
@@ -107,7 +111,7 @@ def kubernetes(machine, deploy, make_roles):
             for source in container.get("envFrom", ()):
                 env |= kinds["ConfigMap"][source["configMapRef"]["name"]]["data"]
             command = container.get("command") or ["busmw", *container["args"]]
-            yield Part(f"{name}-{replica}.{name}", command, env, files, checks)
+            yield Part(f"{name}-{replica}.{name}", command, env, files, checks, template=template)
 
 
 def systemd(machine, deploy, make_roles):
@@ -115,10 +119,12 @@ def systemd(machine, deploy, make_roles):
     shared = dict(re.findall(r"^(\w+)=(.*)", (deploy / "systemd/environment").read_text(), re.MULTILINE))
     units = sorted((deploy / "systemd").glob("*.service"))
     texts = {unit.stem: unit.read_text() for unit in units}
-    for unit in units:  # it checks that each program exists
-        text = unit.read_text().replace("/opt/busmw/bin/busmw", BUSMW)
-        unit.write_text(text.replace("ExecStart=nats-server", f"ExecStart={find_server()}"))
-    assert output(machine, "systemd-analyze", "verify", *units) == ""
+    programs = {"/opt/busmw/bin/busmw": BUSMW, "nats-server": find_server()}  # it checks that each one exists
+    runnable = [
+        machine.write(f"units/{name}.service", re.sub(r"(?<=ExecStart=)\S+", lambda m: programs[m[0]], text))
+        for name, text in texts.items()
+    ]
+    assert output(machine, "systemd-analyze", "verify", *runnable) == ""
 
     for node in (1, 2, 3):
         for name, text in texts.items():
@@ -137,47 +143,69 @@ def systemd(machine, deploy, make_roles):
             yield Part(f"nats-{node}" if name == "busmw-nats" else name, shlex.split(line), env, files)
 
 
-@pytest.mark.parametrize("stack", [compose, kubernetes, systemd])
-def test_the_stack_decides_and_logs_and_outlives_a_nats_node(machine, deploy, stack):
-    spare = free_ports(40)
-    ports = defaultdict(spare.pop)  # by host and port
+class Site:
+    """One stack on this machine."""
 
-    def moved(text, host):
+    def __init__(self, machine, deploy, stack):
+        self.machine, self.deploy, self.stack = machine, deploy, stack
+        self.ports = defaultdict(free_ports(40).pop)  # by host and port
+
+    def parts(self):
+        """Runs the stack's `busmw roles`, and reads its files as they then are. The NATS nodes come first."""
+        parts = self.stack(self.machine, self.deploy, self.make_roles)
+        return sorted(parts, key=lambda part: part.command[0] != "nats-server")
+
+    def moved(self, text, host=""):
         """Every address becomes one on loopback, and every path one in the part's own folder."""
 
         def address(found):
             own = found[1] in ("0.0.0.0", "127.0.0.1")
-            return f"127.0.0.1:{ports[host if own else found[1], found[2]]}"
+            return f"127.0.0.1:{self.ports[host if own else found[1], found[2]]}"
 
         text = re.sub(r"([\w.-]+):(\d{4})\b", address, text)
-        text = re.sub(r"(?<!\S)/(?=data|etc|run|tmp|var)", f"{machine.folder}/{host}/", text)
-        return {"0.0.0.0": "127.0.0.1", "7411": str(ports[host, "7411"])}.get(text, text)
+        text = re.sub(r"(?<!\S)/(?=data|etc|run|tmp|var)", f"{self.machine.folder}/{host}/", text)
+        return {"0.0.0.0": "127.0.0.1", "7411": str(self.ports[host, "7411"])}.get(text, text)
 
-    def make_roles(options):
-        assert machine.run("roles", deploy / "roles", *(moved(option, "") for option in options)).returncode == 0
+    def make_roles(self, options):
+        assert self.machine.run("roles", self.deploy / "roles", *map(self.moved, options)).returncode == 0
 
-    def passes(probe, host):
+    def passes(self, probe, host):
         if isinstance(probe, tuple):
-            return fetch(ports[host, str(probe[0])], probe[1])[0] == 200
-        return subprocess.run([moved(word, host) for word in probe], capture_output=True).returncode == 0
+            return fetch(self.ports[host, str(probe[0])], probe[1])[0] == 200
+        return subprocess.run([self.moved(word, host) for word in probe], capture_output=True).returncode == 0
 
-    def start(part):
-        (machine.folder / part.host / "tmp").mkdir(parents=True)
+    def start(self, part):
+        (self.machine.folder / part.host / "tmp").mkdir(parents=True, exist_ok=True)
         for path, text in part.files.items():
-            machine.write(part.host + path, text)
-        program, *arguments = (moved(word, part.host) for word in part.command)
-        env = {name: moved(value, part.host) for name, value in part.env.items()}
-        process = machine.spawn(find_server() if program == "nats-server" else BUSMW, *arguments, env=env)
+            self.machine.write(part.host + path, text)
+        program, *arguments = (self.moved(word, part.host) for word in part.command)
+        command = [find_server() if program == "nats-server" else BUSMW, *arguments]
+        env = {name: self.moved(value, part.host) for name, value in part.env.items()}
+        process = self.machine.spawn(*self.mounting(part), *command, env=env)
         return process.ready("Server is ready") if program == "nats-server" else process
 
-    parts = sorted(stack(machine, deploy, make_roles), key=lambda part: part.command[0] != "nats-server")
+    def mounting(self, part):
+        """The words that run a command in a mount namespace of its own, with the part's bind mounts."""
+        script = ""
+        for path, source in part.mounts.items():
+            target = self.machine.folder / (part.host + path)
+            target.parent.mkdir(parents=True, exist_ok=True)
+            (target.mkdir if Path(source).is_dir() else target.touch)(exist_ok=True)
+            script += shlex.join(["mount", "--bind", source, str(target)]) + " && "
+        return ["unshare", "--map-root-user", "--mount", "sh", "-c", script + 'exec "$@"', "sh"] if script else []
+
+
+@pytest.mark.parametrize("stack", [compose, kubernetes, systemd])
+def test_the_stack_decides_and_logs_and_outlives_a_nats_node(machine, deploy, stack):
+    site = Site(machine, deploy, stack)
+    parts = site.parts()
     assert [part.command[0] for part in parts].count("nats-server") == 3
-    processes = [start(part) for part in parts]
+    processes = [site.start(part) for part in parts]
     for part, process in zip(parts, processes, strict=True):
         process.ready()
-        until(lambda part=part: all(passes(probe, part.host) for probe in part.probes), f"the probes of {part.host}")
+        until(lambda part=part: all(site.passes(p, part.host) for p in part.probes), f"the probes of {part.host}")
 
-    machine.env |= {"BUSMW_URL": moved(parts[-1].env["BUSMW_URL"], ""), "BUSMW_CREDS": "deploy/roles/operator.json"}
+    machine.env |= {"BUSMW_URL": site.moved(parts[-1].env["BUSMW_URL"]), "BUSMW_CREDS": "deploy/roles/operator.json"}
     calls = [{"hook": "before_tool_call", "event": tool_call("exec", command=c)} for c in ("ls", "rm -rf /")]
 
     def outcomes():
@@ -188,6 +216,44 @@ def test_the_stack_decides_and_logs_and_outlives_a_nats_node(machine, deploy, st
     assert machine.run("token", "host").stdout.startswith("busmw_host_")
     processes[0].kill()
     assert outcomes() == ["allow", "block"]
+
+
+@pytest.mark.parametrize("stack", [compose, kubernetes, systemd])
+async def test_the_documented_step_cuts_off_a_revoked_user_for_good(machine, deploy, stack):
+    manual = (ROOT / "docs/security.md").read_text()
+    step = re.search(rf"^\| {stack.__name__} \| `(.*?)`", manual, re.MULTILINE | re.IGNORECASE)[1]
+    site = Site(machine, deploy, stack)
+    site.make_roles(["--host=gone", "--host=kept"])
+    parts = site.parts()
+    urls = site.moved(parts[-1].env["BUSMW_URL"]).split(",")
+    nodes = [(part, site.start(part)) for part in parts[:3]]
+    logins = {
+        name: json.loads((deploy / f"roles/{name}.json").read_text()) for name in ("host-gone", "host", "host-kept")
+    }
+
+    async def join(name, url):
+        login = {key: logins[name][key] for key in ("user", "password")}
+        return await asyncio.wait_for(nats.connect(url, allow_reconnect=False, **login), 20)
+
+    revoked = [(name, url) for name in ("host-gone", "host") for url in urls]  # `host` is made again
+    clients = [await join(name, url) for name, url in revoked]
+    for name in ("host-gone", "host"):
+        (deploy / f"roles/{name}.json").unlink()
+
+    for (before, process), after in zip(nodes, site.parts(), strict=False):
+        if "kill -HUP" in step:
+            process.signal(signal.SIGHUP)
+            process.ready("Reloaded server configuration")
+        elif "systemctl restart" in step or ("kubectl apply" in step and after.template != before.template):
+            process.stop()
+            site.start(after)
+
+    await eventually(lambda: all(client.is_closed for client in clients), "the revoked users to be cut off")
+    for name, url in revoked:
+        with pytest.raises(nats.errors.Error, match="Authorization Violation"):
+            await join(name, url)
+    for url in urls:
+        await (await join("host-kept", url)).close()
 
 
 def test_the_image_is_not_root_and_copies_what_exists_and_no_credentials():

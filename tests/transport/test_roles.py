@@ -237,6 +237,34 @@ def test_running_roles_again_keeps_passwords_and_drops_deleted_users(machine):
     assert {stat.S_IMODE(path.stat().st_mode) for path in folder.iterdir()} == {0o600}
 
 
+def test_a_new_password_for_the_service_keeps_the_namespace(machine):
+    machine.run("roles", "--namespace=team")
+    (machine.folder / "roles/service.json").unlink()
+    machine.run("roles")
+    assert list(json.loads((machine.folder / "roles/account.conf").read_text())) == ["team"]
+
+
+async def test_restarting_up_revokes_a_user_whose_file_is_gone(machine):
+    machine.run("roles", machine.home / "roles", "--host=gone")
+    up = machine.up()
+    files = [machine.home / f"roles/{name}.json" for name in ("host-gone", "host", "plugin")]
+    logins = [json.loads(file.read_text()) for file in files]
+
+    async def join(login):
+        url = json.loads((machine.home / "bus.json").read_text())["url"]
+        return await nats.connect(url, user=login["user"], password=login["password"], allow_reconnect=False)
+
+    clients = [await join(login) for login in logins]
+    for file in files:
+        file.unlink()
+    up.stop()
+    machine.up()
+    await eventually(lambda: all(client.is_closed for client in clients), "the revoked users to be cut off")
+    for login in logins:
+        with pytest.raises(nats.errors.Error, match="Authorization Violation"):
+            await asyncio.wait_for(join(login), 20)
+
+
 @pytest.mark.parametrize("option", ["--plugin=*", "--host=../x", "--plugin=", "--namespace=a.b", "--peer=u:p@x:1"])
 def test_a_name_that_is_not_a_token_is_refused(machine, option):
     done = machine.run("roles", option)
