@@ -42,6 +42,10 @@ class UnavailableError(BusError):
     """NATS, the service or its store cannot be reached. Trying again later may work."""
 
 
+class WrongTypeError(BusError):
+    """A field has a type that the condition cannot judge. The message names it, and says what to send."""
+
+
 def did_you_mean(word: str, known: Iterable[str]) -> str:
     """A suffix for a message about an unknown name; empty if nothing is near."""
     nearest = get_close_matches(word[:100], list(known), n=1)

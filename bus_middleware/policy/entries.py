@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from bus_middleware.errors import did_you_mean
+from bus_middleware.errors import WrongTypeError, did_you_mean
 from bus_middleware.hooks.catalog import HOOKS
 from bus_middleware.hooks.model import Json
 from bus_middleware.policy.model import PolicyFile, Settings, ToolHooks, ValidatorEntry, parse
@@ -58,11 +58,16 @@ class Entry:
         else:
             with blaming(f"{self.key}.with"):
                 check = self.use.handler(self.site)
-        applies, rewritten = self.condition(), HOOKS[self.site.hook].rewrites
+        applies, hook = self.condition(), HOOKS[self.site.hook]
 
         async def handle(event: Any, ctx: Context) -> Json | None:
-            result = await check(event, ctx) if applies is None or applies(event, ctx) else None
-            return result and {key: value if key == rewritten else ctx.mask(value) for key, value in result.items()}
+            try:
+                result = await check(event, ctx) if applies is None or applies(event, ctx) else None
+            except WrongTypeError as error:
+                if hook.refusal is None:
+                    raise
+                result = hook.refusal.result(f"{self.site.name}: {error}")
+            return result and {key: value if key == hook.rewrites else ctx.mask(value) for key, value in result.items()}
 
         return handle
 

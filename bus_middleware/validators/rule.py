@@ -9,7 +9,6 @@ from bus_middleware.hooks.model import Json
 from bus_middleware.validators.approval import Approval
 from bus_middleware.validators.base import Check, Site
 from bus_middleware.validators.cel import Condition
-from bus_middleware.validators.cel.operations import WrongTypeError
 from bus_middleware.validators.units import Text
 from bus_middleware.worker.context import Context
 
@@ -45,11 +44,8 @@ class Rule(Approval):
         reason = f"{site.name}: {self.message or f'the policy denies this where {self.deny}'}"
 
         async def check(event: Any, ctx: Context) -> Json | None:
-            try:
-                if denies and denies(event, ctx):
-                    return refusal.result(reason)
-                return await ask(event, ctx) if asks and asks(event, ctx) else None
-            except WrongTypeError as error:
-                return refusal.result(f"{site.name}: {error}")
+            if denies and denies(event, ctx):
+                return refusal.result(reason)
+            return await ask(event, ctx) if asks and asks(event, ctx) else None
 
         return check

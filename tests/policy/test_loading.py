@@ -99,7 +99,7 @@ validators:
 
 async def test_a_missing_script_stops_running_but_not_loading(tmp_path):
     policy = load_policy(write(tmp_path, {"toolValidationHooks": {"exec": {"before": "gone.js"}}}))
-    assert policy.files == [tmp_path / "busmw.json", tmp_path / "gone.js"]
+    assert list(policy.stamps) == [tmp_path / "busmw.json", tmp_path / "gone.js"]
     with pytest.raises(PolicyError, match=r"toolValidationHooks.exec.before: .*gone.js cannot be read"):
         async with policy.running():
             pass

@@ -11,10 +11,10 @@ from cel_expr_python.ext import ext_bindings, ext_optional, ext_strings
 from google.protobuf.message import DecodeError
 from pydantic_core import to_json
 
-from bus_middleware.errors import BusError, LimitError
+from bus_middleware.errors import BusError, LimitError, WrongTypeError
 from bus_middleware.hooks.events import Event, ToolCall
 from bus_middleware.masking import shorten
-from bus_middleware.validators.cel.operations import ARITHMETIC, ORDERINGS, WrongTypeError, declarations
+from bus_middleware.validators.cel.operations import ARITHMETIC, ORDERINGS, declarations
 from bus_middleware.validators.cel.rewriting import rewrite
 from bus_middleware.worker.context import Context
 

@@ -13,7 +13,7 @@ from typing import Any, NoReturn
 
 from cel_expr_python import cel
 
-from bus_middleware.errors import BusError
+from bus_middleware.errors import WrongTypeError
 from bus_middleware.hooks.codec import same
 from bus_middleware.masking import shorten
 
@@ -38,10 +38,6 @@ ORDERINGS = ("_<_", "_<=_", "_>_", "_>=_")
 _PYTHON_TYPES = {bool: "bool", int: "int", float: "double", str: "string", list: "list", dict: "map"}
 _PYTHON_TYPES |= {type(None): "null", bytes: "bytes", bytearray: "bytes", datetime: "timestamp", timedelta: "duration"}
 _NUMERIC_TEXT = re.compile(r"\s*[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?\s*")
-
-
-class WrongTypeError(BusError):
-    """A field has a type that the condition cannot judge. The message names it, and says what to send."""
 
 
 def _kind(value: object) -> str:
