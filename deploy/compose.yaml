@@ -36,6 +36,9 @@ x-part: &part
 x-service: &service
   <<: *part
   command: [serve, /etc/busmw/busmw.yaml, --host, 0.0.0.0, --port, "7411"]
+  # The home must outlast a power cut: its marks are how a service notices that NATS has lost writes.
+  environment: {<<: *environment, BUSMW_HOME: /var/lib/busmw}
+  volumes: ["./policy:/etc/busmw:ro", "./home:/var/lib/busmw"]
   secrets: [{source: service, target: credentials}]
   healthcheck:
     test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:7411/readyz')"]
