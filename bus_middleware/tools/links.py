@@ -53,18 +53,22 @@ class _Folders:
     def __init__(self, ctx: "Json") -> None:
         self.cwd: str = os.path.abspath(ctx["cwd"])
         self.workspace: str = os.path.abspath(ctx["workspaceDir"])
+        self._cwd_unknown = bool(ctx.get("cwdUnknown"))
         self._real_cwd = os.path.realpath(self.cwd)
         self._home = os.path.expanduser("~")
+        self._listings: dict[str, dict[str, str]] = {}
 
     def real_path(self, given: str) -> str | None:
-        """None if no file can have that name."""
+        """None if no file can have that name, or if that cannot be told."""
+        if self._depends_on_unknown_folder(given):
+            return None
         try:
             return os.path.realpath(os.path.join(self.cwd, self._plain(given))) if len(given) <= MAX_PATH else None
         except ValueError:
             return None
 
     def linked(self, tool: str, params: "Json") -> dict[str, list[str]]:
-        texts = dict.fromkeys([self.cwd, self.workspace, *_texts(params), *search_patterns(tool, params)])
+        texts = dict.fromkeys([self.cwd, self.workspace, *texts_of(params), *search_patterns(tool, params)])
         found = {text: self._places(text) for text in texts if len(text) <= MAX_PATH}
         return {text: places for text, places in found.items() if places is not None}
 
@@ -76,9 +80,13 @@ class _Folders:
 
         Some tools take `@a`, `~` and `file:` as they stand, and some drop `link/..` before the system can follow it.
         """
+        if self._depends_on_unknown_folder(given):
+            return []
         try:
             plain = self._plain(given)
-            readings = {each for each in {plain, with_home(given, self._home), given} if self._may_meet_a_link(each)}
+            spellings = {plain, with_home(given, self._home), given}
+            spellings |= {self._as_on_disk(each) for each in spellings if not each.isascii()}
+            readings = set(filter(self._may_meet_a_link, spellings))
             if not readings:
                 return None
             paths = {os.path.join(self.cwd, each) for each in readings | {plain}}
@@ -87,17 +95,39 @@ class _Folders:
             return []
         return None if places == {os.path.normpath(os.path.join(self._real_cwd, plain))} else sorted(places)
 
+    def _depends_on_unknown_folder(self, given: str) -> bool:
+        """`@/../a` and `file:/../a` are absolute to some tools, and `a` in their own folder to others."""
+        return self._cwd_unknown and not with_home(given, self._home).startswith("/") and ".." in given.split("/")
+
+    def _as_on_disk(self, path: str) -> str:
+        """Where a name is absent, the MCP filesystem server takes one that is the same after Unicode normalization."""
+        from unicodedata import normalize
+
+        found, steps = "/", os.path.normpath(os.path.join(self.cwd, path)).split("/")
+        spelled = os.path.join(found, *steps)
+        for index, step in enumerate(steps):
+            if not os.path.lexists(os.path.join(found, step)):
+                if found not in self._listings:
+                    names = os.listdir(found) if os.path.isdir(found) and os.access(found, os.R_OK) else []
+                    self._listings[found] = {normalize("NFC", name): name for name in names}
+                step = self._listings[found].get(normalize("NFC", step), "")
+                if not step:
+                    found = os.path.join(found, *steps[index:])
+                    break
+            found = os.path.join(found, step)
+        return path if found == spelled else found
+
     def _may_meet_a_link(self, path: str) -> bool:
         """Most texts are not paths, and one look at their first step tells."""
         steps = path.split("/")
         return ".." in steps or os.access(f"{self.cwd}/{steps[0]}", os.F_OK, follow_symlinks=False)
 
 
-def _texts(value: object) -> "Iterator[str]":
+def texts_of(value: object) -> "Iterator[str]":
     if isinstance(value, str):
         yield value
         if PATCH_START in value:
             yield from patch_paths(value)
     elif isinstance(value, dict | list):
         for item in value.values() if isinstance(value, dict) else value:
-            yield from _texts(item)
+            yield from texts_of(item)
