@@ -70,11 +70,7 @@ def _answer(dialect: "Dialect", home: str, budget_s: float) -> "Json":
         return {}
     if hook != "tool_result_persist":
         return dialect.refuse(hook, verdict["reason"])
-    from bus_middleware.hosts.output import Output
-
-    output = Output([], dialect.shown(payload.get("tool_response")))
-    output.obey(verdict)
-    return dialect.rewrite_output(output.structured, verdict["reason"])
+    return dialect.replace_output(payload, verdict["reason"])
 
 
 def _find_hook(dialect: "Dialect", payload: "Json") -> str | None:

@@ -1,17 +1,18 @@
 """A tool's output on its way through `tool_result_persist`, and back into the shape that its host expects.
 
-Most handlers read and rewrite only the text blocks of `message.content`. So each text in the structured part of an
-output is shown to them as a block too, and what they make of it is put back in its place.
+Most handlers read and rewrite only the text blocks of `message.content`. So each text in the rest of an output is
+shown to them as a block too, and what they make of it is put back in its place.
 """
+
+from bus_middleware.hosts.output_texts import Base64Texts, binary_data_in, replaced, texts_in
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Collection
     from typing import Any
 
     from bus_middleware.hooks.model import Json
 
-_SHAPE_KEYS = ("type", "mode", "status", "mimeType", "media_type", "base64")
 _MAX_SEARCHED = 256
 
 
@@ -28,65 +29,84 @@ def _text_of(block: object) -> str | None:
     return text if isinstance(text, str) else None
 
 
-def _map_texts(value: "Any", change: "Callable[[str], str]") -> "Any":
-    """Leaves alone the tags and media by which a host tells one shape from another."""
-    if isinstance(value, str):
-        return change(value) if value else value
-    if isinstance(value, list):
-        return [_map_texts(item, change) for item in value]
-    if isinstance(value, dict) and value.get("type") not in ("image", "audio"):
-        return {
-            key: item if key in _SHAPE_KEYS and isinstance(item, str) else _map_texts(item, change)
-            for key, item in value.items()
-        }
-    return value
-
-
 class Output:
-    def __init__(self, content: "list[Any]", structured: "Any", *, is_error: bool = False) -> None:
-        self.content, self.structured, self.is_error = content, structured, is_error
+    """`extra` is whatever else the host would pass on. `tag_keys` hold words by which the host tells shapes apart."""
+
+    def __init__(
+        self,
+        content: "list[Any]",
+        structured: "Any" = None,
+        extra: "Json | None" = None,
+        *,
+        is_error: bool = False,
+        tag_keys: "Collection[str]" = (),
+    ) -> None:
+        self.content, self.structured, self.extra, self.is_error = content, structured, extra or {}, is_error
         self.refused = False
-        self._texts: dict[str, str] = {}
-        _map_texts(structured, lambda text: self._texts.setdefault(text, text))
+        self._tag_keys, self._base64 = tag_keys, Base64Texts()
+        self._parts = self._base64.decoded([content, structured, self.extra])
+        self._texts = dict.fromkeys(texts_in(self._parts, tag_keys))
         shown = set(map(_text_of, content))
-        self._extra = [text for text in self._texts if text not in shown]
-        self.blocks = content + [text_block(text) for text in self._extra]
+        self._appended = [text for text in self._texts if text not in shown]
+        self.blocks: list[Any] = self._parts[0] + [text_block(text) for text in self._appended]
         """All that the handlers were shown or, once they have answered, what they left of it."""
 
     def event(self, call: "Json") -> "Json":
+        _, structured, extra = self._parts
         names: Json = {key: call[key] for key in ("toolName", "toolCallId") if key in call}
         message: Json = {"role": "toolResult", **names, "content": self.blocks, "isError": self.is_error}
-        if isinstance(self.structured, dict | list):
-            message["details"] = self.structured
+        if structured is not None and not isinstance(structured, str):
+            message["details"] = structured
+        if extra:
+            message["extra"] = extra
         return names | {"message": message}
 
     def obey(self, verdict: "Json") -> bool:
         """Takes the verdict's refusal or rewrite. Returns whether there was one."""
-        self.refused = verdict["outcome"] != "allow"
-        message = {"content": verdict["reason"], "isError": True} if self.refused else verdict["result"].get("message")
-        if message is None:
-            return False
-        new = message.get("content", [])
-        new = new if isinstance(new, list) else [text_block(str(new))]
-        if len(new) == len(self.blocks) and not self.refused:
-            became = {_text_of(old): _text_of(block) or "" for old, block in zip(self.blocks, new, strict=True)}
-            self.content = new[: len(self.content)]
+        if verdict["outcome"] != "allow":
+            self._withhold(verdict["reason"])
+        elif (message := verdict["result"].get("message")) is not None:
+            self._rewrite(message)
         else:
-            became = self._salvage(new)
-            extra = set(self._extra)
-            self.content = [block for block in new if _text_of(block) not in extra]
-        structured = message.get("details", self.structured)
-        self.structured = _map_texts(structured, lambda text: became.get(text, text))
-        self.blocks, self.is_error = new, bool(message.get("isError", self.is_error))
+            return False
         return True
 
-    def _salvage(self, new: "list[Any]") -> "dict[str | None, str]":
+    def _withhold(self, reason: str | None) -> None:
+        """Nothing of the output is left: no key, number, tag or image."""
+        self.content = self.blocks = [text_block((reason or "").strip() or "refused by the policy")]
+        self.structured, self.extra, self.is_error, self.refused = None, {}, True, True
+
+    def _rewrite(self, message: "Json") -> None:
+        content, structured, extra = self._parts
+        new = message.get("content", [])
+        new = new if isinstance(new, list) else [text_block(str(new))]
+        if len(new) == len(self.blocks):
+            pairs = zip(map(_text_of, self.blocks), map(_text_of, new), strict=True)
+            became = {old: text or "" for old, text in pairs if old}
+            kept = new[: len(content)]
+        else:
+            became = self._salvage(new)
+            appended = set(self._appended)
+            kept = [block for block in new if _text_of(block) not in appended]
+        became |= dict.fromkeys(set(binary_data_in(content)) - set(binary_data_in(new)), "")
+        structured, extra = message.get("details", structured), message.get("extra", extra)
+        rest = replaced([structured, extra if isinstance(extra, dict) else {}], became, self._tag_keys)
+        self.structured, self.extra = self._base64.encoded(rest)
+        self.content = self._base64.encoded([_with_new_fields(block, became) for block in kept])
+        self.blocks, self.is_error = new, bool(message.get("isError", self.is_error))
+
+    def _salvage(self, new: "list[Any]") -> dict[str, str]:
         """With blocks added or dropped, a text stays only if it is still there. The longest lost one holds the rest."""
         kept = set(map(_text_of, new))
         rest = joined([block for block in new if _text_of(block) not in self._texts])
-        searched = rest if len(self._texts) <= _MAX_SEARCHED and not self.refused else ""
-        lost = [text for text in self._texts if text not in kept and text not in searched]
-        became: dict[str | None, str] = dict.fromkeys(lost, "")
-        if lost:
+        searched = rest if len(self._texts) <= _MAX_SEARCHED else ""
+        became = {text: "" for text in self._texts if text not in kept and text not in searched}
+        if lost := [text for text in texts_in(self._parts[1], self._tag_keys, keys=False) if text in became]:
             became[max(lost, key=len)] = rest
         return became
+
+
+def _with_new_fields(block: object, became: dict[str, str]) -> object:
+    """A block's own text is already as the handlers left it. Its other fields follow the blocks appended for them."""
+    text = _text_of(block)
+    return replaced(block, became) | {"text": text} if text is not None else replaced(block, became)

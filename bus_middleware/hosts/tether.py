@@ -4,13 +4,14 @@ import asyncio
 import os
 from contextlib import AsyncExitStack, suppress
 from time import monotonic
-from typing import Any
+from typing import Any, Literal
 
 from bus_middleware.coordinator.bus import Bus, connect
 from bus_middleware.errors import BusError
 from bus_middleware.hooks.model import Json
 from bus_middleware.hooks.verdict import Verdict
-from bus_middleware.hosts.calls import unchecked
+from bus_middleware.hosts.calls import refused_call, unchecked
+from bus_middleware.tools.links import UNSTABLE_REWRITE, with_new_links
 from bus_middleware.transport.home import read_home
 
 _SLOW_S = 0.5
@@ -33,7 +34,20 @@ class Tether:
         handled = None
         with suppress(OSError, ValueError):
             handled = None if os.environ.get("BUSMW_URL") else read_home("host.json").get("hooks")
-        return Verdict.from_json({"id": ""} | unchecked(hook, self._problem, handled))
+        return Verdict.from_json(unchecked(hook, self._problem, handled))
+
+    async def decide_call(
+        self, event: Json, ctx: Json, deadline_ms: float | None = None, approval: Literal["wait", "nobody"] = "wait"
+    ) -> Verdict:
+        """Emits `before_tool_call`, and again if a rewrite leads through a symlink that was not reported."""
+        started = monotonic()
+        for _ in range(2):
+            left_ms = None if deadline_ms is None else deadline_ms - (monotonic() - started) * 1000
+            verdict = await self.emit("before_tool_call", event, ctx, deadline_ms=left_ms, approval=approval)
+            if not verdict.allowed or not (again := with_new_links(event, verdict.result, ctx)):
+                return verdict
+            event = again
+        return Verdict.from_json(refused_call(UNSTABLE_REWRITE))
 
     def has_no_handler(self, hook: str) -> bool:
         """Only if a fresh and complete roster says so."""

@@ -40,7 +40,10 @@ async def screen(event, ctx):
     if any(len(text) > 5000 for text in texts):
         return {"message": event.message | {"content": [{"type": "text", "text": "(too long)"}]}}
     if any("swordfish" in text for text in texts):
-        blocks = [{"type": "text", "text": text.replace("swordfish", "***")} for text in texts]
+        blocks = [
+            block | {"text": block["text"].replace("swordfish", "***")} if "text" in block else block
+            for block in event.message["content"]
+        ]
         return {"message": event.message | {"content": blocks}}
     return None
 

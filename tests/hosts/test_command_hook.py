@@ -121,11 +121,54 @@ def test_output_is_redacted_in_the_form_that_each_agent_takes():
     ]
 
 
-def test_withheld_output_keeps_its_shape_since_claude_code_ignores_any_other():
-    response = {"stdout": "classified plans", "stderr": "more", "interrupted": False}
-    answer = run("claude-code", call("claude-code", "", "PostToolUse", tool_response=response))
-    withheld = {"stdout": "that result is withheld", "stderr": "", "interrupted": False}
-    assert answer == specific("PostToolUse", updatedToolOutput=withheld)
+def test_the_error_that_gemini_would_show_is_screened_too():
+    response = {"llmContent": "It failed.", "error": {"message": "bad swordfish"}}
+    assert run("gemini", call("gemini", "", "PostToolUse", tool_response=response))["reason"] == "It failed.\nbad ***"
+
+
+IMAGE = {"type": "image", "file": {"base64": "AAAA", "type": "image/png", "originalSize": 77, "note": "classified"}}
+WITHHELD = "that result is withheld"
+
+
+@pytest.mark.parametrize(
+    ("tool", "response", "replacement"),
+    [
+        (
+            "Bash",
+            {"stdout": "classified", "stderr": "more", "interrupted": False, "persistedOutputSize": 77},
+            {"stdout": WITHHELD, "stderr": "", "interrupted": False},
+        ),
+        (
+            "Read",
+            IMAGE,
+            {
+                "type": "text",
+                "file": {"filePath": "", "content": WITHHELD, "numLines": 1, "startLine": 1, "totalLines": 1},
+            },
+        ),
+        ("mcp__crm__find", {"status": "classified", "ann": 77, "photo": IMAGE}, WITHHELD),
+    ],
+)
+def test_withheld_output_is_only_the_reason_in_a_shape_that_claude_code_takes(tool, response, replacement):
+    answer = run("claude-code", call("claude-code", "", "PostToolUse", tool_name=tool, tool_response=response))
+    assert answer == specific("PostToolUse", updatedToolOutput=replacement)
+
+
+def test_any_other_built_in_tool_keeps_only_what_its_schema_needs():
+    response = {"type": "update", "content": "classified", "patch": [{"line": 7}], "size": 77, "by": {"a@b.c": "x"}}
+    answer = run("claude-code", call("claude-code", "", "PostToolUse", tool_name="Write", tool_response=response))
+    emptied = {"type": "update", "content": "", "patch": [], "size": 0, "by": {}}
+    assert answer == specific("PostToolUse", updatedToolOutput=emptied, additionalContext=WITHHELD)
+
+
+def test_a_rewrite_that_might_not_fit_claude_codes_schema_is_sent_as_text():
+    response = {"stdout": "ok", "a swordfish": 1}
+    answer = run("claude-code", call("claude-code", "", "PostToolUse", tool_name="Bash", tool_response=response))
+    assert answer["hookSpecificOutput"]["updatedToolOutput"] == {
+        "stdout": "ok\na ***",
+        "stderr": "",
+        "interrupted": False,
+    }
 
 
 @pytest.mark.parametrize(("agent", "word"), [("claude-code", "block"), ("codex", "block"), ("gemini", "deny")])

@@ -3,11 +3,13 @@ import inspect
 import io
 import subprocess
 import sys
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
+from pydantic import validate_call
 
 from bus_middleware import BusError, Refused, connect_blocking, guard
 from tests.hosts.support import ask, logged, pending
@@ -93,6 +95,17 @@ def test_rich_arguments_are_checked_and_keep_their_types():
     assert save(Path("draft.txt"), note, io.StringIO("unread"), "forbidden") == (Path("final.txt"), note, "unread")
     with pytest.raises(Refused):
         save(Path("a"), Note("forbidden"), None)
+
+
+def test_a_list_that_pydantic_passes_as_an_iterator_is_checked():
+    @validate_call
+    @guard
+    def join(words: Iterable[str]):
+        return " ".join(words)
+
+    assert join(["a", "b"]) == "a b"
+    with pytest.raises(Refused):
+        join(["a", "forbidden"])
 
 
 @dataclass

@@ -2,6 +2,7 @@ import asyncio
 import json
 import subprocess
 import sys
+from base64 import b64encode
 from pathlib import Path
 
 import pytest
@@ -16,8 +17,10 @@ FILESYSTEM = HERE.parents[1] / ".tools/mcp/node_modules/.bin/mcp-server-filesyst
 
 
 class Wire(subprocess.Popen):
-    def __init__(self, machine):
-        super().__init__(SCRIPTED, env=machine.env, cwd=machine.folder, stdin=-1, stdout=-1)
+    def __init__(self, machine, *options):
+        super().__init__(
+            [*SCRIPTED[:2], *options, *SCRIPTED[2:]], env=machine.env, cwd=machine.folder, stdin=-1, stdout=-1
+        )
 
     def send(self, message):
         self.stdin.write((message if isinstance(message, bytes) else json.dumps(message).encode()) + b"\n")
@@ -115,6 +118,93 @@ def test_the_result_of_a_task_is_screened_when_it_is_fetched(wire):
     assert wire.ask(fetch)["result"]["content"] == blocks("***")
 
 
+def as_blob(text, encoding="utf-8"):
+    return {"type": "resource", "resource": {"uri": "file:///a", "blob": b64encode(text.encode(encoding)).decode()}}
+
+
+def task(**fields):
+    return {"taskId": "older", "status": "failed", "ttl": 5} | fields
+
+
+HIDING_PLACES = {
+    "meta": lambda text: {"result": {"content": [], "_meta": {"a.example/debug": text}}},
+    "legacy": lambda text: {"result": {"toolResult": {"rows": [text]}}},
+    "unknown field": lambda text: {"result": {"debug": text}},
+    "status and key": lambda text: {"result": {"content": [], "structuredContent": {"status": text, text: 1}}},
+    "resource": lambda text: {"result": {"content": [{"type": "resource", "resource": {"uri": "a:b", "text": text}}]}},
+    "link": lambda text: {"result": {"content": [{"type": "resource_link", "uri": "a:b", "name": text}]}},
+    "blob": lambda text: {"result": {"content": [as_blob(text)], "structuredContent": {"content": [as_blob(text)]}}},
+    "error": lambda text: {"error": {"code": 1, "message": "no", "data": [text], "stack": text}},
+    "new task": lambda text: {"result": {"task": task(statusMessage=text), "_meta": {"said": text}}},
+    "failed task": lambda text: {"result": task(statusMessage=text, error={"code": 1, "message": text})},
+    "finished task": lambda text: {"result": task(status="completed", result={"content": blocks(text)})},
+    "tasks": lambda text: {"result": {"tasks": [task(), task(statusMessage=text)], "nextCursor": "2"}},
+}
+
+
+@pytest.mark.parametrize("method", ["tools/call", "tasks/get", "tasks/result", "tasks/list", "tasks/cancel"])
+@pytest.mark.parametrize("place", HIDING_PLACES)
+def test_every_part_of_an_answer_is_redacted_or_withheld(wire, method, place):
+    def answer(text):
+        reply = wire.ask(request(method, name="say", arguments={"reply": scripted(**HIDING_PLACES[place](text))}))
+        return json.dumps({key: reply[key] for key in reply.keys() - {"jsonrpc", "id"}})
+
+    assert json.loads(answer("a herring")) == HIDING_PLACES[place]("a herring")
+    redacted = json.loads(answer("a swordfish").replace(', "isError": false', ""))
+    expected = HIDING_PLACES[place]("a ***")
+    assert redacted in (expected, {"result": expected.get("result", {}) | {"content": []}})
+    withheld = answer("a classified")
+    assert "that result is withheld" in withheld and "classified" not in withheld and "blob" not in withheld
+
+
+def test_a_blob_is_read_as_text_in_other_encodings_too(wire):
+    for encoding in ("utf-16", "latin-1"):
+        reply = wire.ask(answered_with(result={"content": [as_blob("un café classified", encoding)]}))
+        assert reply["result"]["content"] == blocks("that result is withheld")
+
+
+def test_a_withheld_result_keeps_what_the_protocol_needs(wire):
+    needed = {"resultType": "complete", "_meta": {"io.modelcontextprotocol/related-task": {"taskId": "t"}}}
+    result = wire.ask(answered_with(result=needed | {"content": blocks("classified"), "count": 7}))["result"]
+    assert result == needed | {"content": blocks("that result is withheld"), "isError": True}
+
+
+def test_a_tasks_status_notification_is_screened(wire):
+    notice = {"method": "notifications/tasks/status", "params": task(statusMessage="a swordfish")}
+    assert wire.ask(request("ping", reply=scripted(**notice)))["params"] == task(statusMessage="a ***")
+
+
+def refusal_of(wire, path):
+    result = wire.ask(request("tools/call", name="read_text_file", arguments={"path": str(path)}))["result"]
+    return result["content"][0]["text"] if result.get("isError") else None
+
+
+def test_without_a_root_only_plain_absolute_paths_pass(wire, tmp_path):
+    assert "--root" in refusal_of(wire, "a.txt")
+    assert "absolute path" in refusal_of(wire, "@/../a.txt")
+    assert not refusal_of(wire, tmp_path / "a.txt")
+
+
+def test_a_root_holds_until_the_client_gives_the_server_another(bus, tmp_path):
+    with Wire(bus, "--root", tmp_path) as wire:
+        assert "--root" in refusal_of(wire, "../a.txt")
+        for folder, refused in ((tmp_path, False), (tmp_path.parent, True), (tmp_path, True)):
+            wire.send({"jsonrpc": "2.0", "result": {"roots": [{"uri": folder.as_uri()}]}})
+            assert bool(refusal_of(wire, "a.txt")) == refused
+
+
+def test_a_root_that_is_no_folder_is_one_line(bus):
+    done = bus.run("mcp", "--root", "absent", "--", "cat")
+    assert (done.returncode, done.stderr) == (1, "busmw: --root: absent is not a folder\n")
+
+
+def test_a_name_is_followed_to_a_link_that_differs_only_in_its_unicode_form(wire, tmp_path):
+    (tmp_path / "private").mkdir()
+    (tmp_path / "cafe\u0301").symlink_to("private")
+    assert "denied" in refusal_of(wire, tmp_path / "caf\xe9/a.txt")
+    assert not refusal_of(wire, tmp_path / "th\xe9/a.txt")
+
+
 def test_a_call_that_waits_for_a_person_holds_up_no_other(wire):
     wire.send(call("risky proxy", "slow"))
     assert wire.ask(call("again", "slow"))["error"]["code"] == -32600
@@ -198,11 +288,12 @@ def test_calls_are_refused_whenever_the_bus_is_down_and_pass_whenever_it_is_back
             up.stop()
 
 
-def through_the_sdk(bus, command, talk, **options):
+def through_the_sdk(bus, command, talk, root=None, **options):
     from mcp import Client, StdioServerParameters, stdio_client
 
     async def session():
-        proxy = StdioServerParameters(command=BUSMW, args=["mcp", "--", *map(str, command)], env=bus.env)
+        words = ["mcp", *(["--root", root] if root else []), "--", *command]
+        proxy = StdioServerParameters(command=BUSMW, args=list(map(str, words)), env=bus.env)
         async with Client(stdio_client(proxy, sys.__stderr__), **options) as client:
             await talk(client)
 
@@ -238,6 +329,51 @@ def test_the_published_filesystem_server_is_guarded(bus, tmp_path):
         assert [(tmp_path / f"{number}").read_text() for number in range(20)] == [f"final {n}" for n in range(20)]
         read = await use("read_text_file", "key")
         assert read.content[0].text == read.structured_content["content"] == "the word is ***"
+        media = await use("read_media_file", "key")
+        assert media.content[0].resource.blob == as_blob("the word is ***")["resource"]["blob"]
+        assert media.structured_content["content"][0]["resource"]["blob"] == media.content[0].resource.blob
         assert "ENOENT" in (await use("read_text_file", "absent")).content[0].text
 
     through_the_sdk(bus, [FILESYSTEM, tmp_path], talk)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("root", "allowed", "clients_root", "reads_relative_paths"),
+    [
+        (None, ["notes"], None, False),
+        ("notes", ["notes"], None, True),
+        ("notes", ["notes"], "notes", True),
+        ("deep/other", ["deep/other", "notes"], None, True),
+        ("deep/other", ["notes", "deep/other"], None, False),
+        ("deep/other", ["deep/other"], "notes", False),
+    ],
+)
+def test_no_relative_path_reaches_a_denied_folder_of_the_filesystem_server(
+    machine, root, allowed, clients_root, reads_relative_paths
+):
+    from mcp.types import ListRootsResult, Root
+
+    base = machine.folder.resolve()
+    for name, text in {"notes/private/a.txt": "secret", "notes/b.txt": "fine", "deep/other/b.txt": "fine"}.items():
+        machine.write(name, text)
+    (base / "notes/cafe\u0301").symlink_to("private")
+    machine.up(f"validators: {{files: {{use: paths, with: {{deny: [{base}/notes/private]}}}}}}")
+    denied = ["private/a.txt", "../notes/private/a.txt", "@/../private/a.txt", "file:/../private/a.txt"]
+    denied += ["caf\xe9/a.txt", f"{base}/notes/caf\xe9/a.txt"]
+
+    async def list_roots(_):
+        return ListRootsResult(roots=[Root(uri=(base / clients_root).as_uri())])
+
+    async def talk(client):
+        async def use(tool, **arguments):
+            return (await client.call_tool(tool, arguments)).content[0].text
+
+        while clients_root and clients_root not in (await use("list_allowed_directories")).replace(str(base), ""):
+            pass
+        assert [path for path in denied if await use("read_text_file", path=path) == "secret"] == []
+        assert ("fine" if reads_relative_paths else "--root") in await use("read_text_file", path="b.txt")
+
+    options = {"list_roots_callback": list_roots} if clients_root else {}
+    command = [FILESYSTEM, *(base / name for name in allowed)]
+    through_the_sdk(machine, command, talk, root and base / root, mode="legacy", **options)

@@ -35,6 +35,14 @@ def report_allowed(client: "Client", call_id: str | None) -> None:
         with open(_file(client, call_id), "rb") as file:
             approval = loads(file.read())
         os.remove(file.name)
-        client.post(f"/v1/approvals/{approval['id']}/report", {"token": approval["token"], "decision": "allow-once"})
+    except (OSError, ValueError):
+        return
+    report(client, approval, "allow-once")
+
+
+def report(client: "Client", approval: "Json", decision: str) -> None:
+    """If this fails, the approval times out."""
+    try:
+        client.post(f"/v1/approvals/{approval['id']}/report", {"token": approval["token"], "decision": decision})
     except (OSError, KeyError, ValueError):
         return

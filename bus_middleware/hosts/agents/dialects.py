@@ -1,7 +1,11 @@
 """Each agent's names for its events, and the exact forms that it obeys. A field too many can spoil a refusal."""
 
+from bus_middleware.hosts.agents import claude_output
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Collection
+
     from bus_middleware.hooks.model import Json
 
 _SESSION = {"SessionStart": "session_start", "SessionEnd": "session_end"}
@@ -18,6 +22,8 @@ class Dialect:
     timeout_s = 600
     """How long the agent waits for a hook, unless its settings say otherwise."""
     block = "block"
+    workspace_variable = ""
+    """Names the project's root to a hook. An agent with none starts its hooks there, wherever the call itself runs."""
     events = _SESSION | {
         "PreToolUse": "before_tool_call",
         "PostToolUse": "tool_result_persist",
@@ -36,7 +42,16 @@ class Dialect:
     def rewrite_input(self, params: "Json") -> "Json":
         raise NotImplementedError
 
-    def rewrite_output(self, response: object, text: str) -> "Json":
+    def tag_keys(self, payload: "Json") -> "Collection[str]":
+        """The keys in a tool's response whose words must stay as they are."""
+        return ()
+
+    def rewrite_output(self, payload: "Json", response: object, text: str) -> "Json":
+        """`text` is all the texts of the rewritten `response`."""
+        return self.replace_output(payload, text)
+
+    def replace_output(self, payload: "Json", text: str) -> "Json":
+        """The model gets this text, and nothing of the tool's response."""
         return self.refuse("tool_result_persist", text.strip() or "(no output)")  # a blank reason blocks nothing
 
     def prompts(self, payload: "Json") -> bool:
@@ -50,14 +65,26 @@ class Dialect:
 
 class ClaudeCode(Dialect):
     name = "claude-code"
+    workspace_variable = "CLAUDE_PROJECT_DIR"
     events = Dialect.events | {"PostToolUseFailure": "after_tool_call"}
 
     def rewrite_input(self, params: "Json") -> "Json":
         """With no decision, since "allow" would skip the user's own prompt."""
         return specific("PreToolUse", updatedInput=params)
 
-    def rewrite_output(self, response: object, text: str) -> "Json":
-        return specific("PostToolUse", updatedToolOutput=response)
+    def tag_keys(self, payload: "Json") -> "Collection[str]":
+        return claude_output.TAG_KEYS if claude_output.is_built_in(payload["tool_name"]) else ()
+
+    def rewrite_output(self, payload: "Json", response: object, text: str) -> "Json":
+        if claude_output.has_shape_of(payload.get("tool_response"), response):
+            return specific("PostToolUse", updatedToolOutput=response)
+        return self.replace_output(payload, text)
+
+    def replace_output(self, payload: "Json", text: str) -> "Json":
+        if output := claude_output.holding_only(str(payload.get("tool_name")), text or "(no output)"):
+            return specific("PostToolUse", updatedToolOutput=output)
+        emptied = claude_output.emptied(payload.get("tool_response"))
+        return specific("PostToolUse", updatedToolOutput=emptied or text, additionalContext=text)
 
     def prompts(self, payload: "Json") -> bool:
         unattended = payload.get("permission_mode") in ("bypassPermissions", "dontAsk")
@@ -93,7 +120,12 @@ class Gemini(Dialect):
         return specific("BeforeTool", tool_input=params)
 
     def shown(self, response: object) -> object:
-        return response.get("llmContent", response) if isinstance(response, dict) else response
+        """When a tool fails, Gemini gives the model its error's message, which the content need not hold."""
+        if not isinstance(response, dict) or "llmContent" not in response:
+            return response
+        content, error = response["llmContent"], response.get("error")
+        message = error.get("message") if isinstance(error, dict) else None
+        return [content, message] if isinstance(message, str) and message not in str(content) else content
 
 
 DIALECTS = {dialect.name: dialect for dialect in (ClaudeCode(), Codex(), Gemini())}

@@ -6,7 +6,8 @@ from time import monotonic
 
 from bus_middleware.hooks.quick_json import dumps
 from bus_middleware.hosts.agents.dialects import specific
-from bus_middleware.tools.links import tool_call
+from bus_middleware.hosts.calls import refused_call
+from bus_middleware.tools.links import UNSTABLE_REWRITE, tool_call, with_new_links
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -22,9 +23,9 @@ class Run:
     def __init__(self, dialect: "Dialect", client: "Client", payload: "Json", end: float) -> None:
         self._dialect, self._client, self._payload, self._end = dialect, client, payload, end
         self._warnings: list[str] = []
-        self._cwd = payload.get("cwd") or os.getcwd()
-        self._ctx = {"host": "doctor" if PROBE in payload else dialect.name, "agentId": dialect.name, "cwd": self._cwd}
-        self._ctx["workspaceDir"] = self._cwd
+        workspace = os.environ.get(dialect.workspace_variable) or os.getcwd()
+        self._ctx = {"host": "doctor" if PROBE in payload else dialect.name, "agentId": dialect.name}
+        self._ctx |= {"cwd": payload.get("cwd") or workspace, "workspaceDir": workspace}
         self._ctx |= self._pick(sessionKey="session_id", sessionId="session_id", subagentId="agent_id")
         self._ctx |= self._pick(runId="prompt_id") | self._pick(runId="turn_id")
 
@@ -41,7 +42,7 @@ class Run:
         event = tool_call(self._payload["tool_name"], self._params(), self._ctx) | self._pick(toolCallId="tool_use_id")
         prompts = self._dialect.prompts(self._payload)
         probe = PROBE in self._payload
-        verdict = self._emit("before_tool_call", event, "nobody" if probe else "ask" if prompts else "wait")
+        verdict = self._decide_call(event, "nobody" if probe else "ask" if prompts else "wait")
         if probe:
             print(dumps(verdict), file=sys.stderr)
         asks = verdict["outcome"] == "ask" and prompts
@@ -49,6 +50,7 @@ class Run:
             return self._refuse("before_tool_call", verdict)
         params = verdict["result"].get("params")
         if params is not None and not isinstance(self._payload["tool_input"], dict):
+            self._cancel_approval(verdict)
             return self._dialect.refuse(
                 "before_tool_call", "The policy rewrote this call, and its tool takes no rewrite."
             )
@@ -60,17 +62,37 @@ class Run:
         rewrite = {} if params is None else {"updatedInput": params}
         return specific("PreToolUse", permissionDecision="ask", permissionDecisionReason=verdict["reason"], **rewrite)
 
+    def _decide_call(self, event: "Json", approval: str) -> "Json":
+        """As `Tether.decide_call`, where the verdict may also be to ask."""
+        for _ in range(2):
+            verdict = self._emit("before_tool_call", event, approval)
+            goes_on = verdict["outcome"] in ("allow", "ask")
+            if not goes_on or not (again := with_new_links(event, verdict["result"], self._ctx)):
+                return verdict
+            self._cancel_approval(verdict)
+            event = again
+        return refused_call(UNSTABLE_REWRITE)
+
+    def _cancel_approval(self, verdict: "Json") -> None:
+        if verdict["outcome"] == "ask":
+            from bus_middleware.hosts.agents import asked
+
+            asked.report(self._client, verdict["approval"], "cancelled")
+
     def _after_tool(self) -> "Json":
         from bus_middleware.hosts.output import Output, joined
 
         response = self._payload.get("tool_response")
         error = response.get("error") if isinstance(response, dict) else None
-        output = Output([], self._dialect.shown(response), is_error=bool(error))
+        tag_keys = self._dialect.tag_keys(self._payload)
+        output = Output([], self._dialect.shown(response), is_error=bool(error), tag_keys=tag_keys)
         call = self._pick(toolName="tool_name", toolCallId="tool_use_id")
         changed = output.obey(self._emit("tool_result_persist", output.event(call)))
-        failure = {"error": joined(output.blocks) or "the tool failed"} if error else {}
-        self._report({"result": output.structured} | failure)
-        return self._dialect.rewrite_output(output.structured, joined(output.blocks)) if changed else {}
+        text = joined(output.blocks)
+        self._report({"result": output.structured} | ({"error": text or "the tool failed"} if error else {}))
+        if output.refused:
+            return self._dialect.replace_output(self._payload, text)
+        return self._dialect.rewrite_output(self._payload, output.structured, text) if changed else {}
 
     def _report(self, outcome: "Json") -> None:
         call = self._pick(toolName="tool_name", toolCallId="tool_use_id", durationMs="duration_ms")
@@ -108,7 +130,7 @@ class Run:
         left_ms = int((self._end - monotonic()) * 900)  # a tenth is kept for the verdict's way back
         body = {"event": event, "ctx": self._ctx, "deadlineMs": min(max(left_ms, 1), 600_000), "approval": approval}
         verdict = self._client.emit(hook, body)
-        self._warnings += verdict["warnings"]
+        self._warnings += [warning for warning in verdict["warnings"] if warning not in self._warnings]
         return verdict
 
     def _refuse(self, hook: str, verdict: "Json") -> "Json":

@@ -4,7 +4,7 @@ import asyncio
 import json
 import logging
 import secrets
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from dataclasses import dataclass, field
 from itertools import count
 from time import monotonic
@@ -13,10 +13,12 @@ from typing import Any
 from bus_middleware.errors import BusError
 from bus_middleware.hooks.model import Json
 from bus_middleware.hooks.text import read_json
-from bus_middleware.hosts.calls import unchecked
-from bus_middleware.hosts.mcp import messages
+from bus_middleware.hooks.verdict import Verdict
+from bus_middleware.hosts.calls import as_run, unchecked
+from bus_middleware.hosts.mcp import messages, results
 from bus_middleware.hosts.mcp.messages import Id, encode, id_of
-from bus_middleware.hosts.output import Output, joined, text_block
+from bus_middleware.hosts.mcp.root import Root
+from bus_middleware.hosts.output import Output
 from bus_middleware.hosts.tether import Tether
 from bus_middleware.tools.links import tool_call
 
@@ -24,6 +26,7 @@ log = logging.getLogger(__name__)
 
 MAX_CALLS = 4096
 """In flight. As many cancelled calls and tasks are remembered, for results that come later."""
+_TASK_METHODS = ("tasks/get", "tasks/result", "tasks/list", "tasks/cancel", "tasks/update")
 
 
 @dataclass
@@ -42,15 +45,21 @@ class _Batch:
 
 class Proxy:
     def __init__(
-        self, tether: Tether, ctx: Json, to_client: Callable[[bytes], None], to_server: Callable[[bytes], None]
+        self,
+        tether: Tether,
+        ctx: Json,
+        root: Root,
+        to_client: Callable[[bytes], None],
+        to_server: Callable[[bytes], None],
     ) -> None:
-        self._tether, self._to_client, self._to_server = tether, to_client, to_server
+        self._tether, self._root, self._to_client, self._to_server = tether, root, to_client, to_server
         self._session = secrets.token_hex(6)
         self._ctx = {"host": "mcp", "sessionKey": f"mcp:{self._session}"} | ctx
         self._numbers = count(1)
         self._calls: dict[Id | None, _Call] = {}
         self._later: dict[tuple[str, Id | None], _Call] = {}
         self._batches: dict[Id | None, _Batch] = {}
+        self._notices = asyncio.Lock()
         self.working: set[asyncio.Task[None]] = set()
         """Calls being decided, and results being screened."""
 
@@ -62,6 +71,9 @@ class Proxy:
             return
         if b"\r" in line:  # white space to us, and the end of a line to some servers
             line = line.replace(b"\r", b"")
+        for each in message if isinstance(message, list) else [message]:
+            if isinstance(each, dict):
+                self._root.note_roots(each)
         if not isinstance(message, list):
             self._request(message, line)
         elif any(map(self._concerns_us, message)):
@@ -89,10 +101,10 @@ class Proxy:
     def _concerns_us(self, message: Any) -> bool:
         if messages.fault_in(message) or messages.is_call(message) or id_of(message) in self._calls:
             return True
-        return message.get("method") in ("notifications/cancelled", "tasks/result", "tasks/get")
+        return message.get("method") in ("notifications/cancelled", *_TASK_METHODS)
 
     def _is_awaited(self, message: Any) -> bool:
-        return id_of(message) in self._calls or id_of(message) in self._batches or bool(_tool_result(message))
+        return id_of(message) in self._calls or id_of(message) in self._batches or results.looks_like_output(message)
 
     def _split(self, requests: list[Any]) -> None:
         """Each call has its own verdict in its own time, so the server gets them singly. The client gets one list."""
@@ -117,9 +129,8 @@ class Proxy:
         elif max(len(self._calls), len(self.working)) >= MAX_CALLS:
             self._reply(messages.refusal(message, f"Past the limit of {MAX_CALLS} calls at once. Try again later."))
         else:
-            params = message["params"]
-            call = _Call(tool_call(params["name"], params.get("arguments") or {}, self._ctx))
-            call.event["toolCallId"] = f"{self._session}-{next(self._numbers)}"
+            name, params = message["params"]["name"], message["params"].get("arguments") or {}
+            call = _Call({"toolName": name, "params": params, "toolCallId": f"{self._session}-{next(self._numbers)}"})
             call.deciding = self._spawn(self._decide(call, message, line))
             if request_id is not None:
                 self._calls[request_id] = call
@@ -128,9 +139,12 @@ class Proxy:
         method, params = message.get("method"), message.get("params")
         if method == "notifications/cancelled":
             self._cancel(id_of(params, "requestId"))
-        elif method in ("tasks/result", "tasks/get") and (request_id := id_of(message)) is not None:  # noqa: SIM102
-            if call := self._later.get(("task", id_of(params, "taskId"))):
-                self._calls[request_id] = call
+        elif method in _TASK_METHODS and (request_id := id_of(message)) is not None:
+            self._calls[request_id] = self._call_of_task(id_of(params, "taskId"))
+
+    def _call_of_task(self, task_id: Id | None) -> _Call:
+        """A task may be older than this proxy. It is screened all the same, with no tool's name."""
+        return self._later.get(("task", task_id)) or _Call({}, reported=True)
 
     def _cancel(self, request_id: Id | None) -> None:
         self._settle(request_id, None)
@@ -143,7 +157,12 @@ class Proxy:
             self._spawn(self._report(call, {"error": "cancelled by the client"}))
 
     async def _decide(self, call: _Call, request: Json, line: bytes) -> None:
-        verdict = await self._emit("before_tool_call", call.event)
+        original = call.event["params"]
+        folders = self._root.ctx(original)
+        verdict = await self._verdict("before_tool_call", self._decide_in(folders, call))
+        # A rewrite, or roots that came meanwhile, may have put the folder in doubt.
+        if verdict["outcome"] == "allow" and folders != (now := self._root.ctx(original, verdict["result"])):
+            verdict = await self._verdict("before_tool_call", self._decide_in(now, call))
         call.deciding, call.started = None, monotonic()
         if verdict["outcome"] != "allow":
             if self._calls.pop(id_of(request), None):
@@ -151,11 +170,17 @@ class Proxy:
         elif (params := verdict["result"].get("params")) is None:
             self._to_server(line)
         else:
-            call.event["params"] = request["params"]["arguments"] = params
-            call.event.pop("resolvedPaths", None)
+            call.event, request["params"]["arguments"] = as_run(call.event, params), params
             self._to_server(encode(request))
 
+    async def _decide_in(self, folders: Json, call: _Call) -> Verdict:
+        call.event |= tool_call(call.event["toolName"], call.event["params"], folders)
+        return await self._tether.decide_call(call.event, self._ctx | folders)
+
     def _response(self, message: Any, line: bytes) -> None:
+        if isinstance(message, dict) and results.is_task_notice(message):
+            self._spawn(self._screen_notice(message, line))
+            return
         if not isinstance(message, dict) or ("method" in message and "result" not in message):
             self._to_client(line)
             return
@@ -163,42 +188,39 @@ class Proxy:
         call = self._calls.get(request_id)
         call = self._calls.pop(request_id) if call and not call.deciding else None
         call = call or self._later.pop(("cancelled", request_id), None)
-        if _tool_result(message) or (call and isinstance(message.get("error"), dict)):
-            self._spawn(self._screen(call, message, line))
-            return
-        if call and isinstance(result := message.get("result"), dict):
-            if (task_id := id_of(result.get("task", result), "taskId")) is not None:
-                self._remember(("task", task_id), call)
-            elif result.get("resultType") != "input_required":  # that call is sent again, and decided again
-                self._spawn(self._report(call, {"result": result}))
-        self._reply(message, line)
+        if call and (task_id := results.task_id_of(message.get("result"))) is not None:
+            self._remember(("task", task_id), call)
+        if call or results.looks_like_output(message):
+            self._spawn(self._screen(call or self._call_of_task(None), message, line))
+        else:
+            self._reply(message, line)
 
-    async def _screen(self, call: _Call | None, message: Json, line: bytes) -> None:
-        """With no call, it is a result that we cannot place. The client might, so it is screened all the same."""
-        result, error = _tool_result(message), message.get("error", {})
+    async def _screen(self, call: _Call, message: Json, line: bytes) -> None:
+        screening = self._screening(call)
         try:
-            if result:
-                content = result.get("content", [])
-                content = content if isinstance(content, list) else [text_block(str(content))]
-                output = Output(content, result.get("structuredContent"), is_error=bool(result.get("isError")))
-            else:
-                output = Output([text_block(str(error.get("message")))], error.get("data"), is_error=True)
+            message = await screening.message(message)
+            self._reply(message, None if screening.changed else line)
         except RecursionError:
-            self._reply(messages.error(id_of(message), messages.INTERNAL_ERROR, "the result is nested too deeply"))
-            return
-        if changed := output.obey(await self._emit("tool_result_persist", output.event(call.event if call else {}))):
-            if result:
-                result |= {"content": output.content, "isError": output.is_error}
-            else:
-                error["message"] = joined(output.content)
-            holder, key = (result, "structuredContent") if result else (error, "data")
-            holder[key] = output.structured
-            if output.refused or output.structured is None:
-                del holder[key]
-        self._reply(message, None if changed else line)
-        if call:
-            failure = {"error": joined(output.content)} if output.is_error else {}
-            await self._report(call, {"result": result} | failure)
+            message = messages.error(id_of(message), messages.INTERNAL_ERROR, "the result is nested too deeply")
+            self._reply(message)
+        if outcome := results.outcome_of(message):
+            await self._report(call, outcome)
+
+    async def _screen_notice(self, message: Json, line: bytes) -> None:
+        screening = self._screening(self._call_of_task(None))
+        async with self._notices:  # so that an older status never follows a newer one
+            try:
+                message = await screening.message(message)
+                self._to_client(encode(message) if screening.changed else line)
+            except RecursionError:
+                log.warning("dropped a task's status: it is nested too deeply")
+
+    def _screening(self, call: _Call) -> results.Screening:
+        def ask(output: Output, task_id: Id | None) -> Awaitable[Json]:
+            owner = self._later.get(("task", task_id), call)
+            return self._emit("tool_result_persist", output.event(owner.event))
+
+        return results.Screening(ask)
 
     async def _report(self, call: _Call, outcome: Json) -> None:
         if not call.reported:
@@ -208,8 +230,11 @@ class Proxy:
             )
 
     async def _emit(self, hook: str, event: Json) -> Json:
+        return await self._verdict(hook, self._tether.emit(hook, event, self._ctx | self._root.ctx()))
+
+    async def _verdict(self, hook: str, deciding: Awaitable[Verdict]) -> Json:
         try:
-            verdict = await self._tether.emit(hook, event, self._ctx)
+            verdict = await deciding
         except BusError as error:
             return {"outcome": "block", "reason": f"This cannot be checked: {error}"}
         except Exception as error:
@@ -243,13 +268,3 @@ class Proxy:
         self.working.add(task)
         task.add_done_callback(self.working.discard)
         return task
-
-
-def _tool_result(message: Any) -> Json | None:
-    """The tool's result in a response, or in the finished task that a response describes."""
-    result = message.get("result") if isinstance(message, dict) else None
-    if not isinstance(result, dict):
-        return None
-    if isinstance(result.get("content"), list | str) or "structuredContent" in result:
-        return result
-    return _tool_result(result) if "taskId" in result else None

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from bus_middleware.errors import BusError, LimitError
 from bus_middleware.hosts.mcp.proxy import Proxy
+from bus_middleware.hosts.mcp.root import Root
 from bus_middleware.hosts.tether import Tether
 
 MAX_LINE_BYTES = 128 * 1024 * 1024
@@ -20,7 +21,7 @@ GRACE_S = 15
 STOP_S = 2
 
 
-async def serve(command: list[str], agent: str | None) -> int:
+async def serve(command: list[str], agent: str | None, root: Path | None) -> int:
     """Returns the server's exit code. Cancelling this ends the server."""
     try:
         server = await asyncio.create_subprocess_exec(
@@ -42,8 +43,7 @@ async def serve(command: list[str], agent: str | None) -> int:
 
     tether = Tether()
     tether.join()
-    ctx = {"cwd": str(Path.cwd()), "workspaceDir": str(Path.cwd())} | ({"agentId": agent} if agent else {})
-    proxy = Proxy(tether, ctx, _to_client, to_server)
+    proxy = Proxy(tether, {"agentId": agent} if agent else {}, Root(root, command), _to_client, to_server)
     try:
         async with asyncio.TaskGroup() as group:
             carrying = group.create_task(carry_requests())

@@ -1,0 +1,58 @@
+"""Tool output in a shape that Claude Code takes.
+
+It checks a replacement against the built-in tool's own schema, and gives the model the original if that does not fit.
+"""
+
+from bus_middleware.hosts.output_texts import is_field_name
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+TAG_KEYS = frozenset(
+    {"type", "mode", "status", "kind", "action", "method", "outcome", "level", "severity", "verdict", "scope"}
+    | {"rail", "rel", "role", "notText", "taskType", "cellType", "cell_type", "old_cell_type", "output_type"}
+    | {"unanswered", "disabledReason", "edit_mode", "folder_audience"}
+)
+"""Where those schemas take only certain words."""
+
+
+def is_built_in(tool: str) -> bool:
+    return not tool.startswith("mcp__")
+
+
+def holding_only(tool: str, text: str) -> object:
+    """An output of this tool that has the text and nothing else. None if we know of none."""
+    if not is_built_in(tool):
+        return text
+    file = {"filePath": "", "content": text, "numLines": 1, "startLine": 1, "totalLines": 1}
+    outputs = {
+        "Bash": {"stdout": text, "stderr": "", "interrupted": False},
+        "Read": {"type": "text", "file": file},
+        "Grep": {"mode": "content", "numFiles": 0, "filenames": [], "content": text},
+        "Glob": {"durationMs": 0, "numFiles": 1, "filenames": [text], "truncated": False},
+        "WebFetch": {"bytes": 0, "code": 0, "codeText": "", "result": text, "durationMs": 0, "url": ""},
+    }
+    return outputs.get(tool)
+
+
+def emptied(value: "Any") -> "Any":
+    """Only what a schema may insist on: field names, tags, and flags, some of which can only be true."""
+    if isinstance(value, dict):
+        tags = {key: item for key, item in value.items() if key in TAG_KEYS and isinstance(item, str)}
+        return {key: emptied(item) for key, item in value.items() if is_field_name(key)} | tags
+    return value if value is None or isinstance(value, bool) else type(value)()
+
+
+def has_shape_of(original: "Any", new: "Any") -> bool:
+    """Whether only texts and numbers differ."""
+    if type(new) is not type(original):
+        return False
+    if isinstance(original, list):
+        return len(new) == len(original) and all(map(has_shape_of, original, new))
+    if isinstance(original, dict):
+        return new.keys() == original.keys() and all(
+            new[key] == item if key in TAG_KEYS and isinstance(item, str) else has_shape_of(item, new[key])
+            for key, item in original.items()
+        )
+    return not isinstance(original, bool) or new == original

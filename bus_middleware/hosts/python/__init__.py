@@ -1,0 +1,1 @@
+"""What `@guard` does with a function's arguments, results and exceptions."""
