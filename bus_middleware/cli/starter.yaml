@@ -3,7 +3,7 @@
 #   echo '{"hook": "before_tool_call", "event": {"toolName": "exec", "params": {"command": "git reset --hard"}}}' |
 #     busmw check -c busmw.yaml
 #
-# Relative paths start at this file. $CWD is the folder that the agent works in; $BUSMW_HOME holds the bus's credentials.
+# Relative paths start at this file. $CWD is the agent's workspace; $BUSMW_HOME holds the bus's credentials.
 
 validators:
   # Refuses irreversible mistakes (deleting outside the workspace, git reset --hard, a force push, curl | sh...),
@@ -35,7 +35,7 @@ validators:
       read: [/]
       write:
         - $CWD
-        - ./                    # this project, even after the agent has gone into one of its folders
+        - ./                    # this project, also for an agent that was started in one of its folders
         - /tmp
         - /var/tmp
         - /var/folders          # macOS's temporary files

@@ -88,8 +88,8 @@ class Run:
         output = Output([], self._dialect.shown(response), is_error=bool(error), tag_keys=tag_keys)
         call = self._pick(toolName="tool_name", toolCallId="tool_use_id")
         changed = output.obey(self._emit("tool_result_persist", output.event(call)))
-        text = joined(output.blocks)
-        self._report({"result": output.structured} | ({"error": text or "the tool failed"} if error else {}))
+        text, failed = joined(output.blocks), error or output.refused  # a withheld result cannot show a success
+        self._report({"result": output.structured} | ({"error": text or "the tool failed"} if failed else {}))
         if output.refused:
             return self._dialect.replace_output(self._payload, text)
         return self._dialect.rewrite_output(self._payload, output.structured, text) if changed else {}
