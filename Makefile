@@ -16,7 +16,7 @@ setup: .venv/ready
 	touch $@
 
 demo: setup
-	@$(BIN)/python demo/run.py
+	@$(BIN)/python examples/demo/run.py
 
 test: setup
 	$(BIN)/pytest -q -n 4 --dist loadfile

@@ -14,8 +14,8 @@ from statistics import median
 from time import perf_counter
 
 from bus_middleware import connect, connect_blocking, guard
-from bus_middleware.hosts.blocking import LoopThread
-from bus_middleware.transport.home import read_home
+from bus_middleware.hosts.python.blocking import LoopThread
+from bus_middleware.runtime.home import read_home
 
 BIN = Path(sys.executable).parent
 SIZES = {"1 KB": 1024, "1 MB": 1024 * 1024}

@@ -14,7 +14,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from benchmarks.stage import stage
 from benchmarks.timing import target
-from bus_middleware.hosts.openclaw.installing import SOURCE
+from bus_middleware.hosts.setup.openclaw import SOURCE
 
 PLUGIN = """
 from bus_middleware import Plugin

@@ -6,8 +6,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from bus_middleware.errors import BusError
-from bus_middleware.hooks.codec import pack
 from bus_middleware.hooks.events import ToolCall
+from bus_middleware.protocol.codec import pack
 from bus_middleware.validators import built_in
 from bus_middleware.validators.base import Site
 from bus_middleware.validators.tools import ToolTable

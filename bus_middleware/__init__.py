@@ -6,9 +6,9 @@ if TYPE_CHECKING:
     from bus_middleware.coordinator.bus import connect as connect
     from bus_middleware.errors import BusError as BusError
     from bus_middleware.hooks.verdict import Verdict as Verdict
-    from bus_middleware.hosts.blocking import connect_blocking as connect_blocking
-    from bus_middleware.hosts.guarding import Refused as Refused
-    from bus_middleware.hosts.guarding import guard as guard
+    from bus_middleware.hosts.python.blocking import connect_blocking as connect_blocking
+    from bus_middleware.hosts.python.guard import Refused as Refused
+    from bus_middleware.hosts.python.guard import guard as guard
     from bus_middleware.worker.context import Context as Context
     from bus_middleware.worker.plugin import Plugin as Plugin
 
@@ -17,11 +17,11 @@ _HOMES = {
     "BusError": "errors",
     "Context": "worker.context",
     "Plugin": "worker.plugin",
-    "Refused": "hosts.guarding",
+    "Refused": "hosts.python.guard",
     "Verdict": "hooks.verdict",
     "connect": "coordinator.bus",
-    "connect_blocking": "hosts.blocking",
-    "guard": "hosts.guarding",
+    "connect_blocking": "hosts.python.blocking",
+    "guard": "hosts.python.guard",
 }
 __all__ = list(_HOMES)
 

@@ -6,9 +6,9 @@ from pathlib import Path
 from sys import intern
 
 from bus_middleware.service.log.records import stored_records
+from bus_middleware.storage.streams import Stream
 from bus_middleware.transport.address import locate
 from bus_middleware.transport.connection import open_link
-from bus_middleware.transport.streams import Stream
 
 
 @dataclass

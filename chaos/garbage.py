@@ -2,7 +2,7 @@
 
 from random import Random
 
-from bus_middleware.hooks.codec import pack
+from bus_middleware.protocol.codec import pack
 from bus_middleware.transport.address import locate
 from bus_middleware.transport.connection import open_link
 from bus_middleware.transport.roles import COORDINATOR_VERBS

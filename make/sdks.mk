@@ -28,4 +28,4 @@ test-sdks: setup node-sdk go-sdk
 	unformatted=$$($$(go env GOROOT)/bin/gofmt -l workers/go tests/sdks) && echo "$$unformatted" && test -z "$$unformatted"
 	workers/debian-go vet $(GO_SDK) $(GO_EXAMPLES)
 	workers/debian-go test $(GO_SDK)
-	$(BIN)/pytest -q -n 2 -m slow tests/sdks tests/service/conformance
+	$(BIN)/pytest -q -n 2 -m slow tests/sdks tests/conformance

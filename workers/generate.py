@@ -10,12 +10,12 @@ from pydantic.alias_generators import to_camel
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import PydanticOmit
 
-from bus_middleware.hooks import state, wire
-from bus_middleware.hooks.approvals import Report, Wait
 from bus_middleware.hooks.catalog import HOOKS
 from bus_middleware.hooks.events import HostContext
-from bus_middleware.hooks.roster import Manifest
 from bus_middleware.hooks.verdict import Step, Verdict
+from bus_middleware.protocol import state, wire
+from bus_middleware.protocol.approvals import Report, Wait
+from bus_middleware.protocol.roster import Manifest
 
 ROOT = Path(__file__).resolve().parents[1]
 NOTICE = "Generated from the Python models by `make protocol`. Do not edit."
@@ -57,7 +57,7 @@ def json_schema() -> dict[str, Any]:
     text = json.dumps({"$schema": OnTheWire.schema_dialect, "$comment": NOTICE, "x-hooks": hooks} | schema)
     # Where an event and a message share a name, pydantic has put their modules' paths in both.
     text = re.sub(r"bus_middleware__hooks__events__(\w+)", r"\1Event", text)
-    return json.loads(text.replace("bus_middleware__hooks__wire__", ""))
+    return json.loads(text.replace("bus_middleware__protocol__wire__", ""))
 
 
 def _type(schema: Any) -> str:

@@ -3,7 +3,7 @@ from typing import Annotated
 import typer
 
 from bus_middleware.cli.common import AsJson, print_json, printable, run_until_stopped
-from bus_middleware.service.conformance import Finding, examine
+from bus_middleware.conformance import Finding, examine
 
 app = typer.Typer()
 

@@ -1,7 +1,7 @@
 import typer
 
 from bus_middleware.cli.common import AsJson, ask_service, print_json, printable
-from bus_middleware.hosts.doctor import examine
+from bus_middleware.hosts.setup.doctor import examine
 
 app = typer.Typer()
 

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from bus_middleware.errors import EventError
-from bus_middleware.hooks.codec import MAX_DEPTH
 from bus_middleware.hooks.model import Json
-from bus_middleware.hooks.text import unique_keys
+from bus_middleware.protocol.codec import MAX_DEPTH
+from bus_middleware.protocol.strict_json import unique_keys
 
 MAX_TEXT = 64 * 1024 * 1024
 """Characters in one line, or in a file that is not JSON Lines."""

@@ -13,8 +13,8 @@ from bus_middleware.cli.common import AsJson, print_json, printable, run, run_un
 from bus_middleware.errors import BusError, UnavailableError
 from bus_middleware.hooks.catalog import HOOKS
 from bus_middleware.hooks.model import Json
-from bus_middleware.hooks.records import MAX_PAGE
 from bus_middleware.hooks.verdict import Outcome
+from bus_middleware.protocol.log import MAX_PAGE
 from bus_middleware.transport.address import locate
 from bus_middleware.transport.connection import open_link
 from bus_middleware.transport.link import Link

@@ -12,9 +12,9 @@ from rich.progress import Progress
 from bus_middleware.cli.common import AsJson, print_json, printable, run
 from bus_middleware.cli.log import Since, ask_log, clock, paint
 from bus_middleware.hooks.model import Json
-from bus_middleware.hooks.records import MAX_PAGE
 from bus_middleware.policy import load_policy
-from bus_middleware.service.replay import OBSTACLES, Finding, Obstacle, logged_outcome, replaying
+from bus_middleware.protocol.log import MAX_PAGE
+from bus_middleware.testing.replay import OBSTACLES, Finding, Obstacle, logged_outcome, replaying
 from bus_middleware.transport.address import locate
 from bus_middleware.transport.connection import open_link
 from bus_middleware.transport.link import Link

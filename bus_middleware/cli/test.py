@@ -10,9 +10,9 @@ from bus_middleware.cli.check import policy_bus
 from bus_middleware.cli.common import Now, printable, run
 from bus_middleware.cli.lines import read_events
 from bus_middleware.errors import EventError
-from bus_middleware.hooks.codec import same
 from bus_middleware.hooks.model import Json
 from bus_middleware.hooks.verdict import Outcome, Verdict
+from bus_middleware.protocol.codec import same
 
 app = typer.Typer()
 

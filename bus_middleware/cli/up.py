@@ -29,8 +29,8 @@ async def _up(path: Path | None, port: int | None) -> None:
         await nats.ready()
 
         # Imported only now, so that it overlaps with the children's start.
-        from bus_middleware.hooks.roster import POLICY_PLUGIN
         from bus_middleware.policy import load_policy
+        from bus_middleware.protocol.roster import POLICY_PLUGIN
         from bus_middleware.service.app import serving
         from bus_middleware.transport.address import locate
         from bus_middleware.transport.connection import open_link

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from bus_middleware.cli.common import run_until_stopped
-from bus_middleware.transport.children import Child
+from bus_middleware.runtime.children import Child
 
 app = typer.Typer()
 
@@ -34,7 +34,7 @@ def worker_process(target: str) -> Child:
 
 
 async def _serve(target: str, alive_file: Path | None) -> None:
-    from bus_middleware.service.workers import serve_target
+    from bus_middleware.policy.serving import serve_target
 
     async with serve_target(target) as names:
         print(f"{_READY}: {', '.join(names)}", flush=True)

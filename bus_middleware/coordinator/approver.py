@@ -13,12 +13,12 @@ from dataclasses import replace
 from bus_middleware.coordinator.emission import Emission
 from bus_middleware.errors import BusError, UnavailableError
 from bus_middleware.hooks.catalog import BLOCK
-from bus_middleware.hooks.codec import unpack
 from bus_middleware.hooks.model import Json
 from bus_middleware.hooks.results import Resolution
 from bus_middleware.hooks.verdict import Verdict
-from bus_middleware.hooks.wire import ApprovalMode
-from bus_middleware.transport.insisting import insist
+from bus_middleware.protocol.codec import unpack
+from bus_middleware.protocol.wire import ApprovalMode
+from bus_middleware.runtime.retrying import insist
 from bus_middleware.transport.link import Link
 
 POLL_MS = 2_000

@@ -15,7 +15,7 @@ from bus_middleware.errors import BusError
 from bus_middleware.hooks.model import Json
 from bus_middleware.hooks.results import Resolution
 from bus_middleware.hooks.verdict import Verdict
-from bus_middleware.hooks.wire import ApprovalMode
+from bus_middleware.protocol.wire import ApprovalMode
 from bus_middleware.transport.address import locate
 from bus_middleware.transport.link import Link
 

@@ -17,10 +17,10 @@ from bus_middleware.engine.decision import Decision
 from bus_middleware.engine.ruling import Ruling
 from bus_middleware.errors import EventError, LimitError, explain
 from bus_middleware.hooks.catalog import find_hook
-from bus_middleware.hooks.codec import check, pack, unpack
 from bus_middleware.hooks.events import HostContext
 from bus_middleware.hooks.model import Json
-from bus_middleware.hooks.roster import Roster
+from bus_middleware.protocol.codec import check, pack, unpack
+from bus_middleware.protocol.roster import Roster
 from bus_middleware.telemetry.tracing import tracer
 from bus_middleware.transport.link import Link
 

@@ -19,9 +19,9 @@ from bus_middleware.coordinator.view import View
 from bus_middleware.engine.answers import Failure
 from bus_middleware.engine.decision import Call
 from bus_middleware.engine.plan import Handler, Leg
-from bus_middleware.hooks import wire
-from bus_middleware.hooks.codec import pack
 from bus_middleware.masking import shorten
+from bus_middleware.protocol import wire
+from bus_middleware.protocol.codec import pack
 from bus_middleware.transport.link import Link, Message, batches
 
 BATCH = 16

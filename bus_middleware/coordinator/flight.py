@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from bus_middleware.engine.decision import Call
-from bus_middleware.hooks import wire
+from bus_middleware.protocol import wire
 
 if TYPE_CHECKING:
     from bus_middleware.coordinator.emission import Emission

@@ -11,10 +11,10 @@ from typing import Any
 from bus_middleware.coordinator.emission import Emission
 from bus_middleware.engine.plan import Plan
 from bus_middleware.errors import BusError, UnavailableError
-from bus_middleware.hooks.codec import pack, unpack
 from bus_middleware.hooks.model import Json
-from bus_middleware.hooks.records import MAX_BATCH, cut
-from bus_middleware.hooks.roster import POLICY_PLUGIN
+from bus_middleware.protocol.codec import pack, unpack
+from bus_middleware.protocol.log import MAX_BATCH, cut
+from bus_middleware.protocol.roster import POLICY_PLUGIN
 from bus_middleware.tools.outcomes import with_failure_noted
 from bus_middleware.transport.link import Link, NoRespondersError
 

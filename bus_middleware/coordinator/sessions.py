@@ -6,12 +6,12 @@ from contextlib import suppress
 from bus_middleware.coordinator.emission import Emission
 from bus_middleware.errors import BusError, LimitError
 from bus_middleware.hooks.catalog import HOOKS
-from bus_middleware.hooks.codec import pack, unpack
-from bus_middleware.hooks.digest import digest
 from bus_middleware.hooks.merge import join
 from bus_middleware.hooks.model import Json
-from bus_middleware.hooks.state import session_of
-from bus_middleware.transport.insisting import insist
+from bus_middleware.protocol.codec import pack, unpack
+from bus_middleware.protocol.digest import digest
+from bus_middleware.protocol.state import session_of
+from bus_middleware.runtime.retrying import insist
 from bus_middleware.transport.link import Link
 
 SESSION_HOOKS = frozenset(

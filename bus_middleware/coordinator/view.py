@@ -7,9 +7,9 @@ from time import monotonic
 from bus_middleware.engine.plan import Plan
 from bus_middleware.errors import BusError
 from bus_middleware.hooks.model import Json
-from bus_middleware.hooks.roster import Roster
-from bus_middleware.hooks.wire import FRESH_S, POLL_S
 from bus_middleware.masking import name_secret_variables
+from bus_middleware.protocol.roster import Roster
+from bus_middleware.protocol.wire import FRESH_S, POLL_S
 from bus_middleware.transport.link import Link, Message, NoRespondersError
 
 _ANSWER_S = 0.5

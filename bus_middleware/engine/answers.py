@@ -7,9 +7,9 @@ from pydantic import ValidationError
 from bus_middleware.engine.plan import Handler
 from bus_middleware.errors import BusError, explain
 from bus_middleware.hooks.catalog import Hook
-from bus_middleware.hooks.codec import check
 from bus_middleware.hooks.model import Json
 from bus_middleware.hooks.verdict import FailureKind
+from bus_middleware.protocol.codec import check
 
 _REMEDIES: dict[FailureKind, str] = {
     "timeout": "speed it up or raise its timeoutMs",

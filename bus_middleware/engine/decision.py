@@ -13,9 +13,9 @@ from bus_middleware.engine.answers import Failure, read
 from bus_middleware.engine.plan import Handler, Leg, Route, Tier
 from bus_middleware.engine.ruling import Ruling
 from bus_middleware.errors import BusError, LimitError
-from bus_middleware.hooks.codec import MAX_EVENT_BYTES, pack, same, unpack
 from bus_middleware.hooks.model import Json
 from bus_middleware.hooks.verdict import Status, Step
+from bus_middleware.protocol.codec import MAX_EVENT_BYTES, pack, same, unpack
 
 _REWROTE_TWICE = Failure(
     "malformed",

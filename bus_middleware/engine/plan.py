@@ -5,8 +5,8 @@ from functools import cached_property, lru_cache
 from itertools import groupby, takewhile
 
 from bus_middleware.hooks.catalog import HOOKS, Hook
-from bus_middleware.hooks.roster import OnError, Roster
-from bus_middleware.hooks.wire import Wanted
+from bus_middleware.protocol.roster import OnError, Roster
+from bus_middleware.protocol.wire import Wanted
 from bus_middleware.tools.globs import ToolGlobs
 
 

@@ -6,9 +6,9 @@ from typing import NamedTuple
 from bus_middleware.engine.answers import Failure
 from bus_middleware.engine.plan import Handler
 from bus_middleware.hooks.catalog import Hook
-from bus_middleware.hooks.codec import bounded, same, unpack
 from bus_middleware.hooks.model import Json
 from bus_middleware.hooks.verdict import Outcome
+from bus_middleware.protocol.codec import bounded, same, unpack
 
 MAX_METADATA_BYTES = 4096
 

@@ -1,1 +1,1 @@
-"""The hook model: the catalog, event and result models, merge rules and wire messages."""
+"""The hook model: the catalog, events, results, merge rules and the verdict."""

@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from bus_middleware.errors import BusError, PolicyError
-from bus_middleware.hooks.roster import MAX_HANDLERS, POLICY_PLUGIN, Overrides
 from bus_middleware.masking import name_secret_variables
 from bus_middleware.policy.entries import Entry, ScriptUse, blaming, entries
 from bus_middleware.policy.model import LogSettings, PolicyFile, parse
+from bus_middleware.protocol.roster import MAX_HANDLERS, POLICY_PLUGIN, Overrides
 from bus_middleware.validators.base import Validator
 from bus_middleware.validators.documents import read_document
 from bus_middleware.worker.plugin import Plugin

@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field, ValidationError, field_validator
 
 from bus_middleware.errors import did_you_mean
 from bus_middleware.hooks.model import Budget, Closed, Json, Token
-from bus_middleware.hooks.roster import OnError, OnFailure, PluginEntry
+from bus_middleware.protocol.roster import OnError, OnFailure, PluginEntry
 from bus_middleware.validators.tools import ToolFields
 from bus_middleware.validators.units import Duration, Size, Text, Texts
 

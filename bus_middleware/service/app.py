@@ -9,17 +9,20 @@ from time import monotonic
 
 from bus_middleware.coordinator.bus import Bus, open_bus
 from bus_middleware.errors import BusError, PolicyError
-from bus_middleware.hooks import wire
 from bus_middleware.hooks.model import Json
 from bus_middleware.policy import Policy
 from bus_middleware.policy.watch import watch_policy
-from bus_middleware.service import activity, approvals, log, observers, plugins, recovery, state, stats
-from bus_middleware.service.ledger import Ledger
+from bus_middleware.protocol import wire
+from bus_middleware.runtime.retrying import insist
+from bus_middleware.service import approvals, log, recovery, state
+from bus_middleware.service.health import activity, stats
 from bus_middleware.service.log.store import LogStore
-from bus_middleware.service.roster import RosterKeeper
+from bus_middleware.service.observers import supervisor as observers
+from bus_middleware.service.roster import operations as plugins
+from bus_middleware.service.roster.keeper import RosterKeeper
+from bus_middleware.service.roster.stored import Ledger
 from bus_middleware.telemetry.metrics import Metrics
 from bus_middleware.transport.connection import NatsLink
-from bus_middleware.transport.insisting import insist
 
 Verb = Callable[[Json], Awaitable[Json]]
 Part = Callable[["Service"], AbstractAsyncContextManager[object]]

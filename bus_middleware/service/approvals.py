@@ -4,17 +4,17 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING
 
+from bus_middleware.approvals.follow_up import TICK_S
+from bus_middleware.approvals.grants import lapse_all
+from bus_middleware.approvals.operations import Desk
+from bus_middleware.approvals.store import pending
 from bus_middleware.hooks.model import Json
-from bus_middleware.hooks.state import KEEP_MS
-from bus_middleware.keeping.approvals import pending
-from bus_middleware.keeping.desk import Desk
-from bus_middleware.keeping.follow_up import TICK_S
-from bus_middleware.keeping.grants import lapse_all
-from bus_middleware.keeping.records import clock_ms
+from bus_middleware.protocol.state import KEEP_MS
+from bus_middleware.runtime.retrying import repeat
 from bus_middleware.service.state import announce_refused
-from bus_middleware.transport.insisting import repeat
-from bus_middleware.transport.marks import MarkedBucket
-from bus_middleware.transport.storage import Bucket
+from bus_middleware.storage.buckets import Bucket
+from bus_middleware.storage.marks import MarkedBucket
+from bus_middleware.storage.table import clock_ms
 
 if TYPE_CHECKING:
     from bus_middleware.service.app import Service

@@ -1,8 +1,8 @@
 """What the operator is told when the store has lost writes that restrict, and how they accept that."""
 
 from bus_middleware.hooks.model import Json
-from bus_middleware.service.ledger import Ledger
-from bus_middleware.service.roster import RosterKeeper
+from bus_middleware.service.roster.keeper import RosterKeeper
+from bus_middleware.service.roster.stored import Ledger
 
 STATE_LOST = (
     "the store has lost its last writes of plugin state, so a limit that was used up may have room again, and calls "

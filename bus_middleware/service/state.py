@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING, Any
 
 from bus_middleware.errors import RequestError, UnavailableError
 from bus_middleware.hooks.model import Json
-from bus_middleware.hooks.state import KEEP_MS, Refused
-from bus_middleware.hooks.wire import validate
-from bus_middleware.keeping.state import MAX_TOTAL_BYTES, State
+from bus_middleware.protocol.state import KEEP_MS, Refused
+from bus_middleware.protocol.wire import validate
+from bus_middleware.runtime.retrying import repeat
 from bus_middleware.service.recovery import STATE_LOST
-from bus_middleware.service.roster import RosterKeeper
+from bus_middleware.service.roster.keeper import RosterKeeper
+from bus_middleware.state.plugin_state import MAX_TOTAL_BYTES, State
+from bus_middleware.storage.marks import MarkedBucket
 from bus_middleware.transport.connection import NatsLink
-from bus_middleware.transport.insisting import repeat
 from bus_middleware.transport.link import Link
-from bus_middleware.transport.marks import MarkedBucket
 
 if TYPE_CHECKING:
     from bus_middleware.service.app import Service

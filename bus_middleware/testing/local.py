@@ -6,19 +6,19 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from datetime import datetime
 
+from bus_middleware.approvals.operations import Desk
 from bus_middleware.coordinator.bus import Bus
 from bus_middleware.coordinator.coordinator import Coordinator
 from bus_middleware.coordinator.emission import Emission
-from bus_middleware.hooks.approvals import MAX_PENDING
 from bus_middleware.hooks.model import Json
 from bus_middleware.hooks.results import Resolution
-from bus_middleware.hooks.roster import Overrides, Roster
 from bus_middleware.hooks.verdict import Verdict
-from bus_middleware.hooks.wire import ApprovalMode
-from bus_middleware.keeping.desk import Desk
-from bus_middleware.keeping.state import State
+from bus_middleware.protocol.approvals import MAX_PENDING
+from bus_middleware.protocol.roster import Overrides, Roster
+from bus_middleware.protocol.wire import ApprovalMode
+from bus_middleware.state.plugin_state import State
+from bus_middleware.storage.store import MemoryStore
 from bus_middleware.transport.memory import MemoryLink
-from bus_middleware.transport.store import MemoryStore
 from bus_middleware.worker.plugin import Plugin
 from bus_middleware.worker.replica import Replica
 

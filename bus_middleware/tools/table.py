@@ -2,7 +2,7 @@
 
 import os
 
-from bus_middleware.hooks.quick_json import loads
+from bus_middleware.quick_json import loads
 from bus_middleware.tools.names import spellings
 
 TYPE_CHECKING = False

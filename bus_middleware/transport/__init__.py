@@ -1,1 +1,1 @@
-"""The only code that imports nats."""
+"""Links, subjects and roles. With `storage`, the only code that imports nats."""

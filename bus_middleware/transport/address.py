@@ -11,7 +11,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from bus_middleware.errors import BusError, UnavailableError
-from bus_middleware.transport.home import home_folder, in_use, read_home, read_json
+from bus_middleware.runtime.home import home_folder, in_use, read_home, read_json
 from bus_middleware.transport.roles import Role, User
 from bus_middleware.transport.subjects import INBOX
 

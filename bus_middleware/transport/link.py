@@ -7,10 +7,10 @@ from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
 from typing import Any, Protocol, TypeVar
 
 from bus_middleware import errors
-from bus_middleware.hooks.codec import MAX_EVENT_BYTES, pack, unpack
 from bus_middleware.hooks.model import Json
-from bus_middleware.hooks.wire import VERSION
 from bus_middleware.masking import process_masker
+from bus_middleware.protocol.codec import MAX_EVENT_BYTES, pack, unpack
+from bus_middleware.protocol.wire import VERSION
 from bus_middleware.transport.subjects import INBOX, Subjects
 
 log = logging.getLogger(__name__)

@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from itertools import count
 
 from bus_middleware.errors import UnavailableError
-from bus_middleware.hooks.codec import MAX_EVENT_BYTES
+from bus_middleware.protocol.codec import MAX_EVENT_BYTES
 from bus_middleware.transport.link import ENVELOPE_BYTES, Link, Message, NoRespondersError, Subscription
 from bus_middleware.transport.subjects import INBOX, Subjects
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, Literal, get_args
 
 from bus_middleware.errors import BusError
-from bus_middleware.transport.home import read_json, write_json, write_private
+from bus_middleware.runtime.home import read_json, write_json, write_private
 from bus_middleware.transport.subjects import INBOX, Subjects
 
 Role = Literal["host", "coordinator", "plugin", "service", "operator", "listener"]

@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import get_args
 
 from bus_middleware.errors import BusError
+from bus_middleware.runtime.children import Child
+from bus_middleware.runtime.home import read_home, sole_use, write_home
 from bus_middleware.transport.address import chosen_namespace
-from bus_middleware.transport.children import Child
-from bus_middleware.transport.home import read_home, sole_use, write_home
 from bus_middleware.transport.roles import Role, User, write_roles
 
 

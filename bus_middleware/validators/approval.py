@@ -6,11 +6,11 @@ from typing import Annotated, Literal
 from pydantic import Field
 from pydantic_core import to_json
 
-from bus_middleware.hooks.codec import pack
 from bus_middleware.hooks.events import ToolCall
 from bus_middleware.hooks.model import Json
 from bus_middleware.hooks.results import Choice, Severity
 from bus_middleware.masking import process_masker, shorten
+from bus_middleware.protocol.codec import pack
 from bus_middleware.validators.base import Check, Site, Validator
 from bus_middleware.validators.units import Duration, Text
 from bus_middleware.worker.context import Context

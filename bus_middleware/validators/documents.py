@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from bus_middleware.errors import BusError
-from bus_middleware.hooks.codec import MAX_DEPTH, check
+from bus_middleware.protocol.codec import MAX_DEPTH, check
 
 MAX_BYTES = 512 * 1024
 MAX_EXPANDED = 4 * MAX_BYTES  # characters, once every YAML alias is written out

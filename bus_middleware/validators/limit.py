@@ -7,9 +7,9 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from bus_middleware.hooks.catalog import HOOKS
-from bus_middleware.hooks.digest import digest
 from bus_middleware.hooks.model import Json
-from bus_middleware.hooks.state import KEEP_MS, MAX_COUNT, session_of
+from bus_middleware.protocol.digest import digest
+from bus_middleware.protocol.state import KEEP_MS, MAX_COUNT, session_of
 from bus_middleware.validators.base import Check, Site, Validator
 from bus_middleware.validators.units import Duration, Text, spell_duration
 from bus_middleware.worker.context import Context

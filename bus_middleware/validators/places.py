@@ -10,8 +10,8 @@ from typing import Annotated
 import re2
 from pydantic import Field
 
+from bus_middleware.runtime.home import home_folder
 from bus_middleware.tools.paths import MAX_PATH
-from bus_middleware.transport.home import home_folder
 from bus_middleware.validators.base import Site, Validator
 
 GLOB_CHARACTER = re.compile(r"[*?\[]")

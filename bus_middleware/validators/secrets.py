@@ -10,11 +10,11 @@ from typing import Any
 from pydantic import Field
 
 from bus_middleware.hooks.catalog import HOOKS
-from bus_middleware.hooks.codec import pack
 from bus_middleware.hooks.events import ToolCall
 from bus_middleware.hooks.model import Json
 from bus_middleware.masking import MASK, Masker, shorten
 from bus_middleware.masking.shortening import MIN_LENGTH
+from bus_middleware.protocol.codec import pack
 from bus_middleware.validators.base import Check, Site, Validator
 from bus_middleware.validators.units import Texts
 from bus_middleware.worker.context import Context

@@ -6,10 +6,10 @@ from typing import Annotated, ClassVar
 from pydantic import Field
 
 from bus_middleware.hooks.catalog import BLOCK
-from bus_middleware.hooks.digest import digest
 from bus_middleware.hooks.events import ToolCall, ToolOutcome
 from bus_middleware.hooks.model import Json
-from bus_middleware.hooks.state import session_of
+from bus_middleware.protocol.digest import digest
+from bus_middleware.protocol.state import session_of
 from bus_middleware.tools.globs import ToolGlobs
 from bus_middleware.tools.outcomes import has_failed
 from bus_middleware.validators.base import Check, Site, Validator

@@ -11,8 +11,8 @@ from starlette.responses import JSONResponse, Response
 from bus_middleware.errors import UnavailableError
 from bus_middleware.hooks.model import Json
 from bus_middleware.service.app import Service
-from bus_middleware.service.readings import read_metrics
-from bus_middleware.web.demand import Demand
+from bus_middleware.service.health.metrics import read_metrics
+from bus_middleware.web.wanted_hooks import Demand
 
 Result = TypeVar("Result")
 

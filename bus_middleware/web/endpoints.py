@@ -12,16 +12,17 @@ from starlette.responses import Response
 from typing_extensions import TypedDict
 
 from bus_middleware.errors import EventError, did_you_mean, explain
-from bus_middleware.hooks import approvals, records
-from bus_middleware.hooks.codec import MAX_EVENT_BYTES
 from bus_middleware.hooks.model import Json
 from bus_middleware.hooks.verdict import Verdict
-from bus_middleware.hooks.wire import Emit
 from bus_middleware.masking import shorten
-from bus_middleware.service.stats import Stats, StatsQuery
+from bus_middleware.protocol import approvals
+from bus_middleware.protocol import log as records
+from bus_middleware.protocol.codec import MAX_EVENT_BYTES
+from bus_middleware.protocol.wire import Emit
+from bus_middleware.service.health.stats import Stats, StatsQuery
 from bus_middleware.web.api import Api
-from bus_middleware.web.demand import HookList
 from bus_middleware.web.tokens import Role
+from bus_middleware.web.wanted_hooks import HookList
 
 Answer = Callable[[Api, Request, Json], Awaitable[Json | Response]]
 

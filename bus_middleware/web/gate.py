@@ -11,7 +11,7 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from bus_middleware.errors import EventError, LimitError
 from bus_middleware.hooks.model import Json
-from bus_middleware.hooks.text import read_json
+from bus_middleware.protocol.strict_json import read_json
 from bus_middleware.web.tokens import Role, Tokens
 
 MAX_HEAD_BYTES = 64 * 1024

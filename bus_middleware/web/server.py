@@ -12,13 +12,13 @@ from weakref import WeakKeyDictionary
 import uvicorn
 
 from bus_middleware.errors import BusError
+from bus_middleware.runtime.home import write_home
 from bus_middleware.service.app import DRAIN_S, Service
-from bus_middleware.transport.home import write_home
 from bus_middleware.web.api import Api
 from bus_middleware.web.app import build_app
-from bus_middleware.web.demand import Demand
 from bus_middleware.web.gate import BoundedProtocol, Gate
 from bus_middleware.web.tokens import Tokens
+from bus_middleware.web.wanted_hooks import Demand
 
 logger = logging.getLogger(__name__)
 

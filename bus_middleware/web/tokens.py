@@ -10,11 +10,11 @@ from typing import Literal, NotRequired, get_args
 from typing_extensions import TypedDict
 
 from bus_middleware.errors import UnavailableError
-from bus_middleware.hooks import wire
 from bus_middleware.hooks.model import Json
+from bus_middleware.protocol import wire
+from bus_middleware.storage.marks import MarkedBucket
+from bus_middleware.storage.store import Store
 from bus_middleware.transport.connection import NatsLink
-from bus_middleware.transport.marks import MarkedBucket
-from bus_middleware.transport.store import Store
 
 Role = Literal["host", "operator", "metrics"]
 ROLES: tuple[Role, ...] = get_args(Role)

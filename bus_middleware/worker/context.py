@@ -6,12 +6,12 @@ from functools import cached_property
 from typing import Any
 
 from bus_middleware.errors import ProtocolError
-from bus_middleware.hooks.codec import unpack
 from bus_middleware.hooks.events import HostContext
 from bus_middleware.hooks.model import Json
-from bus_middleware.hooks.state import Placement, session_of
-from bus_middleware.hooks.wire import Call
 from bus_middleware.masking import mask_quotes, process_masker
+from bus_middleware.protocol.codec import unpack
+from bus_middleware.protocol.state import Placement, session_of
+from bus_middleware.protocol.wire import Call
 from bus_middleware.worker.state import Ask, State
 
 

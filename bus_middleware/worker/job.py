@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from operator import itemgetter
 from typing import Any
 
-from bus_middleware.hooks.codec import pack
-from bus_middleware.hooks.wire import VERSION, Answer, Call, Calls
+from bus_middleware.protocol.codec import pack
+from bus_middleware.protocol.wire import VERSION, Answer, Call, Calls
 from bus_middleware.telemetry.tracing import tracer
 from bus_middleware.transport.link import Link, batches
 from bus_middleware.worker.context import Context

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from pydantic import ValidationError
 
 from bus_middleware.errors import PluginError, explain
-from bus_middleware.hooks.roster import HandlerSpec, Manifest, OnError, OnFailure
+from bus_middleware.protocol.roster import HandlerSpec, Manifest, OnError, OnFailure
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

@@ -8,8 +8,8 @@ from time import monotonic
 
 from bus_middleware.errors import BusError, PluginError, UnavailableError
 from bus_middleware.hooks.model import Json
-from bus_middleware.hooks.wire import HEARTBEAT_S
 from bus_middleware.masking import name_secret_variables, shorten
+from bus_middleware.protocol.wire import HEARTBEAT_S
 from bus_middleware.transport.link import Link, Subscription
 from bus_middleware.worker.plugin import Plugin
 from bus_middleware.worker.runner import Runner

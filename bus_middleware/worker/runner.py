@@ -15,11 +15,11 @@ from traceback import format_exception
 from typing import Any
 
 from bus_middleware.errors import BusError, LimitError, ProtocolError
-from bus_middleware.hooks import wire
 from bus_middleware.hooks.catalog import HOOKS
-from bus_middleware.hooks.codec import check, pack, unpack
 from bus_middleware.hooks.model import Json
 from bus_middleware.masking import shorten
+from bus_middleware.protocol import wire
+from bus_middleware.protocol.codec import check, pack, unpack
 from bus_middleware.telemetry.tracing import tracer
 from bus_middleware.transport.link import Link, Message
 from bus_middleware.worker.context import Context

@@ -8,9 +8,9 @@ from time import monotonic
 from typing import Any
 from weakref import WeakValueDictionary
 
-from bus_middleware.hooks.codec import check
 from bus_middleware.hooks.model import Json
-from bus_middleware.transport.insisting import insist
+from bus_middleware.protocol.codec import check
+from bus_middleware.runtime.retrying import insist
 
 Ask = Callable[[str, Json], Awaitable[Json]]
 """Sends one request to the service, as this plugin: a verb and a body go in, the reply comes out."""

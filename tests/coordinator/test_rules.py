@@ -7,7 +7,7 @@ import pytest
 
 from bus_middleware import connect
 from bus_middleware.errors import EventError
-from bus_middleware.hooks.codec import unpack
+from bus_middleware.protocol.codec import unpack
 from tests.support import Machine, eventually, tool_call
 
 PUPPETS = Path(__file__).with_name("puppets.py")

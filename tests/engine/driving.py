@@ -3,8 +3,8 @@
 from bus_middleware.engine.decision import Decision
 from bus_middleware.engine.plan import Plan
 from bus_middleware.hooks.catalog import HOOKS
-from bus_middleware.hooks.codec import pack, unpack
-from bus_middleware.hooks.roster import HandlerSpec, Manifest, Overrides, Roster
+from bus_middleware.protocol.codec import pack, unpack
+from bus_middleware.protocol.roster import HandlerSpec, Manifest, Overrides, Roster
 
 
 def handler(answer, plugin="p", **spec):

@@ -2,7 +2,7 @@ import pytest
 
 from bus_middleware.engine.answers import Failure
 from bus_middleware.hooks.catalog import HOOKS
-from bus_middleware.hooks.roster import Overrides
+from bus_middleware.protocol.roster import Overrides
 from tests.engine.driving import decide, handler
 
 TOOL = {"toolName": "write", "params": {"a": 1, "b": 2}}

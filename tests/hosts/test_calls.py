@@ -9,9 +9,9 @@ import pytest
 from bus_middleware import Refused, guard
 from bus_middleware.tools.links import UNSTABLE_REWRITE
 from tests.hosts import call_cases
+from tests.hosts.agents.test_command_hook import AGENTS, HOOK, payload
+from tests.hosts.mcp.test_mcp import Wire, request
 from tests.hosts.support import ask, logged
-from tests.hosts.test_command_hook import AGENTS, HOOK, payload
-from tests.hosts.test_mcp import Wire, request
 from tests.support import Machine
 
 WANDERER = """

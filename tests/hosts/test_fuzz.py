@@ -7,11 +7,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from bus_middleware import quick_json
 from bus_middleware.errors import BusError
-from bus_middleware.hooks import quick_json
-from bus_middleware.hosts.settings import Settings
-from tests.hosts.test_command_hook import AGENTS, HOOK, call, denial
-from tests.hosts.test_mcp import Wire, answered_with, blocks, request
+from bus_middleware.hosts.setup.settings_file import Settings
+from tests.hosts.agents.test_command_hook import AGENTS, HOOK, call, denial
+from tests.hosts.mcp.test_mcp import Wire, answered_with, blocks, request
 
 ODD = st.sampled_from(["", "\0", "\ud800", "~nobody/..", "é" * 5000, 2**64, -1, 1e308, "text", "image"])
 KEYS = st.sampled_from(["type", "text", "content", "error", "path", "command", "taskId", "", "\udc00"])

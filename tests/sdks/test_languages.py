@@ -5,7 +5,7 @@ import signal
 import pytest
 
 from bus_middleware import connect
-from bus_middleware.service.conformance.required import VALUES
+from bus_middleware.conformance.required import VALUES
 from tests.support import eventually, tool_call, until
 from tests.telemetry.collector import collector
 from tests.transport.test_address import certify

@@ -26,7 +26,7 @@ HOST = """
     from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
     from opentelemetry.sdk.trace import TracerProvider, export
     from bus_middleware import connect
-    from bus_middleware.hooks.codec import pack
+    from bus_middleware.protocol.codec import pack
     provider = TracerProvider()
     provider.add_span_processor(export.BatchSpanProcessor(OTLPSpanExporter()))
     trace.set_tracer_provider(provider)

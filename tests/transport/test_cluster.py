@@ -5,10 +5,10 @@ from functools import partial
 
 import pytest
 
+from bus_middleware.runtime.retrying import insist
+from bus_middleware.storage.buckets import Bucket
 from bus_middleware.transport.address import locate
 from bus_middleware.transport.connection import open_link
-from bus_middleware.transport.insisting import insist
-from bus_middleware.transport.storage import Bucket
 from chaos.cluster import NODES, Cluster
 from tests.support import PATIENCE_S, tool_call, until
 

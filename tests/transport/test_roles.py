@@ -10,10 +10,10 @@ import pytest
 
 from bus_middleware import connect
 from bus_middleware.errors import BusError
-from bus_middleware.hooks.codec import pack, unpack
+from bus_middleware.protocol.codec import pack, unpack
+from bus_middleware.storage.buckets import Bucket
 from bus_middleware.transport.address import locate
 from bus_middleware.transport.connection import open_link
-from bus_middleware.transport.storage import Bucket
 from tests.support import Machine, eventually, tool_call
 
 GUARD = """

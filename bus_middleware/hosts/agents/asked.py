@@ -3,7 +3,7 @@
 import os
 from time import time
 
-from bus_middleware.hooks.quick_json import dumps, loads
+from bus_middleware.quick_json import dumps, loads
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -4,8 +4,8 @@ import _socket
 import os
 import sys
 
-from bus_middleware.hooks.quick_json import dumps, loads
-from bus_middleware.hosts.calls import unchecked
+from bus_middleware.hosts.own_verdicts import unchecked
+from bus_middleware.quick_json import dumps, loads
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -4,16 +4,16 @@ import os
 import sys
 from time import monotonic
 
-from bus_middleware.hooks.quick_json import dumps
-from bus_middleware.hosts.agents.dialects import specific
-from bus_middleware.hosts.calls import refused_call
+from bus_middleware.hosts.agents.dialect import specific
+from bus_middleware.hosts.own_verdicts import refused_call
+from bus_middleware.quick_json import dumps
 from bus_middleware.tools.links import UNSTABLE_REWRITE, tool_call, with_new_links
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from bus_middleware.hooks.model import Json
     from bus_middleware.hosts.agents.client import Client
-    from bus_middleware.hosts.agents.dialects import Dialect
+    from bus_middleware.hosts.agents.dialect import Dialect
 
 PROBE = "busmw_probe"
 """The key by which `doctor` marks its payload."""

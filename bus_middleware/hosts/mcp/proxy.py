@@ -12,14 +12,14 @@ from typing import Any
 
 from bus_middleware.errors import BusError
 from bus_middleware.hooks.model import Json
-from bus_middleware.hooks.text import read_json
 from bus_middleware.hooks.verdict import Verdict
-from bus_middleware.hosts.calls import as_run, unchecked
 from bus_middleware.hosts.mcp import messages, results
 from bus_middleware.hosts.mcp.messages import Id, encode, id_of
 from bus_middleware.hosts.mcp.root import Root
 from bus_middleware.hosts.output import Output
-from bus_middleware.hosts.tether import Tether
+from bus_middleware.hosts.own_verdicts import as_run, unchecked
+from bus_middleware.hosts.reconnecting import Tether
+from bus_middleware.protocol.strict_json import read_json
 from bus_middleware.tools.links import tool_call
 
 log = logging.getLogger(__name__)

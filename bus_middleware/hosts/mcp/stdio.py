@@ -13,7 +13,7 @@ from pathlib import Path
 from bus_middleware.errors import BusError, LimitError
 from bus_middleware.hosts.mcp.proxy import Proxy
 from bus_middleware.hosts.mcp.root import Root
-from bus_middleware.hosts.tether import Tether
+from bus_middleware.hosts.reconnecting import Tether
 
 MAX_LINE_BYTES = 128 * 1024 * 1024
 GRACE_S = 15

@@ -1,1 +1,1 @@
-"""What `@guard` does with a function's arguments, results and exceptions."""
+"""Python programs as hosts: `@guard`, and the bus for programs with no event loop."""

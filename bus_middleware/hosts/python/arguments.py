@@ -7,10 +7,10 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from bus_middleware.errors import BusError
-from bus_middleware.hooks.codec import same
 from bus_middleware.hooks.model import Json
 from bus_middleware.hosts.python.parameters import is_context
 from bus_middleware.hosts.python.values import as_json
+from bus_middleware.protocol.codec import same
 
 
 def _is_validated_iterator(value: object) -> bool:

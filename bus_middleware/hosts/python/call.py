@@ -16,14 +16,14 @@ from typing import Any, Literal, NoReturn, TypedDict
 from bus_middleware.errors import BusError
 from bus_middleware.hooks.model import Json
 from bus_middleware.hooks.verdict import Verdict
-from bus_middleware.hosts.blocking import LoopThread
-from bus_middleware.hosts.calls import as_run
 from bus_middleware.hosts.output import Output, joined, text_block
+from bus_middleware.hosts.own_verdicts import as_run
 from bus_middleware.hosts.python.arguments import Arguments
+from bus_middleware.hosts.python.blocking import LoopThread
 from bus_middleware.hosts.python.exceptions import Failure
 from bus_middleware.hosts.python.parameters import annotations_of, is_injected
 from bus_middleware.hosts.python.values import as_json, describe_result, like
-from bus_middleware.hosts.tether import Tether
+from bus_middleware.hosts.reconnecting import Tether
 from bus_middleware.tools.links import tool_call
 
 _NOT_RUN = "was not run"

@@ -7,17 +7,17 @@ from contextlib import asynccontextmanager, suppress
 from typing import TYPE_CHECKING
 
 from bus_middleware.errors import BusError, UnavailableError
-from bus_middleware.hooks import wire
 from bus_middleware.hooks.catalog import find_hook
 from bus_middleware.hooks.model import Json
-from bus_middleware.hooks.records import Query, Records
-from bus_middleware.keeping.records import clock_ms, readable, stamped
 from bus_middleware.masking import process_masker
+from bus_middleware.protocol import wire
+from bus_middleware.protocol.log import Query, Records
+from bus_middleware.runtime.retrying import repeat
 from bus_middleware.service.log import index, query, records
 from bus_middleware.service.log.conversation import without_conversation
 from bus_middleware.service.log.store import LogStore
-from bus_middleware.transport.insisting import repeat
-from bus_middleware.transport.streams import DEDUP_S, MESSAGE_ID, Stream
+from bus_middleware.storage.streams import DEDUP_S, MESSAGE_ID, Stream
+from bus_middleware.storage.table import clock_ms, readable, stamped
 
 if TYPE_CHECKING:
     from bus_middleware.service.app import Service

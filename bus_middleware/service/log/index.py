@@ -13,7 +13,7 @@ from contextlib import suppress
 from zlib import crc32
 
 from bus_middleware.hooks.model import Json
-from bus_middleware.transport.streams import State, Stored, Stream
+from bus_middleware.storage.streams import State, Stored, Stream
 
 KEYS = "Busmw-Keys"
 COUNT = "Busmw-Records"

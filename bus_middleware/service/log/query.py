@@ -8,12 +8,12 @@ from time import monotonic
 from typing import cast
 
 from bus_middleware.hooks.catalog import find_hook
-from bus_middleware.hooks.codec import pack
 from bus_middleware.hooks.model import Json
-from bus_middleware.hooks.records import MAX_BATCH, MAX_PAGE, Query
+from bus_middleware.protocol.codec import pack
+from bus_middleware.protocol.log import MAX_BATCH, MAX_PAGE, Query
 from bus_middleware.service.log.index import FILTERS, Index, facets, keys_of, wanted_keys
 from bus_middleware.service.log.records import stored_records
-from bus_middleware.transport.streams import Stored, Stream
+from bus_middleware.storage.streams import Stored, Stream
 
 DEFAULT_LIMIT = 50
 PAGE_BYTES = 2 * 1024 * 1024

@@ -6,12 +6,12 @@ import msgpack
 
 from bus_middleware.errors import ProtocolError
 from bus_middleware.hooks.catalog import Hook
-from bus_middleware.hooks.codec import pack, unpack
 from bus_middleware.hooks.events import DERIVED_FIELDS
 from bus_middleware.hooks.model import Json
-from bus_middleware.hooks.records import FORMAT, Records, cut
-from bus_middleware.hooks.wire import VERSION
 from bus_middleware.masking import MASK, Masker, mask_quotes, without_settings
+from bus_middleware.protocol.codec import pack, unpack
+from bus_middleware.protocol.log import FORMAT, Records, cut
+from bus_middleware.protocol.wire import VERSION
 from bus_middleware.tools.outcomes import with_failure_noted
 
 MAX_DETAILS_BYTES = 8192

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, NamedTuple
 from bus_middleware.errors import UnavailableError
 from bus_middleware.hooks.catalog import HOOKS
 from bus_middleware.policy.model import LogSettings
-from bus_middleware.service.ledger import Ledger
-from bus_middleware.transport.storage import Bucket
-from bus_middleware.transport.streams import Limits, Stream
+from bus_middleware.service.roster.stored import Ledger
+from bus_middleware.storage.buckets import Bucket
+from bus_middleware.storage.streams import Limits, Stream
 
 if TYPE_CHECKING:
     from bus_middleware.service.app import Service

@@ -14,8 +14,8 @@ from typing import Any, NoReturn
 from cel_expr_python import cel
 
 from bus_middleware.errors import WrongTypeError
-from bus_middleware.hooks.codec import same
 from bus_middleware.masking import shorten
+from bus_middleware.protocol.codec import same
 
 KINDS = {
     "bool": "a boolean",

@@ -9,10 +9,10 @@ import jsonschema_rs
 from jsonschema_rs import ValidationError, ValidationErrorKind
 from pydantic import Field, model_validator
 
-from bus_middleware.hooks.codec import pack
 from bus_middleware.hooks.events import ToolCall
 from bus_middleware.hooks.model import Json
 from bus_middleware.masking import shorten
+from bus_middleware.protocol.codec import pack
 from bus_middleware.validators.base import Check, Site, Validator
 from bus_middleware.validators.documents import read_document
 from bus_middleware.validators.schema.keywords import add_implied_types, added_formats, refuse_ignored, subschemas

@@ -4,9 +4,9 @@ import logging
 from typing import Any
 from zlib import crc32
 
-from bus_middleware.hooks.codec import pack
 from bus_middleware.hooks.model import Json
-from bus_middleware.hooks.state import session_of
+from bus_middleware.protocol.codec import pack
+from bus_middleware.protocol.state import session_of
 from bus_middleware.validators.base import Check, Site
 from bus_middleware.validators.scripts.runner import Script
 from bus_middleware.worker.context import Context

@@ -11,17 +11,17 @@ from pydantic import Field
 from bus_middleware.errors import LimitError
 from bus_middleware.hooks.events import ToolCall
 from bus_middleware.hooks.model import Json
+from bus_middleware.runtime.home import home_folder
 from bus_middleware.tools.fields import FieldError, repaired, texts, walk, wrong_type
 from bus_middleware.tools.paths import with_home
-from bus_middleware.transport.home import home_folder
 from bus_middleware.validators.base import Check, Site
 from bus_middleware.validators.location import UNKNOWN_FOLDER, Location
 from bus_middleware.validators.places import Place, Placed, absolute, within
 from bus_middleware.validators.refusals import refusing, shown
 from bus_middleware.validators.shell.command import SOME
 from bus_middleware.validators.shell.expansion import Scope
+from bus_middleware.validators.shell.file_rules import Ground
 from bus_middleware.validators.shell.finding import Finding
-from bus_middleware.validators.shell.ground import Ground
 from bus_middleware.validators.shell.judge import Judge
 from bus_middleware.validators.shell.limits import MAX_CHARACTERS, MAX_STEPS, Allowance
 from bus_middleware.validators.shell.patterns import Pattern

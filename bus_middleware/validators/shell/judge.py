@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from bus_middleware.validators.places import Globs
 from bus_middleware.validators.shell.command import Command
 from bus_middleware.validators.shell.effects import Effect, effects
+from bus_middleware.validators.shell.file_rules import Ground
 from bus_middleware.validators.shell.finding import Finding
-from bus_middleware.validators.shell.ground import Ground
 from bus_middleware.validators.shell.limits import CHARACTERS_A_STEP, Allowance
 from bus_middleware.validators.shell.patterns import Pattern
 from bus_middleware.validators.shell.preset import judge_program

@@ -3,9 +3,9 @@
 import re
 
 from bus_middleware.validators.shell.command import FETCHED, SOME, UNKNOWN, Command, Options, names
+from bus_middleware.validators.shell.file_rules import is_device
 from bus_middleware.validators.shell.finding import Finding
 from bus_middleware.validators.shell.git import judge_git
-from bus_middleware.validators.shell.ground import is_device
 from bus_middleware.validators.shell.patterns import Pattern
 
 _LEAVE = "Leave that to the user."

@@ -9,9 +9,9 @@ from bus_middleware.validators.places import GLOB_CHARACTER, Globs, within
 from bus_middleware.validators.refusals import shown
 from bus_middleware.validators.shell.command import Command, Options, git_options, names
 from bus_middleware.validators.shell.effects import Effect
+from bus_middleware.validators.shell.file_rules import Ground, steps_matched
 from bus_middleware.validators.shell.find import Find
 from bus_middleware.validators.shell.finding import Finding
-from bus_middleware.validators.shell.ground import Ground, steps_matched
 from bus_middleware.validators.shell.wrappers import INTERPRETER, inline_code
 
 _OPEN_NO_FILE = names("echo printf : test [ export basename dirname ls stat")

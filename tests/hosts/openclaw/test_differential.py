@@ -7,7 +7,7 @@ import pytest
 
 from bus_middleware.engine.answers import Failure
 from bus_middleware.hooks.catalog import HOOKS
-from bus_middleware.hooks.roster import Overrides
+from bus_middleware.protocol.roster import Overrides
 from tests.engine.driving import decide, handler
 from tests.hosts.openclaw.cases import EVENT, PLUGINS, THREADED, cases
 from tests.hosts.openclaw.support import HERE, NODE_24, OPENCLAW, isolated

@@ -9,8 +9,8 @@ import nats
 import pytest
 
 from bus_middleware import connect
-from bus_middleware.hooks.codec import pack, unpack
-from bus_middleware.hooks.records import MAX_BATCH
+from bus_middleware.protocol.codec import pack, unpack
+from bus_middleware.protocol.log import MAX_BATCH
 from bus_middleware.transport.address import locate
 from bus_middleware.transport.connection import open_link
 from tests.support import Machine, eventually, tool_call

@@ -3,8 +3,8 @@
 import pytest
 
 from bus_middleware.hooks.catalog import HOOKS
-from bus_middleware.hooks.codec import pack, unpack
 from bus_middleware.masking import MASK, Masker
+from bus_middleware.protocol.codec import pack, unpack
 from bus_middleware.service.log.conversation import without_conversation
 from bus_middleware.service.log.records import read_entries, seal
 

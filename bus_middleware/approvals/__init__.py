@@ -1,0 +1,1 @@
+"""Asking a person, and the grants that their answers leave."""

@@ -1,0 +1,227 @@
+"""Approvals in the store. Any service can take over from another at any line of this file.
+
+- `approval.<id>` is small. Its first resolution is written by compare-and-swap, and never changes.
+- `call.<id>` is the masked call, kept until the askers have been told.
+- `open` lists the ids that have a call, each with its size and the time from which it needs attention: its expiry,
+  or its resolution. An id is added before anything else is written, and removed after all else is done.
+"""
+
+import asyncio
+from collections.abc import Callable
+from math import inf
+from typing import get_args
+from weakref import WeakValueDictionary
+
+from bus_middleware.approvals.grants import Grants, workspace_of
+from bus_middleware.approvals.recheck import SEND_AGAIN, is_current, recheck
+from bus_middleware.coordinator.coordinator import Coordinator
+from bus_middleware.errors import LimitError, RequestError, UnavailableError
+from bus_middleware.hooks.model import Json
+from bus_middleware.hooks.results import ApprovalRequest, Choice, Resolution
+from bus_middleware.masking import Masker, mask_quotes, process_masker, without_settings
+from bus_middleware.protocol.approvals import MAX_PENDING, Ask
+from bus_middleware.protocol.codec import pack
+from bus_middleware.protocol.digest import digest
+from bus_middleware.storage.store import Store
+from bus_middleware.storage.table import clock_ms, readable, stamped
+
+MAX_OPEN = 10_000
+"""Pending, or resolved and waiting for an asker's worker to come back."""
+MAX_OPEN_BYTES = 256 * 1024 * 1024
+STALL_MS = 5_000
+"""A service that has not seen its store for this long has had an outage."""
+
+Index = dict[str, list[int]]
+
+
+class Approvals:
+    steady: tuple[float, float] = (0, inf)
+    """From when to when a person could have reached this service without a break."""
+
+    def __init__(
+        self, store: Store, grants: Grants, coordinator: Coordinator, on_resolved: Callable[[Json], None]
+    ) -> None:
+        self.grants = grants
+        self._store = store
+        self._coordinator = coordinator
+        self._on_resolved = on_resolved
+        self._watched: WeakValueDictionary[str, asyncio.Event] = WeakValueDictionary()
+
+    async def open(self, ask: Ask) -> Json:
+        """Stores a pending approval, unless a grant or the absence of any person resolves it at once."""
+        masker, source = process_masker(), [ask["event"], ask.get("original"), ask["ctx"]]
+        request = ApprovalRequest.model_validate(mask_quotes(ask["request"], source, masker))
+        approval = _new(ask, request, masker)
+        if "allow-always" in approval["allowedDecisions"] and (grant := await self.grants.match(approval["digest"])):
+            approval = _resolved(approval, "allow-always", grant["by"]) | {"grant": grant["id"]}
+        elif ask["nobody"]:
+            approval = _resolved(approval, "timeout", None) | {"nobody": True}
+        if approval["resolution"] and not approval["untold"]:
+            return approval
+        ctx = without_settings(ask["ctx"])
+        call = {"event": ask["event"], "ctx": ctx, "askers": ask["askers"], "request": request.wire()}
+        call |= {"original": ask["original"]} if "original" in ask else {}
+        call = stamped(masker.value(call) | {"now": ask["now"]})
+        await self._admit(ask["id"], approval.get("resolvedAt") or approval["expiresAt"], len(pack(call)))
+        try:
+            await self._store.swap(f"call.{ask['id']}", call, 0)
+        except LimitError:
+            await self.close(ask["id"])
+            raise
+        if not await self._store.swap(f"approval.{ask['id']}", approval, 0):
+            return await self.find(ask["id"])
+        if approval["resolution"]:
+            self._on_resolved(approval)
+        return approval
+
+    async def find(self, approval_id: str) -> Json:
+        """As it now stands: whoever reads an approval also does what is overdue on it."""
+        approval = readable((await self._store.get(f"approval.{approval_id}"))[0])
+        if not approval:
+            raise RequestError(f"there is no approval {approval_id}; see `busmw approvals list`")
+        if not approval["resolution"] and approval["expiresAt"] <= clock_ms():
+            since, until = self.steady
+            outage = since > approval["createdAt"] or until + STALL_MS < clock_ms()
+            return (await self.resolve(approval, "timeout", None, outage=outage))[0]
+        if approval.get("granting"):
+            await self.grants.add(approval, (await self.call(approval_id)).get("event", {}).get("params", {}))
+            return await self.amend(approval_id, lambda old: old | {"granting": False})
+        return approval
+
+    async def call(self, approval_id: str) -> Json:
+        return readable((await self._store.get(f"call.{approval_id}"))[0])
+
+    async def resolve(
+        self, approval: Json, resolution: Resolution, by: str | None, *, outage: bool = False
+    ) -> tuple[Json, bool]:
+        """The approval with the resolution that won, and whether that was this one."""
+        lenient = resolution == "timeout" and approval["timeoutBehavior"] == "allow" and not outage
+        try:
+            if resolution.startswith("allow") or lenient:
+                approval = await self.review(approval)
+        except UnavailableError:
+            if not lenient:
+                raise
+            outage = True
+        if approval["resolution"]:
+            return approval, False
+        if resolution in get_args(Choice) and resolution not in approval["allowedDecisions"]:
+            raise RequestError(f"approval {approval['id']} takes only {' or '.join(approval['allowedDecisions'])}")
+        if resolution == "allow-always":
+            await self.grants.make_room()
+        new = _resolved(approval, resolution, by and process_masker().text(by), outage=outage)
+        new["granting"] = resolution == "allow-always"
+        won = await self._store.transact(
+            f"approval.{approval['id']}", lambda old: (old, False) if old["resolution"] else (new, True)
+        )
+        approval = await self.find(approval["id"])
+        if won:
+            self._wake(approval["id"])
+            await self.make_due(approval)
+            self._on_resolved(approval)
+        return approval, won
+
+    async def review(self, approval: Json) -> Json:
+        """A pending approval as today's plugins would have it. It is cancelled if they would not let it be allowed."""
+        if approval["resolution"] or is_current(self._coordinator, approval):
+            return approval
+        call = await self.call(approval["id"])
+        changes = await recheck(self._coordinator, approval, call) if call else {"overruled": SEND_AGAIN}
+        if "overruled" in changes:
+            return (await self.resolve(approval | process_masker().value(changes), "cancelled", None))[0]
+        if changes:
+            return await self.amend(approval["id"], lambda old: old if old["resolution"] else old | changes)
+        return approval
+
+    async def wait(self, approval_id: str, wait_ms: int) -> Json:
+        end = clock_ms() + wait_ms
+        while True:
+            changed = self._watched.setdefault(approval_id, asyncio.Event())
+            approval = await self.find(approval_id)
+            if approval["resolution"] or clock_ms() >= end:
+                return approval
+            left_ms = min(end, approval["expiresAt"]) - clock_ms()
+            timer = asyncio.get_running_loop().call_later(left_ms / 1000, self._wake, approval_id)
+            try:
+                await changed.wait()
+            finally:
+                timer.cancel()
+
+    async def amend(self, approval_id: str, change: Callable[[Json], Json]) -> Json:
+        approval: Json = (await self._store.update(f"approval.{approval_id}", change))[0]
+        return approval
+
+    async def index(self) -> Index:
+        """Reading it also wakes those who wait for an approval that another service has resolved."""
+        index: Index = readable((await self._store.get("open"))[0]).get("ids", {})
+        for approval_id in set(self._watched).difference(pending(index)):
+            self._wake(approval_id)
+        return index
+
+    async def make_due(self, approval: Json) -> None:
+        key, at = approval["id"], approval["resolvedAt"]
+        await self._edit(lambda index: index | {key: [at, index[key][1]]} if key in index else index)
+
+    async def close(self, approval_id: str, *, forget: bool = False) -> None:
+        await self._store.remove(f"call.{approval_id}")
+        if forget:
+            await self._store.remove(f"approval.{approval_id}")
+        await self._edit(lambda index: {key: entry for key, entry in index.items() if key != approval_id})
+
+    async def _admit(self, approval_id: str, due_ms: int, size: int) -> None:
+        def admit(index: Index) -> Index:
+            if approval_id in index:
+                return index
+            if due_ms > clock_ms() and len(pending(index)) >= MAX_PENDING:
+                raise LimitError(f"{MAX_PENDING:,} approvals are pending, which is the limit")
+            if len(index) >= MAX_OPEN:
+                raise LimitError(f"{MAX_OPEN:,} approvals wait for a person or for their askers, which is the limit")
+            if size + sum(held for _, held in index.values()) > MAX_OPEN_BYTES:
+                raise LimitError(f"the calls that wait for approval are at their limit of {MAX_OPEN_BYTES:,} bytes")
+            return index | {approval_id: [due_ms, size]}
+
+        await self._edit(admit)
+
+    async def _edit(self, change: Callable[[Index], Index]) -> None:
+        await self._store.transact("open", lambda old: (stamped({"ids": change(readable(old).get("ids", {}))}), None))
+
+    def _wake(self, approval_id: str) -> None:
+        if changed := self._watched.pop(approval_id, None):
+            changed.set()
+
+
+def pending(index: Index) -> list[str]:
+    """Oldest first."""
+    now = clock_ms()
+    return [approval_id for approval_id, (due_ms, _) in index.items() if due_ms > now]
+
+
+def _new(ask: Ask, request: ApprovalRequest, masker: Masker) -> Json:
+    askers = sorted(f"{asker['plugin']}/{asker['handler']}" for asker in ask["askers"])
+    agent, tool, now = ask["ctx"].get("agentId"), ask["event"].get("toolName"), clock_ms()
+    host, workspace = ask["ctx"].get("host"), workspace_of(ask["ctx"])
+    names = {"toolName": tool, "agentId": agent, "sessionKey": ask["ctx"].get("sessionKey")}
+    names |= {"host": host, "workspace": workspace}
+    return stamped(masker.value(names)) | {
+        "id": ask["id"],
+        "token": digest(ask["token"]),
+        "digest": digest([askers, host, agent, workspace, tool, ask["event"].get("params", {})]),
+        "hook": ask["hook"],
+        "askers": askers,
+        "revisions": ask.get("revisions"),
+        "untold": {str(number): asker["plugin"] for number, asker in enumerate(ask["askers"]) if asker["listens"]},
+        "title": request.title[:300],
+        "severity": request.severity,
+        "allowedDecisions": request.allowed_decisions or list(get_args(Choice)),
+        "timeoutBehavior": request.timeout_behavior,
+        "timeoutReason": request.timeout_reason and request.timeout_reason[:1000],
+        "createdAt": now,
+        "expiresAt": now + request.timeout_ms,
+        "resolution": None,
+    }
+
+
+def _resolved(approval: Json, resolution: Resolution, by: str | None, *, outage: bool = False) -> Json:
+    lenient = resolution == "timeout" and approval["timeoutBehavior"] == "allow"
+    allowed = resolution.startswith("allow") or (lenient and not outage)
+    return approval | {"resolution": resolution, "allowed": allowed, "by": by, "resolvedAt": clock_ms()}

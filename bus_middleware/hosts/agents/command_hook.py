@@ -1,0 +1,99 @@
+"""`busmw-hook`. Coding agents carry on when a hook breaks or is late, so every way out of here is an answer.
+
+It runs on every tool call: neither it nor what it imports may load `re`, `json`, `typing`, `enum` or `socket`.
+"""
+
+import _signal  # type: ignore[import-not-found]
+import sys
+from time import monotonic
+
+from bus_middleware.hosts.agents.client import Client, find_home
+from bus_middleware.hosts.agents.dialect import DIALECTS
+from bus_middleware.hosts.agents.run import Run
+from bus_middleware.hosts.own_verdicts import GUARDING, unchecked
+from bus_middleware.quick_json import dumps, loads
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from bus_middleware.hooks.model import Json
+    from bus_middleware.hosts.agents.dialect import Dialect
+
+USAGE = f"usage: busmw-hook {'|'.join(DIALECTS)} [--home BUSMW_HOME] [--timeout THE_AGENTS_SECONDS] < PAYLOAD"
+MAX_INPUT_BYTES = 64 * 1024 * 1024
+INPUT_S = 10
+OBSERVING_S = 2
+
+
+class _LateError(Exception):
+    pass
+
+
+def main() -> int:
+    """Exit code 2 with text on stderr is the one refusal that every agent obeys on every event."""
+    arguments = sys.argv[1:]
+    if arguments in (["--help"], ["-h"]):
+        print(USAGE)
+        return 0
+    try:
+        options = dict(zip(arguments[1::2], arguments[2::2], strict=False))
+        if len(arguments) % 2 == 0 or arguments[0] not in DIALECTS or options.keys() - {"--home", "--timeout"}:
+            raise ValueError(USAGE)
+        dialect = DIALECTS[arguments[0]]
+        timeout_s = float(options.get("--timeout", dialect.timeout_s))
+        answer = _answer(dialect, options.get("--home") or find_home(), max(timeout_s - 5, timeout_s * 0.6))
+        _signal.setitimer(_signal.ITIMER_REAL, 0)
+        with open(sys.stdout.fileno(), "w", closefd=False) as output:  # buffered, so that it is written whole
+            print(dumps(answer), file=output)
+    except BaseException as error:
+        print(f"busmw-hook: refused, since it could not be checked: {_describe(error)}", file=sys.stderr)
+        return 2
+    return 0
+
+
+def _answer(dialect: "Dialect", home: str, budget_s: float) -> "Json":
+    end = monotonic() + budget_s
+    _give_up_after(min(INPUT_S, budget_s), "the input did not end")
+    data = sys.stdin.buffer.read(MAX_INPUT_BYTES + 1)
+    if len(data) > MAX_INPUT_BYTES:
+        raise ValueError(f"the input is past the limit of {MAX_INPUT_BYTES:,} bytes")
+    payload = loads(data)
+    if not (hook := _find_hook(dialect, payload)):
+        return {}
+    if hook not in GUARDING:
+        end = min(end, monotonic() + OBSERVING_S)
+    try:
+        _give_up_after(end - monotonic(), "neither a verdict nor an approval came before the agent's timeout")
+        return Run(dialect, Client(home), payload, end).answer(hook)
+    except Exception as error:
+        verdict = unchecked(hook, _describe(error))
+    if hook not in GUARDING:
+        return {}
+    if hook != "tool_result_persist":
+        return dialect.refuse(hook, verdict["reason"])
+    return dialect.replace_output(payload, verdict["reason"])
+
+
+def _find_hook(dialect: "Dialect", payload: "Json") -> str | None:
+    """None for an event that we have no use for."""
+    if not isinstance(payload, dict):
+        raise ValueError("the input is not a JSON object")
+    name = payload["hook_event_name"].lower()  # Cursor spells Claude Code's events in its own way
+    for speaker in (dialect, *DIALECTS.values()):
+        hook = next((hook for event, hook in speaker.events.items() if event.lower() == name), None)
+        if speaker is dialect and hook:
+            return hook
+        if hook in GUARDING:
+            raise ValueError(f"{payload['hook_event_name']} is not an event of {dialect.name}; run `busmw install`")
+    return None
+
+
+def _give_up_after(seconds: float, why: str) -> None:
+    def interrupt(*_: object) -> None:
+        raise _LateError(why)
+
+    _signal.signal(_signal.SIGALRM, interrupt)
+    _signal.setitimer(_signal.ITIMER_REAL, max(seconds, 0.001))
+
+
+def _describe(error: BaseException) -> str:
+    return f"{error} is missing" if isinstance(error, KeyError) else str(error) or type(error).__name__

@@ -1,1 +1,0 @@
-"""Approvals and plugin state, over any store: JetStream in the service, memory under `local_bus`."""

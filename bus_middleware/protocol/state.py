@@ -1,0 +1,103 @@
+"""Plugin state on the wire. A worker asks on `busmw.plugin.<plugin>.state`; the subject says whose state it is.
+
+An atomic update is `get`, then `swap` with the revision that came back, again until `swapped` is true.
+"""
+
+from typing import Annotated, Any, Literal, NotRequired
+
+from pydantic import Field
+from typing_extensions import TypedDict
+
+from bus_middleware.hooks.model import Json, Token
+from bus_middleware.protocol.wire import Envelope
+
+KEEP_MS = 30 * 86_400_000
+"""State that nothing has written for this long is removed."""
+MAX_STATE_BYTES = 256 * 1024
+"""One plugin's values in one session, together; likewise one session's queued injections."""
+MAX_INJECTIONS = 32
+"""Queued by one plugin in one session."""
+MAX_COUNT = 10_000
+MAX_WAIT_MS = 600_000
+
+Key = Annotated[str, Field(min_length=1, max_length=512)]
+Span = Annotated[int, Field(gt=0, le=KEEP_MS)]
+Placement = Literal["prepend_context", "append_context"]
+
+
+def session_of(fields: Json) -> str | None:
+    """The session that a host's `ctx` names."""
+    return fields.get("sessionKey") or fields.get("sessionId") or None
+
+
+class Request(Envelope):
+    """Every request repeats `hook`, `eventId` and `now` from the call that its handler is answering."""
+
+    op: Literal["get", "swap", "inject", "count"]
+    hook: str
+    eventId: Token
+    now: int
+    session: NotRequired[Annotated[str, Field(min_length=1)]]
+    """`ctx.sessionKey`, or else `ctx.sessionId`. Only `count` may go without."""
+
+
+class Get(Request):
+    """The reply is {value, revision}: null and 0 if there is none. Revisions are below 2^53, and in no order."""
+
+    key: Key
+    revision: NotRequired[int]
+    waitMs: NotRequired[Annotated[int, Field(ge=0, le=MAX_WAIT_MS)]]
+    """Holds the reply back, for up to this long, while the value is still at `revision`."""
+
+
+class Swap(Request):
+    """Writes only over `revision`; null removes. The reply is {swapped, value, revision}, as they now stand."""
+
+    key: Key
+    value: Any
+    revision: int
+
+
+class Inject(Request):
+    """Queues text for the session's next turn. The reply is {enqueued}, with a `reason` if that is false."""
+
+    text: Annotated[str, Field(min_length=1, max_length=32_768)]
+    idempotencyKey: NotRequired[Key]
+    ttlMs: NotRequired[Span]
+    placement: NotRequired[Placement]
+
+
+class Count(Request):
+    """Counts this event, once, unless `most` others are in the window. The reply is {retryMs}: 0 if it was counted."""
+
+    key: Key
+    most: Annotated[int, Field(gt=0, le=MAX_COUNT)]
+    windowMs: Span
+    streak: NotRequired[Token]
+    """Looks only at the latest events, as far back as they all have this label."""
+
+
+class Occasion(TypedDict):
+    """Coordinator to service: an event that ends a session (`host-forget`) or begins a turn (`host-drain`)."""
+
+    session: str
+    eventId: Token
+    now: int
+
+
+class Candidate(TypedDict):
+    key: str
+    maxAttempts: Annotated[int, Field(gt=0)]
+
+
+class Retries(Occasion):
+    """Coordinator to service (`host-retry`). The reply is {chosen}: the first with an attempt left, or null."""
+
+    run: str
+    candidates: list[Candidate]
+
+
+class Refused(TypedDict):
+    """Service to every service (`refused`): events that no longer count."""
+
+    ids: list[str]

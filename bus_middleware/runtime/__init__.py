@@ -1,0 +1,1 @@
+"""The home folder, child processes, retrying and background loops."""

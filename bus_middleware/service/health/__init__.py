@@ -1,0 +1,1 @@
+"""Whether calls are being checked: the status, hosts' activity, statistics and metrics."""

@@ -1,0 +1,1 @@
+"""Delivers the log's events to the plugins that observe them."""

@@ -1,0 +1,1 @@
+"""The stored roster, the replicas that are live, and the operator's switches."""

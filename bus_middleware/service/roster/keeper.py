@@ -1,0 +1,272 @@
+"""Keeps the roster in KV, counts live replicas, and sees to it that coordinators know of each change.
+
+Every service hears every heartbeat and every poll, so each has the whole picture and none leads.
+"""
+
+import asyncio
+import re
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import NamedTuple
+
+from pydantic import ValidationError
+
+from bus_middleware.errors import BusError, PluginError, UnavailableError, explain
+from bus_middleware.hooks.model import Json
+from bus_middleware.protocol import wire
+from bus_middleware.protocol.codec import pack
+from bus_middleware.protocol.roster import POLICY_PLUGIN, Manifest, Overrides
+from bus_middleware.service.roster.stored import Ledger
+from bus_middleware.storage.marks import MarkedBucket
+from bus_middleware.storage.store import Store
+from bus_middleware.transport.connection import NatsLink
+from bus_middleware.transport.link import NoRespondersError
+
+_KEY = "roster"
+_POLICY_VERSION = re.compile("[0-9a-f]{12}-[0-9a-f]{12}")
+_NOT_THE_POLICY = (
+    "it stands by, since only the policy that the service holds may serve, and this one has other validators or "
+    "scripts, lies in another folder, or lacks a variable that `secrets` names. `busmw status` names the service's file"
+)
+
+
+class Seen(NamedTuple):
+    at: float
+    problem: str | None = None
+
+
+class Polled(NamedTuple):
+    at: float
+    had: int
+    """The number of the roster that it held."""
+    in_flight: int
+
+
+class RosterKeeper:
+    def __init__(self, link: NatsLink) -> None:
+        self.ledger = Ledger()
+        self.awaited: Overrides | None = None
+        """Those of an edit to this service's policy, which apply as soon as a worker has its validators."""
+        self.live: dict[str, dict[str, Seen]] = {}
+        """By revision and replica."""
+        self.missing: list[str] = []
+        self.store_problem: str | None = None
+        self.followers: list[Callable[[], Awaitable[None]]] = []
+        """Each is awaited after a change made here, before the change is acknowledged."""
+        self._link = link
+        self._bucket = MarkedBucket(link, "roster", self._repair)
+        self._number = 0
+        self._coordinators: dict[str, Polled] = {}
+        self._counted_at = 0.0  # from then on, every live replica has had time to be heard
+        self._writing = asyncio.Lock()
+
+    @property
+    def version(self) -> str:
+        return f"{self.ledger.epoch}:{self._number}:{len(self.missing)}"
+
+    @property
+    def coordinators(self) -> int:
+        return len(self._coordinators)
+
+    @property
+    def in_flight(self) -> int:
+        return sum(polled.in_flight for polled in self._coordinators.values())
+
+    async def open(self, first: Callable[[Ledger], Ledger]) -> None:
+        """Applies `first` before any coordinator can see the roster."""
+        await self.change(first)
+        if self.ledger.plugins:
+            self._counted_at = time.monotonic() + 1.3 * wire.HEARTBEAT_S
+        link, subjects = self._link, self._link.subjects
+        await link.respond(subjects.plugin("*", "heartbeat"), self._on_heartbeat, queue="")
+        await link.respond(subjects.plugin("*", "register"), self._on_register, queue="")
+        while POLICY_PLUGIN in self.missing and time.monotonic() < self._counted_at:
+            await asyncio.sleep(0.01)  # in a rolling change, the last policy's workers have yet to be heard
+        await link.respond(subjects.service("roster"), self._note_poll, queue="")
+        await link.respond(subjects.service("roster"), self._on_poll)
+        link.spawn(self._tend())
+
+    async def change(self, rule: Callable[[Ledger], Ledger]) -> None:
+        """Returns once the change is stored, and every coordinator has it or will poll before it next decides."""
+        async with self._writing:
+            before = self._number
+            stored, number = await self._bucket.update(_KEY, lambda old: rule(self._read(old)).wire())
+            self._hold(stored, number)
+        if number != before:
+            self._announce()
+        for follow in self.followers:
+            await follow()
+        deadline = time.monotonic() + wire.FRESH_S
+        while (now := time.monotonic()) < deadline and any(
+            had < number and now - at < wire.FRESH_S for at, had, _ in self._coordinators.values()
+        ):
+            await asyncio.sleep(0.002)
+
+    async def _repair(self, bucket: Store) -> None:
+        """A service that was running has the roster in memory. One that starts cannot know what is gone."""
+        if self._number:
+            await bucket.update(_KEY, lambda _: self._read(None).wire())
+        else:
+            await bucket.update(_KEY, lambda stored: self._read(stored).lose("roster").wire())
+
+    def _read(self, stored: Json | None) -> Ledger:
+        """A store that has lost the roster gets back the one in memory."""
+        if stored is None:
+            return self.ledger.model_copy(update={"epoch": Ledger().epoch})
+        try:
+            return Ledger.model_validate(stored)
+        except ValidationError as error:
+            raise BusError(f"the stored roster is from a newer release or damaged ({explain(error)})") from None
+
+    def _hold(self, stored: Json, number: int) -> None:
+        if number != self._number or stored.get("epoch") != self.ledger.epoch:
+            self.ledger, self._number = self._read(stored), number
+        self.missing = self.ledger.missing(self.live)
+
+    async def _load(self) -> None:
+        async with self._writing:
+            stored, number = await self._bucket.get(_KEY)
+            if stored is None:
+                stored, number = await self._bucket.update(_KEY, lambda old: self._read(old).wire())
+            self._hold(stored, number)
+
+    def _announce(self) -> None:
+        self._link.send(self._link.subjects.roster_changed, str(self._number).encode())
+
+    def _hear(self, revision: str, replica: str, problem: str | None = None) -> None:
+        replicas = self.live.setdefault(revision, {})
+        is_new = replica not in replicas
+        replicas[replica] = Seen(time.monotonic(), problem)
+        if is_new:
+            self.missing = self.ledger.missing(self.live)
+            self._announce()
+
+    def _forget(self, revision: str, replica: str) -> None:
+        if self.live.get(revision, {}).pop(replica, None):
+            if not self.live[revision]:
+                del self.live[revision]
+            self.missing = self.ledger.missing(self.live)
+            self._announce()
+
+    def _settle(self, ledger: Ledger) -> Ledger:
+        return ledger.settle(self.live) if time.monotonic() > self._counted_at else ledger
+
+    async def _on_register(self, subject: str, body: Json) -> Json:
+        message = wire.validate(wire.Registration, body)
+        name = subject.split(".")[-2]
+        try:
+            manifest = Manifest.model_validate(message["manifest"], by_name=False)
+        except ValidationError as error:
+            raise PluginError(f"plugin {name}: {explain(error, 'manifest')}") from None
+        if manifest.name != name:
+            raise PluginError(f"plugin {name} cannot register {manifest.name}")
+        revision, returns = manifest.revision, "ageMs" in message
+        if message.get("dryRun"):
+            self._admit(self.ledger, manifest)
+            return {"revision": revision}
+        joins = returns or await self._joins(name, revision, message["replica"])
+
+        def register(ledger: Ledger) -> Ledger:
+            ledger = self._admit(ledger, manifest)
+            self._hear(revision, message["replica"])
+            known = ledger.find(name, revision)
+            if known and (returns or (known.appeared_ms and known is ledger.plugins[name][-1]) or joins):
+                return ledger.mark(name, revision, left=False)
+            return ledger.appear(manifest, 0 if returns else int(time.time() * 1000))
+
+        await self.change(register)
+        return {"revision": revision, "secretVariables": self.ledger.overrides.secret_variables}
+
+    def _admit(self, ledger: Ledger, manifest: Manifest) -> Ledger:
+        """Raises if the manifest may not serve. One that has this service's awaited edit puts that edit in force."""
+        if manifest.name == POLICY_PLUGIN and self.awaited and self.awaited.is_the_policy(manifest):
+            ledger = ledger.override(self.awaited)
+        in_use = [revision.manifest.revision for revision in ledger.plugins.get(manifest.name, [])[-1:]]
+        if not (ledger.may_serve(manifest) or (manifest.revision in in_use and manifest.revision in self.live)):
+            if not _POLICY_VERSION.match(manifest.version):
+                raise PluginError(f"the name {POLICY_PLUGIN} belongs to the policy file; give this plugin another")
+            raise UnavailableError(_NOT_THE_POLICY)
+        ledger.overrides.admit(manifest)
+        return ledger
+
+    async def _joins(self, plugin: str, revision: str, replica: str) -> bool:
+        """Whether a replica only adds to an older revision that runs beside the newest. If not, it is a rollback."""
+        revisions = [r.manifest.revision for r in self.ledger.plugins.get(plugin, ())]
+        if revision not in revisions[:-1] or plugin in self.missing:
+            return False
+        await self.call_roll(plugin)
+        return revisions[-1] in self.live and bool(self.live.get(revision, {}).keys() - {replica})
+
+    async def call_roll(self, plugin: str) -> None:
+        """Forgets the plugin's replicas that have died since their last heartbeat."""
+
+        async def call(revision: str, replica: str) -> None:
+            subject = self._link.subjects.replica(plugin, replica)
+            try:
+                await self._link.exchange(subject, pack({"v": wire.VERSION, "cancel": []}), 0.2)
+            except NoRespondersError:
+                self._forget(revision, replica)
+            except UnavailableError:
+                pass  # it listens, and a cancellation gets no reply
+
+        revisions = [r.manifest.revision for r in self.ledger.plugins.get(plugin, ())]
+        await asyncio.gather(*(call(r, replica) for r in revisions for replica in self.live.get(r, ())))
+
+    async def _on_heartbeat(self, subject: str, body: Json) -> Json:
+        beat = wire.validate(wire.Heartbeat, body)
+        name, revision = subject.split(".")[-2], beat["revision"]
+        known = self.ledger.find(name, revision)
+        if known and beat.get("leaving"):
+            self._forget(revision, beat["replica"])
+            await self.change(lambda ledger: self._settle(ledger.mark(name, revision, left=revision not in self.live)))
+        elif known:
+            self._hear(revision, beat["replica"], beat.get("problem"))
+            if known.left:
+                await self.change(lambda ledger: ledger.mark(name, revision, left=False))
+        return {"known": known is not None}
+
+    def _number_in(self, version: str) -> int:
+        epoch, _, rest = version.partition(":")
+        number = rest.partition(":")[0]
+        return int(number) if epoch == self.ledger.epoch and number.isdecimal() else 0
+
+    async def _note_poll(self, _: str, body: Json) -> None:
+        poll = wire.validate(wire.Poll, body)
+        if poll.get("leaving"):
+            self._coordinators.pop(poll["coordinator"], None)
+        else:
+            self._coordinators[poll["coordinator"]] = Polled(
+                time.monotonic(), self._number_in(poll["have"]), poll.get("inFlight", 0)
+            )
+
+    async def _on_poll(self, _: str, body: Json) -> Json:
+        poll = wire.validate(wire.Poll, body)
+        had = self._number_in(poll["have"])
+        if self._number < max(had, poll.get("atLeast", 0)):  # another service has changed it
+            with suppress(BusError, TimeoutError):
+                await asyncio.wait_for(self._load(), 0.3)
+        reply: Json = {"replicas": {revision: list(replicas) for revision, replicas in self.live.items()}}
+        if poll["have"] != self.version and had <= self._number:
+            reply |= {"version": self.version, "roster": self.ledger.roster(self.live).wire()}
+        return reply
+
+    async def _tend(self) -> None:
+        while True:
+            slept = time.monotonic()
+            await asyncio.sleep(wire.HEARTBEAT_S / 2)
+            now = time.monotonic()
+            if self._link.down_since is not None or now - slept > wire.HEARTBEAT_S:
+                self._counted_at = now + 1.3 * wire.HEARTBEAT_S  # we were the ones who could not hear
+            if now > self._counted_at:
+                for revision, replicas in list(self.live.items()):
+                    for replica in [r for r, seen in replicas.items() if now - seen.at > wire.LAPSE_S]:
+                        self._forget(revision, replica)
+            self._coordinators = {c: seen for c, seen in self._coordinators.items() if now - seen.at < wire.LAPSE_S}
+            try:
+                await self._load()
+                if self._settle(self.ledger) != self.ledger:
+                    await self.change(self._settle)
+                self.store_problem = None
+            except BusError as error:
+                self.store_problem = str(error)

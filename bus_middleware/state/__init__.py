@@ -1,0 +1,1 @@
+"""Plugin state: values, counts and next-turn injections."""

@@ -1,0 +1,121 @@
+"""Key-value buckets in JetStream. Only the service opens them."""
+
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, TypeVar
+
+import nats.errors
+from nats.js import JetStreamContext
+from nats.js import errors as js_errors
+from nats.js.kv import KeyValue
+
+from bus_middleware.errors import LimitError, UnavailableError
+from bus_middleware.protocol.codec import pack, unpack
+from bus_middleware.storage.store import Store
+from bus_middleware.transport.connection import NatsLink
+
+Created = TypeVar("Created")
+
+_NOT_CLUSTERED = 10074
+_WRONG_REVISION = 10071
+_CUT_OFF = (nats.errors.OutboundBufferLimitError, nats.errors.ConnectionClosedError, ConnectionError)
+_HEADER_BYTES = 1024  # the server counts headers, and closes a connection that sends too much
+
+
+@contextmanager
+def store_errors() -> Iterator[None]:
+    try:
+        yield
+    except _CUT_OFF:
+        raise UnavailableError("NATS is unreachable, so nothing can be stored or read") from None
+    except (nats.errors.Error, OSError, TimeoutError) as error:
+        why = getattr(error, "description", None) or type(error).__name__
+        raise UnavailableError(f"JetStream is not available ({why}); is it enabled on this NATS?") from None
+
+
+def jetstream(link: NatsLink) -> JetStreamContext:
+    return link.client.jetstream(timeout=2)
+
+
+async def replicated(create: Callable[[int], Awaitable[Created]]) -> Created:
+    """Creates something with three replicas, or with one on a server that is in no cluster."""
+    try:
+        return await create(3)
+    except js_errors.APIError as error:
+        if error.err_code != _NOT_CLUSTERED:
+            raise
+    return await create(1)
+
+
+class Bucket(Store):
+    """Is made when it is found missing. A key that has not been written for `max_age_s` goes."""
+
+    def __init__(self, link: NatsLink, name: str, *, max_age_s: float | None = None) -> None:
+        super().__init__()
+        self._link = link
+        self._name = f"{link.subjects.namespace}_{name}"
+        self._max_age_s = max_age_s
+        self._opened: KeyValue | None = None
+
+    async def get(self, key: str) -> tuple[Any, int]:
+        with self._errors():
+            try:
+                entry = await (await self._open()).get(key)
+            except js_errors.KeyNotFoundError:
+                return None, 0
+        return unpack(entry.value or b"\xc0"), entry.revision or 0
+
+    async def swap(self, key: str, value: Any, revision: int) -> int | None:
+        data, limit = pack(value), self._link.max_payload - _HEADER_BYTES
+        if len(data) > limit:
+            raise LimitError(f"{len(data):,} bytes cannot be stored; the server's limit is {limit:,}")
+        with self._errors():
+            bucket = await self._open()
+            with suppress(js_errors.KeyWrongLastSequenceError):
+                return await (bucket.update(key, data, revision) if revision else bucket.create(key, data))
+        return None
+
+    async def keys(self, group: str) -> list[str]:
+        prefix = f"$KV.{self._name}."
+        with self._errors():
+            await self._open()
+            info = await jetstream(self._link).stream_info(f"KV_{self._name}", subjects_filter=f"{prefix}{group}.>")
+        return [subject.removeprefix(prefix) for subject in info.state.subjects or ()]
+
+    async def size(self) -> int:
+        """In bytes, on one replica."""
+        with store_errors(), suppress(js_errors.NotFoundError):
+            return (await jetstream(self._link).stream_info(f"KV_{self._name}")).state.bytes
+        return 0
+
+    async def remove(self, key: str, revision: int | None = None) -> None:
+        # Never purge by subject: a clustered 2.9 server that restarts replays that as a purge of the whole bucket.
+        with self._errors():
+            try:
+                await (await self._open()).delete(key, last=revision)
+            except js_errors.APIError as error:
+                if error.err_code != _WRONG_REVISION:
+                    raise
+
+    async def _open(self) -> KeyValue:
+        if self._opened is None:
+            js = jetstream(self._link)
+            try:
+                self._opened = await js.key_value(self._name)
+            except js_errors.BucketNotFoundError:
+                self._opened = await replicated(
+                    lambda n: js.create_key_value(bucket=self._name, replicas=n, ttl=self._max_age_s)
+                )
+        return self._opened
+
+    def _close(self) -> None:
+        self._opened = None
+
+    @contextmanager
+    def _errors(self) -> Iterator[None]:
+        try:
+            with store_errors():
+                yield
+        except UnavailableError:
+            self._close()
+            raise

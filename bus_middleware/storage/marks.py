@@ -1,0 +1,105 @@
+"""Notices a bucket that has lost writes which it acknowledged, as NATS does when its machine loses power.
+
+A write counts as done once its revision is on this service's own disk. A bucket that is behind that mark is repaired.
+"""
+
+import asyncio
+import logging
+import os
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import Any
+
+from nats.js.kv import KeyValue
+
+from bus_middleware.errors import UnavailableError
+from bus_middleware.protocol.digest import digest
+from bus_middleware.runtime.home import home_folder
+from bus_middleware.storage.buckets import Bucket
+from bus_middleware.storage.store import Store
+from bus_middleware.transport.connection import NatsLink
+
+log = logging.getLogger(__name__)
+
+CATCH_UP_S = 3
+"""A cluster's new leader may take a moment to apply what it already holds."""
+
+
+def _folder(link: NatsLink) -> Path:
+    """One for each store. That of `busmw up` may change its port."""
+    store = sorted(link.address.servers) if os.environ.get("BUSMW_URL") else "private"
+    return home_folder() / "marks" / digest([store, link.subjects.namespace])[:16]
+
+
+class _Mark:
+    """The newest acknowledged revision of one bucket. Writers that come together share one write to disk."""
+
+    def __init__(self, path: Path) -> None:
+        self._saving = asyncio.Lock()
+        self._file: int | None = None
+        try:
+            for folder in reversed(path.parents[:3]):
+                folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self._file = os.open(path, os.O_RDWR | os.O_CREAT | os.O_DSYNC, 0o600)
+        except OSError as error:
+            log.warning("writes that NATS loses will go unnoticed after this service restarts: %s", error)
+        self.revision = self._saved = int.from_bytes(os.pread(self._file, 8, 0)) if self._file else 0
+
+    async def save(self, revision: int) -> None:
+        self.revision = revision
+        async with self._saving:
+            if self._file and (newest := self.revision) != self._saved:
+                try:
+                    await asyncio.to_thread(os.pwrite, self._file, newest.to_bytes(8), 0)
+                except OSError as error:
+                    raise UnavailableError(f"the service cannot write to BUSMW_HOME ({error.strerror})") from None
+                self._saved = newest
+
+
+class MarkedBucket(Bucket):
+    """Each time that it is opened, `repair` is given the plain bucket if writes are gone, before anything is read."""
+
+    def __init__(
+        self,
+        link: NatsLink,
+        name: str,
+        repair: Callable[[Store], Awaitable[object]],
+        *,
+        max_age_s: float | None = None,
+    ) -> None:
+        super().__init__(link, name, max_age_s=max_age_s)
+        self._plain = Bucket(link, name, max_age_s=max_age_s)
+        self._mark = _Mark(_folder(link) / name)
+        self._repair = repair
+        self._checking = asyncio.Lock()
+        link.on_down.append(self._close)
+
+    async def check(self) -> None:
+        with self._errors():
+            await self._open()
+
+    async def swap(self, key: str, value: Any, revision: int) -> int | None:
+        if written := await super().swap(key, value, revision):
+            await self._mark.save(max(written, self._mark.revision))
+        return written
+
+    async def _open(self) -> KeyValue:
+        if self._opened is None:
+            async with self._checking:
+                if self._opened is None:
+                    self._plain._close()
+                    bucket = await self._plain._open()
+                    if await self._is_behind(bucket):
+                        log.warning("the bucket %s has lost writes that NATS had acknowledged", self._name)
+                        await self._repair(self._plain)
+                        await self._mark.save((await bucket.status()).stream_info.state.last_seq)
+                    self._opened = bucket
+        return self._opened
+
+    async def _is_behind(self, bucket: KeyValue) -> bool:
+        mark, end = self._mark.revision, asyncio.get_running_loop().time() + CATCH_UP_S
+        while (info := (await bucket.status()).stream_info).state.last_seq < mark:
+            if info.config.num_replicas == 1 or asyncio.get_running_loop().time() > end:
+                return True
+            await asyncio.sleep(0.1)
+        return False

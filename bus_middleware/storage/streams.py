@@ -1,0 +1,265 @@
+"""Streams in JetStream, and their durable consumers. Only the service opens them."""
+
+import asyncio
+import json
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any, NamedTuple
+
+import nats.errors
+from nats.aio.msg import Msg
+from nats.js import api
+from nats.js import errors as js_errors
+
+from bus_middleware.errors import UnavailableError
+from bus_middleware.storage.buckets import jetstream, replicated, store_errors
+from bus_middleware.transport.connection import NatsLink
+
+MESSAGE_ID = "Nats-Msg-Id"
+DEDUP_S = 120
+"""How long the server itself knows a message's id."""
+ACK_WAIT_S = 4
+"""A message whose holder has said nothing for this long goes to another."""
+MIN_BYTES = 4_000_000
+_ANSWER_S = 2
+
+
+class Limits(NamedTuple):
+    max_age_s: float
+    max_bytes: int
+
+
+class State(NamedTuple):
+    first: int
+    last: int
+    """Sequence numbers. In an empty stream, `first` is past `last`."""
+    bytes: int
+    limits: Limits
+    created: object
+    """Tells this stream from one of the same name in a store that was lost."""
+
+
+class Backlog(NamedTuple):
+    messages: int
+    after: int
+    """All up to this sequence number are acknowledged; 0 until the first is."""
+    created_ms: int
+
+
+@dataclass(slots=True)
+class Stored:
+    sequence: int
+    at_ms: int
+    headers: dict[str, str]
+    data: bytes
+    receipt: str = ""
+
+
+class Stream:
+    def __init__(self, link: NatsLink, name: str, subjects: str, *, until_consumed: bool = False) -> None:
+        """With `until_consumed`, a message is kept only while a consumer still needs it."""
+        self._link = link
+        self._name = f"{link.subjects.namespace}_{name}"
+        self._subjects = subjects
+        self._retention = api.RetentionPolicy.INTEREST if until_consumed else api.RetentionPolicy.LIMITS
+
+    async def ensure(self, limits: Limits, *, update: bool) -> Limits:
+        """Makes the stream if it is missing. Returns its limits, which are lower where the server lacks the room."""
+        js = jetstream(self._link)
+        limits = Limits(limits.max_age_s, max(limits.max_bytes, MIN_BYTES))
+        with store_errors():
+            try:
+                config = (await js.stream_info(self._name)).config
+            except js_errors.NotFoundError:
+                config = await self._create(limits)
+                limits = Limits(limits.max_age_s, config.max_bytes or 0)
+            if update and _limits(config) != limits:
+                config = config.evolve(**_settings(limits))
+                try:
+                    config = (await js.update_stream(config)).config
+                except js_errors.APIError as error:
+                    if not _lacks_room(error):
+                        raise
+                    had = (await js.stream_info(self._name)).config.max_bytes
+                    config = (await js.update_stream(config, max_bytes=had)).config
+        return _limits(config)
+
+    async def _create(self, limits: Limits) -> api.StreamConfig:
+        js = jetstream(self._link)
+        config = api.StreamConfig(self._name, subjects=[self._subjects], retention=self._retention, **_settings(limits))
+        size = limits.max_bytes
+        while True:
+            config.max_bytes = size
+            try:
+                made = (await replicated(lambda n: js.add_stream(config, num_replicas=n))).config
+                break
+            except js_errors.APIError as error:
+                if not _lacks_room(error) or size <= MIN_BYTES // 4:
+                    raise
+                size //= 2
+        if size < limits.max_bytes:  # that may be all of the server's room, and approvals need some too
+            made = (await js.update_stream(made, max_bytes=size // 2)).config
+        return made
+
+    async def state(self) -> State:
+        with store_errors():
+            info = await jetstream(self._link).stream_info(self._name)
+        held = info.state
+        first = held.first_seq if held.messages else held.last_seq + 1
+        return State(first, held.last_seq, held.bytes, _limits(info.config), info.created)
+
+    async def publish(self, subject: str, data: bytes, headers: dict[str, str]) -> bool:
+        """Returns once it is stored; False if it already was. The headers must fit in `max_payload` too."""
+        with store_errors():
+            ack = await jetstream(self._link).publish(subject, data, _ANSWER_S + len(data) / 5e6, headers=headers)
+        return not ack.duplicate
+
+    async def get(self, sequence: int) -> Stored | None:
+        with store_errors():
+            try:
+                message = await jetstream(self._link).get_msg(self._name, sequence)
+            except js_errors.NotFoundError:
+                return None
+        assert message.time
+        return Stored(sequence, int(message.time.timestamp() * 1000), message.headers or {}, message.data or b"")
+
+    async def read(
+        self, first: int, *, since_ms: int | None = None, subject: str | None = None, max_bytes: int | None = None
+    ) -> list[Stored]:
+        """The next messages from a sequence number, or else from a time. With no `max_bytes`, their headers alone."""
+        js = jetstream(self._link)
+        config = api.ConsumerConfig(
+            ack_policy=api.AckPolicy.NONE,
+            filter_subject=subject,
+            headers_only=max_bytes is None,
+            inactive_threshold=10,
+            mem_storage=True,
+            num_replicas=None if self._retention == api.RetentionPolicy.INTEREST else 1,
+        )
+        if since_ms is None:
+            config.deliver_policy, config.opt_start_seq = api.DeliverPolicy.BY_START_SEQUENCE, max(first, 1)
+        else:
+            config.deliver_policy = api.DeliverPolicy.BY_START_TIME
+            config.opt_start_time = datetime.fromtimestamp(since_ms / 1000, UTC)
+        with store_errors():
+            reader = await js.add_consumer(self._name, config)
+            try:
+                async with self.pulling(reader.name) as puller:
+                    messages = await puller.fetch(batch=2000, no_wait=True, max_bytes=max_bytes or 0)
+                    messages = messages or await puller.fetch(batch=1, no_wait=True)  # one may be past `max_bytes`
+            finally:
+                with suppress(UnavailableError):
+                    await self.remove_consumer(reader.name)
+        if reader.num_pending and not messages:
+            raise UnavailableError("JetStream broke off a read of the log; try again")
+        return messages
+
+    async def add_consumer(self, name: str, subject: str) -> None:
+        """A new one starts with the next message; one that exists keeps its place."""
+        js = jetstream(self._link)
+        with store_errors():
+            try:
+                await js.consumer_info(self._name, name)
+            except js_errors.NotFoundError:
+                await js.add_consumer(
+                    self._name,
+                    durable_name=name,
+                    filter_subject=subject,
+                    deliver_policy=api.DeliverPolicy.NEW,
+                    ack_wait=ACK_WAIT_S,
+                    max_ack_pending=10_000,
+                )
+
+    async def remove_consumer(self, name: str) -> None:
+        with store_errors(), suppress(js_errors.NotFoundError):
+            await jetstream(self._link).delete_consumer(self._name, name)
+
+    async def consumers(self) -> dict[str, Backlog]:
+        found: dict[str, Backlog] = {}
+        with store_errors():
+            while page := await jetstream(self._link).consumers_info(self._name, len(found)):
+                before = len(found)
+                for info in page:
+                    assert info.ack_floor and info.delivered and info.created
+                    done = info.ack_floor if info.num_ack_pending else info.delivered
+                    waiting = (info.num_pending or 0) + (info.num_ack_pending or 0)
+                    found[info.name] = Backlog(waiting, done.stream_seq, int(info.created.timestamp() * 1000))
+                if len(found) - before < 256:  # the server's page
+                    break
+        return found
+
+    @asynccontextmanager
+    async def pulling(self, consumer: str) -> AsyncIterator["Puller"]:
+        client = self._link.client
+        puller = Puller(self._link, f"{api.DEFAULT_PREFIX}.CONSUMER.MSG.NEXT.{self._name}.{consumer}")
+        with store_errors():
+            subscription = await client.subscribe(puller.inbox, cb=puller.arrived.put)
+        try:
+            yield puller
+        finally:
+            with suppress(nats.errors.Error, OSError):
+                await subscription.unsubscribe()
+
+
+class Puller:
+    """nats-py's own `fetch` cannot bound a batch by its bytes, and takes a deleted consumer for an idle one."""
+
+    def __init__(self, link: NatsLink, subject: str) -> None:
+        self._link, self._subject = link, subject
+        self.inbox = link.client.new_inbox()
+        self.arrived: asyncio.Queue[Msg] = asyncio.Queue()
+
+    async def next(self) -> Stored | None:
+        """Waits a moment for one message. Raises UnavailableError if the consumer does not answer."""
+        return next(iter(await self.fetch(batch=1, expires=int(_ANSWER_S / 2 * 1e9))), None)
+
+    async def fetch(self, **request: int) -> list[Stored]:
+        messages: list[Stored] = []
+        with store_errors():
+            await self._link.client.publish(self._subject, json.dumps(request).encode(), self.inbox)
+            while len(messages) < request["batch"]:
+                if self.arrived.empty():
+                    try:
+                        message = await asyncio.wait_for(self.arrived.get(), _ANSWER_S)
+                    except TimeoutError:
+                        if messages:
+                            break
+                        raise
+                else:
+                    message = self.arrived.get_nowait()
+                if not message.reply:  # a status, which ends the request
+                    status = message.headers or {}
+                    if status.get("Status") == "503" or "Deleted" in status.get("Description", ""):
+                        raise js_errors.NotFoundError(description="a consumer is gone")
+                    break
+                tokens = message.reply.split(".")
+                sequence, _, at_ns, pending = map(int, tokens[5:9] if len(tokens) == 9 else tokens[7:11])
+                messages.append(Stored(sequence, at_ns // 10**6, message.headers or {}, message.data, message.reply))
+                if not pending:
+                    break
+        return messages
+
+    def acknowledge(self, message: Stored) -> None:
+        self._link.send(message.receipt, b"+ACK")
+
+    def hold(self, message: Stored) -> None:
+        """Keeps it ours for ACK_WAIT_S more."""
+        self._link.send(message.receipt, b"+WPI")
+
+    def release(self, message: Stored) -> None:
+        self._link.send(message.receipt, b"-NAK")
+
+
+def _settings(limits: Limits) -> dict[str, Any]:
+    age = limits.max_age_s
+    return {"max_age": age, "max_bytes": limits.max_bytes, "duplicate_window": min(age, DEDUP_S)}
+
+
+def _limits(config: api.StreamConfig) -> Limits:
+    return Limits(config.max_age or 0, config.max_bytes or 0)
+
+
+def _lacks_room(error: js_errors.APIError) -> bool:
+    return any(words in (error.description or "") for words in ("insufficient storage", "resource limits exceeded"))

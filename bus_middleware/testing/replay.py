@@ -1,0 +1,128 @@
+"""Runs logged events through another policy, in this process and with state in memory."""
+
+import asyncio
+from collections import deque
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import replace
+from datetime import UTC, datetime
+from typing import Literal, NamedTuple
+
+from bus_middleware.coordinator.bus import Bus
+from bus_middleware.errors import EventError
+from bus_middleware.hooks.catalog import HOOKS
+from bus_middleware.hooks.model import Json
+from bus_middleware.hooks.verdict import FAILURES, Verdict
+from bus_middleware.policy import Policy
+from bus_middleware.policy.entries import ScriptUse
+from bus_middleware.protocol.codec import same
+from bus_middleware.protocol.roster import POLICY_PLUGIN
+from bus_middleware.testing import local_bus
+from bus_middleware.transport.link import batches
+from bus_middleware.validators.limit import Limit
+from bus_middleware.validators.sequence import Sequence
+
+Obstacle = Literal["masked", "cut", "withheld", "plugin", "outage", "malformed"]
+OBSTACLES: dict[Obstacle, str] = {
+    "masked": "a secret in the event was masked",
+    "cut": "the event was too large, and was cut",
+    "withheld": "the log does not hold the conversation that the policy checks",
+    "plugin": "decided by a plugin outside the file",
+    "outage": "decided by an outage",
+    "malformed": "not an event that this release can read",
+}
+_AT_ONCE = 32
+_PAGES_AHEAD = 2
+_DECIDING = frozenset({"block", "cancel", "ask", "handled", "rewrite", "superseded"})
+_WITHOUT_HANDLERS = Verdict("", "", "allow", None, {}, [], [])
+
+
+class Finding(NamedTuple):
+    record: Json
+    verdict: Verdict | None = None
+    """The new one, if it differs."""
+    obstacle: Obstacle | None = None
+    """Why it could not be judged."""
+
+
+def logged_outcome(record: Json) -> str:
+    """As far as a policy goes, a call that was put to a person is an `ask`, whatever they said."""
+    return "ask" if record.get("approval") else record["outcome"]
+
+
+class Replay:
+    def __init__(self, policy: Policy, bus: Bus) -> None:
+        self.has_scripts = any(isinstance(entry.use, ScriptUse) for entry in policy.entries)
+        self._bus = bus
+        self._waiting: list[Json] = []
+        self._page_sizes: deque[int] = deque(maxlen=_PAGES_AHEAD)
+        self._hooks = {entry.site.hook for entry in policy.entries}
+        self._stateful = any(isinstance(entry.use, Limit | Sequence) for entry in policy.entries)
+
+    async def judge(self, records: list[Json], *, last: bool) -> list[Finding]:
+        """A finding for each decision. With state in play they run one at a time, and some wait for a later page."""
+        if self._stateful:
+            # Hosts batch by hook, so a result may be stored ahead of the call that it came from.
+            ordered = sorted([*self._waiting, *records], key=lambda r: (r["at"], len(r["id"]), r["id"]))
+            self._page_sizes.append(len(records))
+            ready = len(ordered) if last else len(ordered) - sum(self._page_sizes)
+            self._waiting = ordered[ready:]
+            findings = [await self._judge(record) for record in ordered[:ready]]
+        else:
+            groups = batches(records, lambda record: 0, _AT_ONCE)
+            findings = [finding for group in groups for finding in await asyncio.gather(*map(self._judge, group))]
+        return [finding for finding in findings if finding]
+
+    async def _judge(self, record: Json) -> Finding | None:
+        hook = HOOKS.get(record["hook"])
+        if hook is None:
+            return Finding(record, obstacle="malformed")
+        if hook.kind == "observe":
+            if self._stateful:
+                await self._emit(record)
+            return None
+        if obstacle := self._obstacle(record):
+            if self._stateful and record["outcome"] == "allow":  # it ran, so it counts
+                await self._emit(record)
+            return Finding(record, obstacle=obstacle)
+        verdict = await self._emit(record) if hook.name in self._hooks else _WITHOUT_HANDLERS
+        if verdict is None:
+            return Finding(record, obstacle="malformed")
+        changed = verdict.outcome != logged_outcome(record)
+        if not changed and verdict.allowed and hook.rewrites and not hook.conversation:
+            changed = not same(verdict.result.get(hook.rewrites), record["result"].get(hook.rewrites))
+        return Finding(record, verdict if changed else None)
+
+    def _obstacle(self, record: Json) -> Obstacle | None:
+        steps = record["steps"]
+        if "event" in record.get("cut", ()):
+            return "cut"
+        failed = steps and steps[-1]["status"] in FAILURES and logged_outcome(record) in ("block", "cancel")
+        if failed or record.get("unchecked"):
+            return "outage"
+        if any(step["plugin"] != POLICY_PLUGIN and step["status"] in _DECIDING for step in steps):
+            return "plugin"
+        if record["hook"] not in self._hooks:
+            return None
+        if "withheld" in record:
+            return "withheld"
+        for mark in ("cut", "masked"):
+            if not {"event", "ctx", "result"}.isdisjoint(record.get(mark, ())):
+                return mark
+        return None
+
+    async def _emit(self, record: Json) -> Verdict | None:
+        now = datetime.fromtimestamp((record["at"] + 0.5) / 1000, UTC)  # so that no rounding loses a millisecond
+        try:
+            return await self._bus.emit(record["hook"], record["event"], record["ctx"], approval="ask", now=now)
+        except EventError:
+            return None
+
+
+@asynccontextmanager
+async def replaying(policy: Policy) -> AsyncIterator[Replay]:
+    """`after` scripts are left out: they decide nothing, and may act on the world."""
+    entries = [e for e in policy.entries if not (isinstance(e.use, ScriptUse) and HOOKS[e.site.hook].kind == "observe")]
+    policy = replace(policy, entries=entries)
+    async with policy.running() as plugin, local_bus(plugin, overrides=policy.overrides) as bus:
+        yield Replay(policy, bus)

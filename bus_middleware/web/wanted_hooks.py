@@ -1,0 +1,103 @@
+"""Which hooks the bus wants to hear of, so that a host can skip the others and keep conversations to itself."""
+
+import asyncio
+import hashlib
+from collections.abc import Callable
+from contextlib import suppress
+
+from typing_extensions import TypedDict
+
+from bus_middleware.coordinator.view import View
+from bus_middleware.engine.plan import Plan
+from bus_middleware.hooks.catalog import HOOKS, Hook, Kind
+from bus_middleware.protocol.codec import pack
+
+ACKNOWLEDGE_S = 0.25
+"""How long a change waits for the hosts that were told of it to ask again."""
+
+_ALWAYS_WANTED = {
+    *("before_tool_call", "after_tool_call", "message_sending", "reply_payload_sending"),  # recorded for replay
+    "agent_turn_prepare",  # carries queued injections
+    *("session_start", "session_end", "before_reset"),  # end a session's state and grants
+}
+
+
+class HookDemand(TypedDict):
+    kind: Kind
+    guarding: bool
+    handlers: int
+    wanted: bool
+    conversation: list[str]
+    wantsConversation: bool
+
+
+class HookList(TypedDict):
+    complete: bool
+    hooks: dict[str, HookDemand]
+
+
+def _describe(hook: Hook, plan: Plan | None, complete: bool) -> HookDemand:
+    handlers = plan.handlers.get(hook.name, []) if plan else []
+    readers = [
+        handler
+        for handler in handlers
+        if plan
+        and handler.denial is None
+        and (hook.kind != "observe" or plan.roster.overrides.permits(handler.plugin, "allowConversationAccess"))
+    ]
+    return {
+        "kind": hook.kind,
+        "guarding": hook.guarding,
+        "handlers": len(handlers),
+        "wanted": bool(handlers) or hook.name in _ALWAYS_WANTED or (hook.guarding and not complete),
+        "conversation": list(hook.conversation),
+        "wantsConversation": bool(hook.conversation and readers),
+    }
+
+
+class Demand:
+    def __init__(self, view: View) -> None:
+        self.on_change: Callable[[], None] = lambda: None
+        self._view = view
+        self._changed = asyncio.Event()
+        self._waiting = 0  # hosts that wait with the current ETag
+        self._read()
+
+    @property
+    def handled(self) -> list[str] | None:
+        """The hooks that have handlers; None when the roster cannot say."""
+        hooks = self.listing["hooks"]
+        return [name for name, hook in hooks.items() if hook["handlers"]] if self.listing["complete"] else None
+
+    async def follow(self) -> None:
+        """Takes the view's new roster, and returns once the waiting hosts have it."""
+        before = self.etag
+        self._read()
+        if self.etag == before:
+            return
+        told, self._waiting = self._waiting, 0
+        self._changed.set()
+        self._changed = asyncio.Event()
+        self.on_change()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(ACKNOWLEDGE_S):
+                while self._waiting < told:
+                    await asyncio.sleep(0.002)
+
+    async def wait(self, seconds: float) -> None:
+        """Returns when the listing changes, or after `seconds`."""
+        changed = self._changed
+        self._waiting += 1
+        try:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(changed.wait(), seconds)
+        finally:
+            if changed is self._changed:
+                self._waiting -= 1
+
+    def _read(self) -> None:
+        plan = self._view.plan
+        complete = plan is not None and not plan.roster.missing
+        hooks = {name: _describe(hook, plan, complete) for name, hook in HOOKS.items()}
+        self.listing = HookList(complete=complete, hooks=hooks)
+        self.etag = f'"{hashlib.sha256(pack(self.listing)).hexdigest()[:16]}"'

@@ -1,0 +1,105 @@
+"""A store that has lost acknowledged writes, as in a power cut, loosens nothing in silence."""
+
+import asyncio
+import os
+import shutil
+
+import pytest
+
+from bus_middleware import connect
+from tests.stateful.support import operator_link, pay
+from tests.support import eventually
+
+POLICY = """
+    validators:
+      mail: {use: limit, tools: [mail], with: {calls: 1, per: 1h, by: [agent]}}
+      deploys: {use: approval, tools: [deploy]}
+"""
+PLUGIN = """
+    from bus_middleware import Plugin
+    plugin = Plugin("p")
+    plugin.on("before_tool_call", tools="drop", name="no")(lambda event, ctx: {"block": True})
+"""
+CTX = {"agentId": "main"}
+
+
+async def outcomes(bus):
+    return {tool: (await pay(bus, CTX, "nobody", tool)).outcome for tool in ("drop", "mail", "deploy", "read")}
+
+
+async def use_up(machine, bus, operator, before_the_last_writes):
+    """Returns a token that has been rotated since."""
+    await bus.report_approval(await pay(bus, CTX, "ask", "deploy"), "allow-always")
+    old_token = (await operator("token", role="host"))["token"]
+    before_the_last_writes()
+    worker = await asyncio.to_thread(machine.worker, machine.write("p.py", PLUGIN))
+    await operator("revoke", id=(await operator("grants"))["grants"][0]["id"])
+    await operator("token", role="host", rotate=True)
+    assert await pay(bus, CTX, tool="mail")
+    worker.kill()
+    return old_token
+
+
+@pytest.mark.parametrize("damage", ["torn", "never written"])
+async def test_a_restart_after_lost_writes_refuses_until_the_operator_accepts_it(machine, damage):
+    store, copy = machine.folder / "store", machine.folder / "copy"
+    parts = [machine.nats(), machine.serve(machine.write("busmw.yaml", POLICY))]
+    machine.worker("busmw.yaml")
+    async with connect() as bus, operator_link() as operator:
+        old_token = await use_up(machine, bus, operator, lambda: shutil.copytree(store, copy))
+    for part in parts:
+        part.kill()
+    if damage == "torn":
+        for block in store.rglob("KV_*/msgs/*.blk"):
+            os.truncate(block, max(0, block.stat().st_size - 10))
+    else:
+        shutil.rmtree(store)
+        copy.rename(store)
+    machine.nats(port=machine.nats_port)
+    machine.serve("busmw.yaml").stop()
+    machine.serve("busmw.yaml")
+
+    async with connect() as bus, operator_link() as operator:
+        assert set((await outcomes(bus)).values()) == {"block"}
+        assert "busmw accept-loss" in (await pay(bus, CTX, tool="read")).reason
+        assert sum("busmw accept-loss" in problem for problem in (await operator("status"))["problems"]) == 2
+        assert (await operator("token", role="host"))["token"] != old_token
+
+        assert machine.json("accept-loss") == [{"accepted": ["roster", "state"]}]
+        await eventually(lambda: pay(bus, CTX, tool="mail"))
+        assert (await pay(bus, CTX, "ask", "deploy")).outcome == "ask"
+        assert await bus.report_approval(await pay(bus, CTX, "ask", "deploy"), "allow-always")
+        assert await pay(bus, CTX, "nobody", "deploy")
+
+
+async def test_a_running_service_restores_what_it_has_in_memory_and_refuses_what_needs_the_rest(machine):
+    store, copy = machine.folder / "store", machine.folder / "copy"
+    nats = machine.nats()
+    machine.serve(machine.write("busmw.yaml", POLICY))
+    machine.worker("busmw.yaml")
+    async with connect() as bus, operator_link() as operator:
+        old_token = await use_up(machine, bus, operator, lambda: shutil.copytree(store, copy))
+        nats.kill()
+        shutil.rmtree(store)
+        copy.rename(store)
+        await asyncio.to_thread(machine.nats, port=machine.nats_port)
+
+        async def refuses_for_the_loss():
+            verdict = await pay(bus, CTX, tool="mail")
+            assert not verdict
+            return "busmw accept-loss" in verdict.reason
+
+        await eventually(refuses_for_the_loss)
+        assert await outcomes(bus) == {"drop": "block", "mail": "block", "deploy": "block", "read": "allow"}
+        assert (await operator("token", role="host"))["token"] != old_token
+
+
+async def test_a_kill_that_loses_nothing_needs_no_operator(machine):
+    up = machine.up(POLICY)
+    async with connect() as bus:
+        assert await pay(bus, CTX, tool="mail")
+    up.kill()
+    machine.up()
+    async with connect() as bus:
+        assert "limit of 1 call" in (await pay(bus, CTX, tool="mail")).reason
+    assert machine.status()["problems"] == []
