@@ -28,7 +28,7 @@ _PAGE_BYTES = 512 * 1024
 _READS = 16
 
 
-class Desk:
+class ApprovalOperations:
     def __init__(
         self,
         approvals: Store,

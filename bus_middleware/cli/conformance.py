@@ -3,7 +3,7 @@ from typing import Annotated
 import typer
 
 from bus_middleware.cli.common import AsJson, print_json, printable, run_until_stopped
-from bus_middleware.conformance import Finding, examine
+from bus_middleware.conformance import CheckResult, examine
 
 app = typer.Typer()
 
@@ -19,7 +19,7 @@ def conformance(
     as_json: AsJson = False,
 ) -> int:
     """Test a worker against docs/protocol.md on a private bus. Exits with 0 only if every required check passes."""
-    findings: list[Finding] = []
+    findings: list[CheckResult] = []
     finished = False
 
     async def work() -> None:
@@ -41,7 +41,7 @@ def conformance(
     return 0 if conforms else 1
 
 
-def _show(finding: Finding) -> None:
+def _show(finding: CheckResult) -> None:
     status, note = "FAILED" if finding.fault else "passed", "" if finding.required else " (optional)"
     print(f"{status}  {finding.name:<16}{finding.requirement}{note}", flush=True)
     if finding.fault:

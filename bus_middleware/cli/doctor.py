@@ -10,13 +10,13 @@ app = typer.Typer()
 def doctor(as_json: AsJson = False) -> int:
     """Check the chain from each installed host's settings to a worker and back. Exits with 1 if a link is broken."""
     broken = False
-    for finding in examine(lambda: ask_service("status")):
-        broken |= not finding.ok
+    for diagnosis in examine(lambda: ask_service("status")):
+        broken |= not diagnosis.ok
         if as_json:
-            print_json({"ok": finding.ok} | vars(finding))
+            print_json({"ok": diagnosis.ok} | vars(diagnosis))
             continue
-        mark = typer.style("ok    ", "green") if finding.ok else typer.style("broken", "red")
-        typer.echo(f"{mark}  {printable(finding.subject):<12} {printable(finding.text)}")
-        if finding.remedy:
-            print(f"{'':<21}to mend it: {printable(finding.remedy)}")
+        mark = typer.style("ok    ", "green") if diagnosis.ok else typer.style("broken", "red")
+        typer.echo(f"{mark}  {printable(diagnosis.subject):<12} {printable(diagnosis.text)}")
+        if diagnosis.remedy:
+            print(f"{'':<21}to mend it: {printable(diagnosis.remedy)}")
     return int(broken)

@@ -14,7 +14,7 @@ from bus_middleware.cli.log import Since, ask_log, clock, paint
 from bus_middleware.hooks.model import Json
 from bus_middleware.policy import load_policy
 from bus_middleware.protocol.log import MAX_PAGE
-from bus_middleware.testing.replay import OBSTACLES, Finding, Obstacle, logged_outcome, replaying
+from bus_middleware.testing.replay import OBSTACLES, Obstacle, Replayed, logged_outcome, replaying
 from bus_middleware.transport.address import locate
 from bus_middleware.transport.connection import open_link
 from bus_middleware.transport.link import Link
@@ -52,16 +52,16 @@ async def _replay(path: Path, since: int | None, as_json: bool) -> None:
         with bar:
             task = bar.add_task("replaying", total=1)
             async for records, done in _pages(link, since):
-                for finding in await replay.judge(records, last=done == 1):
-                    if obstacle := finding.obstacle:
+                for replayed in await replay.judge(records, last=done == 1):
+                    if obstacle := replayed.obstacle:
                         unjudged[obstacle] += 1
                         if len(examples[obstacle]) < _IDS_SHOWN:
-                            examples[obstacle].append(finding.record["id"])
+                            examples[obstacle].append(replayed.record["id"])
                     else:
                         judged += 1
-                    if finding.verdict is not None:
-                        changes[f"{logged_outcome(finding.record)} to {finding.verdict.outcome}"] += 1
-                    _print_json(finding) if as_json else _print_change(finding)
+                    if replayed.verdict is not None:
+                        changes[f"{logged_outcome(replayed.record)} to {replayed.verdict.outcome}"] += 1
+                    _print_json(replayed) if as_json else _print_change(replayed)
                 bar.update(task, completed=done)
 
     out = sys.stderr if as_json else sys.stdout
@@ -89,8 +89,8 @@ async def _pages(link: Link, since: int | None) -> AsyncIterator[tuple[list[Json
     yield page["records"], 1
 
 
-def _print_json(finding: Finding) -> None:
-    record, verdict, obstacle = finding
+def _print_json(replayed: Replayed) -> None:
+    record, verdict, obstacle = replayed
     if verdict is not None:
         found = {"outcome": verdict.outcome, "reason": verdict.reason, "result": verdict.result}
     elif obstacle:
@@ -101,8 +101,8 @@ def _print_json(finding: Finding) -> None:
     print_json(line | {"toolName": record["event"].get("toolName"), "was": logged_outcome(record)} | found)
 
 
-def _print_change(finding: Finding) -> None:
-    record, verdict, _ = finding
+def _print_change(replayed: Replayed) -> None:
+    record, verdict, _ = replayed
     if verdict is not None:
         subject = record["event"].get("toolName") or record["hook"]
         why = verdict.reason or (f"was: {record['reason']}" if record["reason"] else "its rewrite would differ")

@@ -45,7 +45,7 @@ async def _up(path: Path | None, port: int | None) -> None:
             f"enforcing {path}" if path else "no policy file, so only workers' plugins decide (try `busmw init`)"
         )
         print(f"ready: {enforcing}\nconsole: {server.login_link(service)}", flush=True)
-        if not path and POLICY_PLUGIN in service.roster.ledger.plugins:
+        if not path and POLICY_PLUGIN in service.roster.stored.plugins:
             print(
                 "note: the last run's policy still refuses what it guarded, until `busmw plugins remove policy`",
                 flush=True,

@@ -12,7 +12,7 @@ CHECKS = {check.__name__.replace("_", "-"): check for check in (*required.CHECKS
 
 
 @dataclass(frozen=True)
-class Finding:
+class CheckResult:
     name: str
     requirement: str
     required: bool
@@ -22,7 +22,7 @@ class Finding:
         return vars(self) | {"passed": self.fault is None}
 
 
-async def examine(command: Sequence[str], only: Collection[str], patience_s: float) -> AsyncIterator[Finding]:
+async def examine(command: Sequence[str], only: Collection[str], patience_s: float) -> AsyncIterator[CheckResult]:
     """Runs `command` on a private bus, and yields what each check finds, or each of those that `only` names."""
     for name in only:
         if name not in CHECKS:
@@ -30,7 +30,7 @@ async def examine(command: Sequence[str], only: Collection[str], patience_s: flo
     async with open_rig(command, patience_s) as rig:
         for name, check in CHECKS.items():
             if not only or name in only or check is required.register:
-                yield Finding(name, check.__doc__ or name, check in required.CHECKS, await _fault(rig, name))
+                yield CheckResult(name, check.__doc__ or name, check in required.CHECKS, await _fault(rig, name))
 
 
 async def _fault(rig: Rig, name: str) -> str | None:

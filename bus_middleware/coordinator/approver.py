@@ -18,7 +18,7 @@ from bus_middleware.hooks.results import Resolution
 from bus_middleware.hooks.verdict import Verdict
 from bus_middleware.protocol.codec import unpack
 from bus_middleware.protocol.wire import ApprovalMode
-from bus_middleware.runtime.retrying import insist
+from bus_middleware.runtime.retrying import retry
 from bus_middleware.transport.link import Link
 
 POLL_MS = 2_000
@@ -40,7 +40,7 @@ class Approver:
         asked = emission.verdict
         held = {"id": emission.id, "token": secrets.token_urlsafe(18)}
         body = held | _question(emission) | {"nobody": mode == "nobody"}
-        asking = self._link.spawn(_outcome(lambda: insist(lambda: self._request("host-ask", body))))
+        asking = self._link.spawn(_outcome(lambda: retry(lambda: self._request("host-ask", body))))
         try:
             await asyncio.wait([asking], timeout=emission.left_s())
             if not asking.done() or asking.cancelled():
@@ -75,7 +75,7 @@ class Approver:
     async def report(self, verdict: Verdict, decision: Resolution, by: str | None) -> Verdict:
         held = _held(verdict)
         try:
-            reply = await insist(lambda: self._request("host-resolve", held | {"decision": decision, "by": by}))
+            reply = await retry(lambda: self._request("host-resolve", held | {"decision": decision, "by": by}))
         except UnavailableError as error:
             reply = self._give_up(held, f"its resolution could not be stored ({error})")
         return _conclude(verdict, reply)
@@ -92,7 +92,7 @@ class Approver:
         async def poll() -> Json:
             while True:
                 patience_s = expiry + GRACE_S - time.monotonic()
-                reply = await insist(lambda: self._request("host-wait", held | {"waitMs": POLL_MS}), patience_s)
+                reply = await retry(lambda: self._request("host-wait", held | {"waitMs": POLL_MS}), patience_s)
                 if reply["resolution"]:
                     return reply
 
@@ -117,7 +117,7 @@ class Approver:
             if after:
                 await asyncio.wait([after])
             with suppress(BusError):
-                await insist(lambda: self._request("host-resolve", held | {"decision": "cancelled"}), CANCEL_S)
+                await retry(lambda: self._request("host-resolve", held | {"decision": "cancelled"}), CANCEL_S)
 
         task = self._link.spawn(cancel())
         self._cancellations.add(task)

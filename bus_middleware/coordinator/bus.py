@@ -51,7 +51,7 @@ class Bus:
         if deadline_ms is not None:
             emission.deadline = emission.started + deadline_ms / 1000
         try:
-            if emission.hook in SESSION_HOOKS or self._sessions.owed:
+            if emission.hook in SESSION_HOOKS or self._sessions.pending_resets:
                 await self._decide_in_session(emission, event)
             elif emission.unchecked:
                 pass

@@ -92,7 +92,7 @@ class Coordinator:
             self._start(emission)
             await done
         except BaseException:
-            self.dispatcher.ground(emission)
+            self.dispatcher.cancel_calls(emission)
             if not hasattr(emission, "verdict"):
                 self._unchecked(emission, "The host gave up before there was a verdict.")
             raise
@@ -130,14 +130,14 @@ class Coordinator:
                 wanted = (h for tier in route.tiers for h in tier if h.plugin == plugin)
                 route = plan.arrange(hook, tuple(h for h in wanted if names is None or h.name in names))
             if emission.flights:
-                self.dispatcher.ground(emission)
+                self.dispatcher.cancel_calls(emission)
             emission.plan = plan
             emission.replicas.clear()  # they may be of a replaced revision
             emission.decision = Decision(route, emission.event, self.link.max_event_bytes - len(emission.ctx))
             self.dispatcher.advance(emission, emission.decision.start())
 
     def _abort(self, emission: Emission, why: str) -> None:
-        self.dispatcher.ground(emission)
+        self.dispatcher.cancel_calls(emission)
         reason = (
             f"Validator outage, not a policy decision: {why}. Try again later. The operator can run `busmw status`."
         )

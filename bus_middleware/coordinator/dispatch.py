@@ -17,7 +17,7 @@ from bus_middleware.coordinator.emission import Emission
 from bus_middleware.coordinator.flight import Flight
 from bus_middleware.coordinator.view import View
 from bus_middleware.engine.answers import Failure
-from bus_middleware.engine.decision import Call
+from bus_middleware.engine.decision import PluginCall
 from bus_middleware.engine.plan import Handler, Leg
 from bus_middleware.masking import shorten
 from bus_middleware.protocol import wire
@@ -58,15 +58,15 @@ class Dispatcher:
         self._excused = False
         self._balance = Balance()
 
-    def advance(self, emission: Emission, calls: list[Call]) -> None:
+    def advance(self, emission: Emission, calls: list[PluginCall]) -> None:
         """Acts on what the engine returned."""
         assert emission.decision
         if ruling := emission.decision.ruling:
-            self.ground(emission)
+            self.cancel_calls(emission)
             emission.finish(ruling)
         elif calls:
             if emission.flights:
-                self.ground(emission)
+                self.cancel_calls(emission)
             now = monotonic()
             for call in calls:
                 flight = Flight(f"{self._coordinator}-{next(self._numbers)}", emission, call, now)
@@ -86,7 +86,7 @@ class Dispatcher:
                 )
                 self._wake_at(min(flight.resend_at, now + flight.call.leg.shortest_budget_s, emission.deadline))
 
-    def ground(self, emission: Emission) -> None:
+    def cancel_calls(self, emission: Emission) -> None:
         """Ends its calls. One whose replica is not known yet is cancelled when that says "still working"."""
         for flight in emission.flights:
             del self.flights[flight.id]

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from bus_middleware.engine.decision import Call
+from bus_middleware.engine.decision import PluginCall
 from bus_middleware.protocol import wire
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ class Flight:
     rounds = 0
     """How often every replica has been tried."""
 
-    def __init__(self, call_id: str, emission: "Emission", call: Call, now: float) -> None:
+    def __init__(self, call_id: str, emission: "Emission", call: PluginCall, now: float) -> None:
         self.id = call_id
         self.emission = emission
         self.call = call

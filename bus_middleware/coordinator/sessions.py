@@ -11,7 +11,7 @@ from bus_middleware.hooks.model import Json
 from bus_middleware.protocol.codec import pack, unpack
 from bus_middleware.protocol.digest import digest
 from bus_middleware.protocol.state import session_of
-from bus_middleware.runtime.retrying import insist
+from bus_middleware.runtime.retrying import retry
 from bus_middleware.transport.link import Link
 
 SESSION_HOOKS = frozenset(
@@ -19,16 +19,16 @@ SESSION_HOOKS = frozenset(
 )
 FINAL_REASONS = ("new", "reset", "idle", "daily", "deleted")
 """After a `session_end` for any other reason, such as a shutdown or a compaction, the session goes on."""
-MAX_OWED = 10_000
+MAX_PENDING_RESETS = 10_000
 ANSWER_S = 1.0
 
 
 class Sessions:
     def __init__(self, link: Link) -> None:
-        self.owed: dict[str, Json] = {}
+        self.pending_resets: dict[str, Json] = {}
         """By session: resets that the service has not confirmed."""
         self._link = link
-        self._paying: asyncio.Task[None] | None = None
+        self._resending: asyncio.Task[None] | None = None
 
     async def prepare(self, emission: Emission, event: Json) -> list[Json]:
         """Runs before the handlers. Returns the injections that this turn has drained."""
@@ -37,12 +37,14 @@ class Sessions:
         if hook == "before_reset" or (hook == "session_end" and event.get("reason") in FINAL_REASONS):
             sessions = [fields.get(key) for fields in (ctx, event) for key in ("sessionKey", "sessionId")]
             for session in sessions:
-                if session and isinstance(session, str) and len(self.owed) < MAX_OWED:
-                    self.owed[session] = _occasion(emission, session)
-            if self._paying is None or self._paying.done():
-                self._paying = self._link.spawn(self._keep_paying())
-        if owed := {session for session in sessions if isinstance(session, str) and session in self.owed}:
-            await asyncio.gather(*map(self._pay, owed))
+                if session and isinstance(session, str) and len(self.pending_resets) < MAX_PENDING_RESETS:
+                    self.pending_resets[session] = _occasion(emission, session)
+            if self._resending is None or self._resending.done():
+                self._resending = self._link.spawn(self._resend_resets())
+        if pending_resets := {
+            session for session in sessions if isinstance(session, str) and session in self.pending_resets
+        }:
+            await asyncio.gather(*map(self._send_reset, pending_resets))
         if hook != "agent_turn_prepare" or emission.unchecked or not isinstance(sessions[0], str):
             return []
         drained: list[Json] = (await self._ask("host-drain", _occasion(emission, sessions[0])))["injections"]
@@ -63,9 +65,9 @@ class Sessions:
             await self._cap_retries(emission, result)
 
     async def close(self) -> None:
-        if self._paying:
-            self._paying.cancel()
-        await asyncio.gather(*map(self._pay, list(self.owed)))
+        if self._resending:
+            self._resending.cancel()
+        await asyncio.gather(*map(self._send_reset, list(self.pending_resets)))
 
     async def _cap_retries(self, emission: Emission, result: Json) -> None:
         retries = result.pop("retryCandidates", None) or [result["retry"]]
@@ -83,26 +85,26 @@ class Sessions:
         if (chosen := (await self._ask("host-retry", body))["chosen"]) is not None:
             emission.verdict.result = result | {"retry": retries[chosen]}
 
-    async def _keep_paying(self) -> None:
-        while self.owed:
+    async def _resend_resets(self) -> None:
+        while self.pending_resets:
             await asyncio.sleep(0.2)
-            for session in list(self.owed):
-                if not await self._pay(session):
+            for session in list(self.pending_resets):
+                if not await self._send_reset(session):
                     break
 
-    async def _pay(self, session: str) -> bool:
-        if reset := self.owed.get(session):
+    async def _send_reset(self, session: str) -> bool:
+        if reset := self.pending_resets.get(session):
             try:
                 with suppress(LimitError):  # a name too long to send has no state either
                     await self._link.request(self._link.subjects.service("host-forget"), reset, ANSWER_S)
             except BusError:
                 return False
-            if self.owed.get(session) is reset:
-                del self.owed[session]
+            if self.pending_resets.get(session) is reset:
+                del self.pending_resets[session]
         return True
 
     async def _ask(self, verb: str, body: Json) -> Json:
-        return await insist(lambda: self._link.request(self._link.subjects.service(verb), body, ANSWER_S), 0)
+        return await retry(lambda: self._link.request(self._link.subjects.service(verb), body, ANSWER_S), 0)
 
 
 def _occasion(emission: Emission, session: str) -> Json:

@@ -50,13 +50,13 @@ class LiveView(View):
         self._in_flight = in_flight
         self._have = ""
         self._at_least = 0
-        self._told = False
+        self._notified = False
         self._settled = asyncio.Event()
         self._polling: asyncio.Task[None] | None = None
 
     async def open(self) -> None:
         await self._link.subscribe(self._link.subjects.roster_changed, self._on_notice)
-        self._link.on_down.append(self._doubt)
+        self._link.on_down.append(self._mark_stale)
         await self.refresh()
         self._ticking = self._link.spawn(self._tick())
 
@@ -71,13 +71,13 @@ class LiveView(View):
         self._poll_soon()
         await self._settled.wait()
 
-    def _doubt(self) -> None:
+    def _mark_stale(self) -> None:
         """The roster may have changed: no poll that is already under way can vouch for it."""
-        self.fresh_until, self._told = 0.0, True
+        self.fresh_until, self._notified = 0.0, True
 
     def _on_notice(self, message: Message) -> None:
         self._at_least = int(message.data) if message.data.isdigit() and len(message.data) < 19 else 0
-        self._doubt()
+        self._mark_stale()
         self._poll_soon()
 
     def _poll_soon(self) -> None:
@@ -102,13 +102,13 @@ class LiveView(View):
         """Asks until nothing is new: the last request is what tells the service that we have the roster."""
         tries = 2  # the first request after a long sleep may go into a connection that the server has dropped
         while tries:
-            asked, self._told = monotonic(), False
+            asked, self._notified = monotonic(), False
             try:
                 timeout = _ANSWER_S if self.plan else 3 * _ANSWER_S
                 reply = await self._link.request(self._link.subjects.service("roster"), self._body(), timeout)
             except BusError as error:
                 self.problem = str(error)
-                if not self._told or self._link.down_since is not None:
+                if not self._notified or self._link.down_since is not None:
                     tries = 0 if isinstance(error, NoRespondersError) else tries - 1
                 continue
             self.replicas = reply["replicas"]
@@ -116,12 +116,12 @@ class LiveView(View):
                 self._adopt(reply)
             if self.plan:
                 self.problem = ""
-            if not self._told:
+            if not self._notified:
                 self.fresh_until = asked + FRESH_S
                 self._settled.set()
             for follow in self.followers if changed else ():
                 await follow()
-            if not (changed or self._told):
+            if not (changed or self._notified):
                 return
         if self._link.down_since is None:  # it is the service that is away: events need not wait on each poll
             self.fresh_until = monotonic() + POLL_S + 2 * _ANSWER_S

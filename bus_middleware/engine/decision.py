@@ -23,7 +23,7 @@ _REWROTE_TWICE = Failure(
 )
 
 
-class Call:
+class PluginCall:
     """A leg, asked about one value of the event."""
 
     __slots__ = ("answers", "event", "leg", "rewrote")
@@ -57,12 +57,14 @@ class Decision:
         self._results: dict[Handler, Json | Failure] = {}
         self._seen: set[Handler] = set()  # on the current value
         self._rewrote: set[Handler] = set()
-        self._calls: dict[str, Call] = {}
+        self._calls: dict[str, PluginCall] = {}
 
-    def start(self) -> list[Call]:
+    def start(self) -> list[PluginCall]:
         return self._ask(self._whole)
 
-    def take(self, call: Call, answers: Mapping[str, object], ms: Mapping[str, float], end_ms: float) -> list[Call]:
+    def take(
+        self, call: PluginCall, answers: Mapping[str, object], ms: Mapping[str, float], end_ms: float
+    ) -> list[PluginCall]:
         """Takes raw answers or failures by handler name; the first for each stands. Times are only for the steps."""
         if self.ruling or self._calls.get(call.leg.head.plugin) is not call:
             return []
@@ -75,11 +77,11 @@ class Decision:
     def has_asked(self, handler: Handler) -> bool:
         return any(step[:2] == (handler.plugin, handler.name) for step in self.steps)
 
-    def awaited(self, call: Call) -> list[Handler]:
+    def awaited(self, call: PluginCall) -> list[Handler]:
         """The handlers of this call that should be running now."""
         return [h for h in call.leg.tiers[self.index] if h.name not in call.answers]
 
-    def _ask(self, route: Route) -> list[Call]:
+    def _ask(self, route: Route) -> list[PluginCall]:
         if not route.tiers and self._rewrote:
             stale = (tuple(h for h in tier if h not in self._seen) for tier in self._whole.tiers)
             route = Route(self.hook, tuple(filter(None, stale)))
@@ -96,7 +98,7 @@ class Decision:
         for leg in route.legs:
             plugin = leg.head.plugin
             rewrote = [h.name for h in self._rewrote if h.plugin == plugin] if self._rewrote else []
-            call = self._calls[plugin] = Call(leg, self.event, rewrote)
+            call = self._calls[plugin] = PluginCall(leg, self.event, rewrote)
             if leg.head.denial is None:
                 calls.append(call)
             else:
@@ -107,7 +109,7 @@ class Decision:
         following = self._fold()
         return following if following or self.ruling else calls
 
-    def _fold(self) -> list[Call]:
+    def _fold(self) -> list[PluginCall]:
         route, steps = self._route, self.steps
         while True:
             for handler in route.tiers[self.index][self._folded :]:
@@ -135,7 +137,7 @@ class Decision:
             self._folded = 0
             self.tiers_asked += 1
 
-    def _weigh(self, handler: Handler, call: Call, result: Json | Failure) -> tuple[Status, str | None]:
+    def _weigh(self, handler: Handler, call: PluginCall, result: Json | Failure) -> tuple[Status, str | None]:
         """Gives one answer its effect, in place of any that the handler gave on an earlier value."""
         self.warnings.pop(handler, None)
         if isinstance(result, Failure):
@@ -169,7 +171,7 @@ class Decision:
             return "ask", result["requireApproval"]["title"]
         return "result" if result.keys() - {hook.rewrites, "outcome", "handled"} else "pass", None
 
-    def _rewrite(self, handler: Handler, call: Call, result: Json) -> Status | Failure | None:
+    def _rewrite(self, handler: Handler, call: PluginCall, result: Json) -> Status | Failure | None:
         field = self.hook.rewrites
         if field not in result:
             return None

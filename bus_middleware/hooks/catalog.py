@@ -106,7 +106,7 @@ _TABLE = (
     Hook("before_agent_finalize", "modify", e.AgentFinalize, r.FinalizeResult, merge.finalize,
          needs=_C, conversation=("messages", "lastAssistantMessage")),
     Hook("agent_end", "observe", e.AgentEnd, needs=_C, conversation=("messages",)),
-    Hook("heartbeat_prompt_contribution", "modify", e.Heartbeat, r.ContextResult, by_field(**_CONTEXT), needs=_P),
+    Hook("heartbeat_prompt_contribution", "modify", e.HeartbeatEvent, r.ContextResult, by_field(**_CONTEXT), needs=_P),
     Hook("model_call_started", "observe", e.ModelCall),
     Hook("model_call_ended", "observe", e.ModelCall),
     Hook("llm_input", "observe", e.LlmInput,

@@ -95,7 +95,7 @@ class AgentEnd(Event):
     duration_ms: float | None = None
 
 
-class Heartbeat(Event):
+class HeartbeatEvent(Event):
     heartbeat_name: str | None = None
 
 

@@ -17,7 +17,7 @@ from bus_middleware.tools.links import UNSTABLE_REWRITE, with_new_links
 _SLOW_S = 0.5
 
 
-class Tether:
+class ReconnectingBus:
     def __init__(self) -> None:
         self._bus: Bus | None = None
         self._stack = AsyncExitStack()

@@ -16,7 +16,7 @@ from bus_middleware.errors import BusError, PluginError
 from bus_middleware.policy import Policy, load_policy
 from bus_middleware.policy.watch import watch_policy
 from bus_middleware.protocol.roster import POLICY_PLUGIN
-from bus_middleware.runtime.retrying import insist
+from bus_middleware.runtime.retrying import retry
 from bus_middleware.transport.address import locate
 from bus_middleware.transport.connection import open_link
 from bus_middleware.worker.plugin import Plugin
@@ -115,7 +115,7 @@ class _PolicyWorker:
             if isinstance(change, BusError):
                 raise change
             if self.ready.done():
-                await insist(partial(self._begin, change), patience_s=inf)
+                await retry(partial(self._begin, change), patience_s=inf)
                 log.info("reloaded %s", change.path)
             else:
                 await self._begin(change)

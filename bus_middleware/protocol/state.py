@@ -97,7 +97,7 @@ class Retries(Occasion):
     candidates: list[Candidate]
 
 
-class Refused(TypedDict):
+class RefusedEvents(TypedDict):
     """Service to every service (`refused`): events that no longer count."""
 
     ids: list[str]

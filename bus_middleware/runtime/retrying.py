@@ -13,7 +13,7 @@ log = logging.getLogger(__name__)
 Reply = TypeVar("Reply")
 
 
-async def insist(request: Callable[[], Awaitable[Reply]], patience_s: float = 1) -> Reply:
+async def retry(request: Callable[[], Awaitable[Reply]], patience_s: float = 1) -> Reply:
     """Tries for `patience_s`, and at least twice. Only for a request that is safe to repeat."""
     end, attempts = monotonic() + patience_s, count(1)
     while True:

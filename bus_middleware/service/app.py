@@ -13,14 +13,14 @@ from bus_middleware.hooks.model import Json
 from bus_middleware.policy import Policy
 from bus_middleware.policy.watch import watch_policy
 from bus_middleware.protocol import wire
-from bus_middleware.runtime.retrying import insist
+from bus_middleware.runtime.retrying import retry
 from bus_middleware.service import approvals, log, recovery, state
 from bus_middleware.service.health import activity, stats
 from bus_middleware.service.log.store import LogStore
 from bus_middleware.service.observers import supervisor as observers
 from bus_middleware.service.roster import operations as plugins
 from bus_middleware.service.roster.keeper import RosterKeeper
-from bus_middleware.service.roster.stored import Ledger
+from bus_middleware.service.roster.stored import StoredRoster
 from bus_middleware.telemetry.metrics import Metrics
 from bus_middleware.transport.connection import NatsLink
 
@@ -77,11 +77,11 @@ class Service:
 
     async def status(self, _: Json) -> Json:
         described = plugins.describe(self.roster)
-        problems = [*recovery.problems(self.roster.ledger), *plugins.problems(described)]
+        problems = [*recovery.problems(self.roster.stored), *plugins.problems(described)]
         problems += [*filter(None, [self.roster.store_problem])]
         if self.policy_problem and not any(self.policy_problem in problem for problem in problems):
             problems.append(self.policy_problem)
-        elif self.policy and not (problems or self.roster.ledger.runs_policy(self.policy.overrides)):
+        elif self.policy and not (problems or self.roster.stored.runs_policy(self.policy.overrides)):
             problems.append(
                 f"the policy's worker runs other validators than those of {self.policy.path}: start it on that file"
             )
@@ -118,7 +118,7 @@ class Service:
         self.roster.awaited = policy.overrides
         try:
             while self.policy.overrides.policy_version != policy.overrides.policy_version and not (
-                self.roster.ledger.runs_policy(policy.overrides)
+                self.roster.stored.runs_policy(policy.overrides)
             ):
                 self.policy_problem = f"no worker has taken the last edit of {policy.path} yet"
                 await asyncio.sleep(0.02)
@@ -127,12 +127,12 @@ class Service:
                 self.roster.awaited = None
         self.policy = policy
         try:
-            await insist(lambda: self.roster.change(self.apply_policy), patience_s=inf)
+            await retry(lambda: self.roster.change(self.apply_policy), patience_s=inf)
             self.policy_problem = None
         except BusError as error:
             self.policy_problem = f"the last edit of {policy.path} could not be stored: {error}"
 
-    def apply_policy(self, ledger: Ledger) -> Ledger:
+    def apply_policy(self, ledger: StoredRoster) -> StoredRoster:
         """A service with no policy file leaves the stored overrides as they are."""
         return ledger.override(self.policy.overrides) if self.policy else ledger
 
@@ -147,7 +147,7 @@ async def serving(link: NatsLink, policy: Policy | None, fronts: Sequence[Part] 
     """Runs the service. `fronts`, such as the HTTP API, start last and stop first."""
     service = Service(link, policy)
     async with AsyncExitStack() as stack:
-        await insist(lambda: service.roster.open(service.apply_policy), STORE_WAIT_S)
+        await retry(lambda: service.roster.open(service.apply_policy), STORE_WAIT_S)
         for keeper in (log.run, state.run):  # these outlast the coordinator, which sends its last records on closing
             await stack.enter_async_context(keeper(service))
         service.bus = await stack.enter_async_context(open_bus(link))
@@ -164,5 +164,5 @@ async def serving(link: NatsLink, policy: Policy | None, fronts: Sequence[Part] 
         stack.push_async_callback(service.drain)
         stack.push_async_callback(hosts.drain)
         for front in fronts:
-            await insist(lambda front=front: stack.enter_async_context(front(service)), STORE_WAIT_S)  # type: ignore[misc]
+            await retry(lambda front=front: stack.enter_async_context(front(service)), STORE_WAIT_S)  # type: ignore[misc]
         yield service

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from bus_middleware.approvals.follow_up import TICK_S
 from bus_middleware.approvals.grants import lapse_all
-from bus_middleware.approvals.operations import Desk
+from bus_middleware.approvals.operations import ApprovalOperations
 from bus_middleware.approvals.store import pending
 from bus_middleware.hooks.model import Json
 from bus_middleware.protocol.state import KEEP_MS
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 @asynccontextmanager
 async def run(service: "Service") -> AsyncIterator[None]:
     link = service.link
-    desk = Desk(
+    desk = ApprovalOperations(
         Bucket(link, "approvals", max_age_s=KEEP_MS / 1000),
         MarkedBucket(link, "grants", lapse_all),
         service.bus.coordinator,

@@ -2,7 +2,7 @@
 
 from bus_middleware.hooks.model import Json
 from bus_middleware.service.roster.keeper import RosterKeeper
-from bus_middleware.service.roster.stored import Ledger
+from bus_middleware.service.roster.stored import StoredRoster
 
 STATE_LOST = (
     "the store has lost its last writes of plugin state, so a limit that was used up may have room again, and calls "
@@ -15,11 +15,11 @@ _PROBLEMS = {
 }
 
 
-def problems(ledger: Ledger) -> list[str]:
+def problems(ledger: StoredRoster) -> list[str]:
     return [_PROBLEMS[bucket] for bucket in ledger.lost]
 
 
 async def accept(roster: RosterKeeper) -> Json:
-    accepted = roster.ledger.lost
+    accepted = roster.stored.lost
     await roster.change(lambda old: old.model_copy(update={"lost": [b for b in old.lost if b not in accepted]}))
     return {"accepted": accepted}

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 
 from bus_middleware.errors import RequestError, UnavailableError
 from bus_middleware.hooks.model import Json
-from bus_middleware.protocol.state import KEEP_MS, Refused
+from bus_middleware.protocol.state import KEEP_MS, RefusedEvents
 from bus_middleware.protocol.wire import validate
 from bus_middleware.runtime.retrying import repeat
 from bus_middleware.service.recovery import STATE_LOST
 from bus_middleware.service.roster.keeper import RosterKeeper
-from bus_middleware.state.plugin_state import MAX_TOTAL_BYTES, State
+from bus_middleware.state.plugin_state import MAX_TOTAL_BYTES, PluginState
 from bus_middleware.storage.marks import MarkedBucket
 from bus_middleware.transport.connection import NatsLink
 from bus_middleware.transport.link import Link
@@ -34,7 +34,7 @@ class _StateBucket(MarkedBucket):
 
     async def get(self, key: str) -> tuple[Any, int]:
         found = await super().get(key)
-        if "state" in self._roster.ledger.lost:
+        if "state" in self._roster.stored.lost:
             raise RequestError(STATE_LOST)
         return found
 
@@ -51,7 +51,7 @@ async def run(service: "Service") -> AsyncIterator[None]:
     bucket = _StateBucket(link, service.roster)
     with suppress(UnavailableError):  # its first use checks it too
         await bucket.check()
-    state = State(bucket, lambda: service.roster.ledger.overrides)
+    state = PluginState(bucket, lambda: service.roster.stored.overrides)
 
     async def measure() -> None:
         await bucket.check()
@@ -66,7 +66,7 @@ async def run(service: "Service") -> AsyncIterator[None]:
 
     await link.respond(link.subjects.plugin("*", "state"), state.answer)
     await link.respond(
-        link.subjects.service("refused"), lambda _, body: state.uncount(validate(Refused, body)["ids"]), queue=""
+        link.subjects.service("refused"), lambda _, body: state.uncount(validate(RefusedEvents, body)["ids"]), queue=""
     )
     service.listeners.append(on_records)
     for verb, answer in state.verbs.items():

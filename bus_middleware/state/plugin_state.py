@@ -33,7 +33,7 @@ MAX_UNDOABLE = 50_000
 _POLL_S = 0.025
 
 
-class Scope:
+class SessionRecords:
     """One session as it stands, or no session."""
 
     def __init__(self, store: Store, group: str, reset: Json, held_bytes: int = 0) -> None:
@@ -79,7 +79,7 @@ class Scope:
         return None if self.reset and record.get("after") != self.reset["eventId"] else record.get("data")
 
 
-class State:
+class PluginState:
     held_bytes = 0
     """The store's size when it was last measured."""
 
@@ -116,11 +116,13 @@ class State:
         if places := [(event_id, *place) for event_id in event_ids for place in self._counted.pop(event_id, ())]:
             await asyncio.gather(*(take_back(*place) for place in places))
 
-    async def _scope(self, session: str | None) -> Scope:
+    async def _scope(self, session: str | None) -> SessionRecords:
         if session is None:
-            return Scope(self._store, "shared", {}, self.held_bytes)
+            return SessionRecords(self._store, "shared", {}, self.held_bytes)
         group = _name(session)
-        return Scope(self._store, group, readable((await self._store.get(f"reset.{group}"))[0]), self.held_bytes)
+        return SessionRecords(
+            self._store, group, readable((await self._store.get(f"reset.{group}"))[0]), self.held_bytes
+        )
 
     async def _get(self, plugin: str, get: shapes.Get) -> Json:
         end = monotonic() + (get.get("waitMs", 0) / 1000 if self._waits else 0)
@@ -186,7 +188,7 @@ class State:
         occasion = validate(shapes.Occasion, body)
         group, reset = _name(occasion["session"]), stamped({"eventId": occasion["eventId"], "now": occasion["now"]})
         await self._store.update(f"reset.{group}", lambda _: reset)
-        await Scope(self._store, group, reset).sweep()
+        await SessionRecords(self._store, group, reset).sweep()
         return {}
 
     async def _drain(self, body: Json) -> Json:

@@ -31,7 +31,7 @@ class Limits(NamedTuple):
     max_bytes: int
 
 
-class State(NamedTuple):
+class StreamState(NamedTuple):
     first: int
     last: int
     """Sequence numbers. In an empty stream, `first` is past `last`."""
@@ -49,7 +49,7 @@ class Backlog(NamedTuple):
 
 
 @dataclass(slots=True)
-class Stored:
+class StreamMessage:
     sequence: int
     at_ms: int
     headers: dict[str, str]
@@ -103,12 +103,12 @@ class Stream:
             made = (await js.update_stream(made, max_bytes=size // 2)).config
         return made
 
-    async def state(self) -> State:
+    async def state(self) -> StreamState:
         with store_errors():
             info = await jetstream(self._link).stream_info(self._name)
         held = info.state
         first = held.first_seq if held.messages else held.last_seq + 1
-        return State(first, held.last_seq, held.bytes, _limits(info.config), info.created)
+        return StreamState(first, held.last_seq, held.bytes, _limits(info.config), info.created)
 
     async def publish(self, subject: str, data: bytes, headers: dict[str, str]) -> bool:
         """Returns once it is stored; False if it already was. The headers must fit in `max_payload` too."""
@@ -116,18 +116,18 @@ class Stream:
             ack = await jetstream(self._link).publish(subject, data, _ANSWER_S + len(data) / 5e6, headers=headers)
         return not ack.duplicate
 
-    async def get(self, sequence: int) -> Stored | None:
+    async def get(self, sequence: int) -> StreamMessage | None:
         with store_errors():
             try:
                 message = await jetstream(self._link).get_msg(self._name, sequence)
             except js_errors.NotFoundError:
                 return None
         assert message.time
-        return Stored(sequence, int(message.time.timestamp() * 1000), message.headers or {}, message.data or b"")
+        return StreamMessage(sequence, int(message.time.timestamp() * 1000), message.headers or {}, message.data or b"")
 
     async def read(
         self, first: int, *, since_ms: int | None = None, subject: str | None = None, max_bytes: int | None = None
-    ) -> list[Stored]:
+    ) -> list[StreamMessage]:
         """The next messages from a sequence number, or else from a time. With no `max_bytes`, their headers alone."""
         js = jetstream(self._link)
         config = api.ConsumerConfig(
@@ -211,12 +211,12 @@ class Puller:
         self.inbox = link.client.new_inbox()
         self.arrived: asyncio.Queue[Msg] = asyncio.Queue()
 
-    async def next(self) -> Stored | None:
+    async def next(self) -> StreamMessage | None:
         """Waits a moment for one message. Raises UnavailableError if the consumer does not answer."""
         return next(iter(await self.fetch(batch=1, expires=int(_ANSWER_S / 2 * 1e9))), None)
 
-    async def fetch(self, **request: int) -> list[Stored]:
-        messages: list[Stored] = []
+    async def fetch(self, **request: int) -> list[StreamMessage]:
+        messages: list[StreamMessage] = []
         with store_errors():
             await self._link.client.publish(self._subject, json.dumps(request).encode(), self.inbox)
             while len(messages) < request["batch"]:
@@ -236,19 +236,21 @@ class Puller:
                     break
                 tokens = message.reply.split(".")
                 sequence, _, at_ns, pending = map(int, tokens[5:9] if len(tokens) == 9 else tokens[7:11])
-                messages.append(Stored(sequence, at_ns // 10**6, message.headers or {}, message.data, message.reply))
+                messages.append(
+                    StreamMessage(sequence, at_ns // 10**6, message.headers or {}, message.data, message.reply)
+                )
                 if not pending:
                     break
         return messages
 
-    def acknowledge(self, message: Stored) -> None:
+    def acknowledge(self, message: StreamMessage) -> None:
         self._link.send(message.receipt, b"+ACK")
 
-    def hold(self, message: Stored) -> None:
+    def hold(self, message: StreamMessage) -> None:
         """Keeps it ours for ACK_WAIT_S more."""
         self._link.send(message.receipt, b"+WPI")
 
-    def release(self, message: Stored) -> None:
+    def release(self, message: StreamMessage) -> None:
         self._link.send(message.receipt, b"-NAK")
 
 

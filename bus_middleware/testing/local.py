@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from datetime import datetime
 
-from bus_middleware.approvals.operations import Desk
+from bus_middleware.approvals.operations import ApprovalOperations
 from bus_middleware.coordinator.bus import Bus
 from bus_middleware.coordinator.coordinator import Coordinator
 from bus_middleware.coordinator.emission import Emission
@@ -16,7 +16,7 @@ from bus_middleware.hooks.verdict import Verdict
 from bus_middleware.protocol.approvals import MAX_PENDING
 from bus_middleware.protocol.roster import Overrides, Roster
 from bus_middleware.protocol.wire import ApprovalMode
-from bus_middleware.state.plugin_state import State
+from bus_middleware.state.plugin_state import PluginState
 from bus_middleware.storage.store import MemoryStore
 from bus_middleware.transport.memory import MemoryLink
 from bus_middleware.worker.plugin import Plugin
@@ -34,8 +34,8 @@ class LocalBus(Bus):
         self._refused: list[str] = []
         self._observed: dict[str, Emission] = {}
         self._asked: deque[str] = deque()
-        self._state = State(MemoryStore(), lambda: overrides, waits=False)
-        self._desk = Desk(MemoryStore(), MemoryStore(), coordinator, self._refused.extend)
+        self._state = PluginState(MemoryStore(), lambda: overrides, waits=False)
+        self._desk = ApprovalOperations(MemoryStore(), MemoryStore(), coordinator, self._refused.extend)
 
     async def open(self) -> None:
         link = self.coordinator.link

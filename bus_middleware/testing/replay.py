@@ -37,7 +37,7 @@ _DECIDING = frozenset({"block", "cancel", "ask", "handled", "rewrite", "supersed
 _WITHOUT_HANDLERS = Verdict("", "", "allow", None, {}, [], [])
 
 
-class Finding(NamedTuple):
+class Replayed(NamedTuple):
     record: Json
     verdict: Verdict | None = None
     """The new one, if it differs."""
@@ -59,24 +59,24 @@ class Replay:
         self._hooks = {entry.site.hook for entry in policy.entries}
         self._stateful = any(isinstance(entry.use, Limit | Sequence) for entry in policy.entries)
 
-    async def judge(self, records: list[Json], *, last: bool) -> list[Finding]:
-        """A finding for each decision. With state in play they run one at a time, and some wait for a later page."""
+    async def judge(self, records: list[Json], *, last: bool) -> list[Replayed]:
+        """A result for each decision. With state in play they run one at a time, and some wait for a later page."""
         if self._stateful:
             # Hosts batch by hook, so a result may be stored ahead of the call that it came from.
             ordered = sorted([*self._waiting, *records], key=lambda r: (r["at"], len(r["id"]), r["id"]))
             self._page_sizes.append(len(records))
             ready = len(ordered) if last else len(ordered) - sum(self._page_sizes)
             self._waiting = ordered[ready:]
-            findings = [await self._judge(record) for record in ordered[:ready]]
+            results = [await self._judge(record) for record in ordered[:ready]]
         else:
             groups = batches(records, lambda record: 0, _AT_ONCE)
-            findings = [finding for group in groups for finding in await asyncio.gather(*map(self._judge, group))]
-        return [finding for finding in findings if finding]
+            results = [replayed for group in groups for replayed in await asyncio.gather(*map(self._judge, group))]
+        return [replayed for replayed in results if replayed]
 
-    async def _judge(self, record: Json) -> Finding | None:
+    async def _judge(self, record: Json) -> Replayed | None:
         hook = HOOKS.get(record["hook"])
         if hook is None:
-            return Finding(record, obstacle="malformed")
+            return Replayed(record, obstacle="malformed")
         if hook.kind == "observe":
             if self._stateful:
                 await self._emit(record)
@@ -84,14 +84,14 @@ class Replay:
         if obstacle := self._obstacle(record):
             if self._stateful and record["outcome"] == "allow":  # it ran, so it counts
                 await self._emit(record)
-            return Finding(record, obstacle=obstacle)
+            return Replayed(record, obstacle=obstacle)
         verdict = await self._emit(record) if hook.name in self._hooks else _WITHOUT_HANDLERS
         if verdict is None:
-            return Finding(record, obstacle="malformed")
+            return Replayed(record, obstacle="malformed")
         changed = verdict.outcome != logged_outcome(record)
         if not changed and verdict.allowed and hook.rewrites and not hook.conversation:
             changed = not same(verdict.result.get(hook.rewrites), record["result"].get(hook.rewrites))
-        return Finding(record, verdict if changed else None)
+        return Replayed(record, verdict if changed else None)
 
     def _obstacle(self, record: Json) -> Obstacle | None:
         steps = record["steps"]

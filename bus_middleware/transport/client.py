@@ -14,7 +14,7 @@ parser.MSG_RE = re.compile(rb"\AMSG +([^ \n]+) +([^ \n]+) +(([^ \n]+) +)?(\d+)\r
 parser.HMSG_RE = re.compile(rb"\AHMSG +([^ \n]+) +([^ \n]+) +(([^ \n]+) +)?(\d+) +(\d+)\r\n")
 
 
-class SturdyClient(Client):
+class PatchedClient(Client):
     """Any exception while reading ends nats-py's read loop, and leaves the connection deaf until its pings fail."""
 
     def _build_message(self, sid: int, subject: bytes, reply: bytes, data: bytes, headers: Any) -> Any:

@@ -13,7 +13,7 @@ from nats.aio.subscription import Subscription as NatsSubscription
 
 from bus_middleware.errors import BusError, LimitError, ProtocolError, UnavailableError
 from bus_middleware.transport.address import Address
-from bus_middleware.transport.client import SturdyClient
+from bus_middleware.transport.client import PatchedClient
 from bus_middleware.transport.link import Link, Message, NoRespondersError, Subscription
 from bus_middleware.transport.subjects import INBOX, Subjects
 
@@ -128,7 +128,7 @@ class NatsLink(Link):
             log.warning("%s", text)
 
     async def open(self) -> None:
-        self.client = client = SturdyClient()
+        self.client = client = PatchedClient()
         try:
             async with asyncio.timeout(CONNECT_S):  # left alone, nats-py tries for minutes
                 await client.connect(

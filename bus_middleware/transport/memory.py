@@ -20,7 +20,7 @@ class _Message:
 
 
 @dataclass
-class _Subscription:
+class _MemorySubscription:
     receivers: dict[str, Callable[[Message], None]]
     subject: str
 
@@ -49,7 +49,7 @@ class MemoryLink(Link):
 
     async def subscribe(self, subject: str, receive: Callable[[Message], None], queue: str = "") -> Subscription:
         self._receivers[subject] = receive
-        return _Subscription(self._receivers, subject)
+        return _MemorySubscription(self._receivers, subject)
 
     async def exchange(self, subject: str, data: bytes, timeout: float) -> bytes:
         inbox = f"{INBOX}.{next(self._inboxes)}"

@@ -34,7 +34,7 @@ class Paths(Placed):
     def handler(self, site: Site) -> Check:
         if self.write is None and self.read is None and not self.deny:
             raise ValueError("needs write, read or deny: with none of them it would allow every path")
-        return refusing(site, _Fence(self, site).inspect)
+        return refusing(site, _PathCheck(self, site).inspect)
 
 
 class _Touch(NamedTuple):
@@ -46,7 +46,7 @@ class _Touch(NamedTuple):
     searches: bool = False
 
 
-class _Fence:
+class _PathCheck:
     def __init__(self, options: Paths, site: Site) -> None:
         def roots(places: list[str] | None) -> list[str]:
             found = []

@@ -42,7 +42,7 @@ class Urls(Validator):
     schemes: list[str] = Field(["http", "https"], description="The only schemes allowed.")
 
     def handler(self, site: Site) -> Check:
-        return refusing(site, _Gate(self).inspect)
+        return refusing(site, _UrlCheck(self).inspect)
 
 
 class _Target(NamedTuple):
@@ -118,7 +118,7 @@ class _Hosts:
         return None
 
 
-class _Gate:
+class _UrlCheck:
     def __init__(self, options: Urls) -> None:
         allow = ["*"] if options.allow is None else options.allow
         self._allow, self._deny = _Hosts(allow), _Hosts(options.deny)

@@ -12,7 +12,7 @@ from bus_middleware.errors import UnavailableError
 from bus_middleware.hooks.model import Json
 from bus_middleware.service.app import Service
 from bus_middleware.service.health.metrics import read_metrics
-from bus_middleware.web.wanted_hooks import Demand
+from bus_middleware.web.wanted_hooks import WantedHooks
 
 Result = TypeVar("Result")
 
@@ -20,14 +20,14 @@ MAX_WAIT_S = 60
 
 
 class Api:
-    def __init__(self, service: Service, demand: Demand) -> None:
+    def __init__(self, service: Service, wanted: WantedHooks) -> None:
         self.service = service
         self.stopping: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-        self._demand = demand
+        self._wanted = wanted
 
     async def emit(self, request: Request, body: Json) -> Json:
         headers = request.headers
-        if headers.get("if-match", self._demand.etag) != self._demand.etag:
+        if headers.get("if-match", self._wanted.etag) != self._wanted.etag:
             raise HTTPException(412, "the wanted hooks have changed: GET /v1/hooks, then send the event again")
         if body.get("ctx") is None:
             body.pop("ctx", None)
@@ -36,11 +36,11 @@ class Api:
         return await self.service.decide(request.path_params["hook"], body)
 
     async def hooks(self, request: Request, query: Json) -> Response:
-        demand, have = self._demand, request.headers.get("if-none-match")
-        if query.get("wait") and have == demand.etag:
-            await self._until_stopping(demand.wait(min(query["wait"], MAX_WAIT_S)))
-        headers = {"etag": demand.etag, "cache-control": "no-store"}
-        return Response(None, 304, headers) if have == demand.etag else JSONResponse(demand.listing, 200, headers)
+        wanted, have = self._wanted, request.headers.get("if-none-match")
+        if query.get("wait") and have == wanted.etag:
+            await self._until_stopping(wanted.wait(min(query["wait"], MAX_WAIT_S)))
+        headers = {"etag": wanted.etag, "cache-control": "no-store"}
+        return Response(None, 304, headers) if have == wanted.etag else JSONResponse(wanted.listing, 200, headers)
 
     async def wait(self, request: Request, body: Json) -> Json:
         return await self._until_stopping(self.service.verbs["host-wait"](body | request.path_params))
@@ -63,7 +63,7 @@ class Api:
     async def readiness(self, *_: object) -> Json:
         if self.service.link.down_since is not None:
             raise UnavailableError("cut off from the bus")
-        if not self._demand.listing["complete"]:
+        if not self._wanted.listing["complete"]:
             raise UnavailableError("the roster is not complete; see `busmw status`")
         return {"ok": True}
 

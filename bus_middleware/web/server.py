@@ -18,7 +18,7 @@ from bus_middleware.web.api import Api
 from bus_middleware.web.app import build_app
 from bus_middleware.web.gate import BoundedProtocol, Gate
 from bus_middleware.web.tokens import Tokens
-from bus_middleware.web.wanted_hooks import Demand
+from bus_middleware.web.wanted_hooks import WantedHooks
 
 logger = logging.getLogger(__name__)
 
@@ -52,19 +52,19 @@ async def run(service: Service, host: str, port: int | None) -> AsyncIterator[No
         await tokens.load()
         await service.offer("token", tokens.tell)
         view = service.bus.coordinator.view
-        demand = Demand(view)
-        view.followers.append(demand.follow)
+        wanted = WantedHooks(view)
+        view.followers.append(wanted.follow)
 
         def tell_local_hosts() -> None:
             try:
-                write_home("host.json", {"url": service.http, "token": tokens.by_role["host"], "hooks": demand.handled})
+                write_home("host.json", {"url": service.http, "token": tokens.by_role["host"], "hooks": wanted.handled})
             except OSError as error:
                 logger.warning("hosts on this machine need BUSMW_HTTP_URL and BUSMW_TOKEN: %s", error)
 
-        tokens.on_change = demand.on_change = tell_local_hosts
+        tokens.on_change = wanted.on_change = tell_local_hosts
         tell_local_hosts()
 
-        api = Api(service, demand)
+        api = Api(service, wanted)
         server = _Server(_config(api, Gate(tokens, address)))
         serving = service.link.spawn(server.serve([listener]))
         following = service.link.spawn(tokens.follow())

@@ -22,7 +22,7 @@ _ALWAYS_WANTED = {
 }
 
 
-class HookDemand(TypedDict):
+class HookWanted(TypedDict):
     kind: Kind
     guarding: bool
     handlers: int
@@ -33,10 +33,10 @@ class HookDemand(TypedDict):
 
 class HookList(TypedDict):
     complete: bool
-    hooks: dict[str, HookDemand]
+    hooks: dict[str, HookWanted]
 
 
-def _describe(hook: Hook, plan: Plan | None, complete: bool) -> HookDemand:
+def _describe(hook: Hook, plan: Plan | None, complete: bool) -> HookWanted:
     handlers = plan.handlers.get(hook.name, []) if plan else []
     readers = [
         handler
@@ -55,7 +55,7 @@ def _describe(hook: Hook, plan: Plan | None, complete: bool) -> HookDemand:
     }
 
 
-class Demand:
+class WantedHooks:
     def __init__(self, view: View) -> None:
         self.on_change: Callable[[], None] = lambda: None
         self._view = view

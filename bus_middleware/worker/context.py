@@ -12,7 +12,7 @@ from bus_middleware.masking import mask_quotes, process_masker
 from bus_middleware.protocol.codec import unpack
 from bus_middleware.protocol.state import Placement, session_of
 from bus_middleware.protocol.wire import Call
-from bus_middleware.worker.state import Ask, State
+from bus_middleware.worker.state import Ask, SessionState
 
 
 class Context:
@@ -47,10 +47,10 @@ class Context:
         return self._handler in self._call.get("rewrote", ())
 
     @cached_property
-    def state(self) -> State:
+    def state(self) -> SessionState:
         """This plugin's state in the event's session."""
         origin = {"hook": self._hook, "eventId": self.event_id, "now": self._call["now"]}
-        return State(self._ask, origin, session_of(self.wire()))
+        return SessionState(self._ask, origin, session_of(self.wire()))
 
     async def inject(
         self,

@@ -12,7 +12,7 @@ from typing import Any
 from bus_middleware.hooks.model import Model
 from bus_middleware.hooks.results import Resolution
 from bus_middleware.worker.context import Context
-from bus_middleware.worker.plugin import Handler
+from bus_middleware.worker.plugin import DeclaredHandler
 
 THREADS = 32
 """For each plain `def` handler, so that one which hangs starves no other."""
@@ -52,13 +52,13 @@ class Invoker:
         self._listeners: dict[tuple[str, str], tuple[Callable[[Resolution], object], int]] = {}
         self._listener_bytes = 0
 
-    async def call(self, handler: Handler, function: Callable[..., Any], *arguments: object) -> Any:
+    async def call(self, handler: DeclaredHandler, function: Callable[..., Any], *arguments: object) -> Any:
         if inspect.iscoroutinefunction(function):
             return await function(*arguments)
         result = await self._threads[handler.spec.name].run(function, *arguments)
         return await result if inspect.isawaitable(result) else result
 
-    def to_wire(self, handler: Handler, ctx: Context, result: Any, event_bytes: int = 0) -> Any:
+    def to_wire(self, handler: DeclaredHandler, ctx: Context, result: Any, event_bytes: int = 0) -> Any:
         """The result as plain data. An `onResolution` function stays here, and `true` travels in its place."""
         if isinstance(result, Model):
             result = result.wire()
@@ -76,7 +76,7 @@ class Invoker:
             result["requireApproval"] = request | {"onResolution": True}
         return result or None
 
-    async def resolve(self, handler: Handler, event: object, ctx: Context, resolution: Resolution) -> None:
+    async def resolve(self, handler: DeclaredHandler, event: object, ctx: Context, resolution: Resolution) -> None:
         """Tells the handler's `onResolution`. A replica that does not hold it gets it by asking the handler again."""
         key = ctx.event_id, handler.spec.name
         if key not in self._listeners:

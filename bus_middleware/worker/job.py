@@ -18,7 +18,7 @@ class Job:
     """An index into the call's tiers."""
     left = 0
     """Handlers of that tier which have not answered; 0 until the job starts."""
-    spoke = False
+    has_result = False
     over = False
     answer_bytes = 100
 

@@ -14,7 +14,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 @dataclass(frozen=True, slots=True)
-class Handler:
+class DeclaredHandler:
     spec: HandlerSpec
     function: Callable[..., Any]
     is_async: bool
@@ -33,7 +33,7 @@ class Plugin:
         self.name = name
         self.version = version
         self.concurrency = concurrency
-        self.handlers: dict[tuple[str, str], Handler] = {}
+        self.handlers: dict[tuple[str, str], DeclaredHandler] = {}
         """By hook and name, in order of declaration."""
         self.manifest()
 
@@ -75,7 +75,7 @@ class Plugin:
             if (hook, own_name) in self.handlers:
                 raise PluginError(f"{where}: {hook} already has a handler of that name; pass name=")
             is_async = any(map(inspect.iscoroutinefunction, (function, type(function).__call__)))
-            self.handlers[hook, own_name] = Handler(spec, function, is_async)
+            self.handlers[hook, own_name] = DeclaredHandler(spec, function, is_async)
             return function
 
         return declare

@@ -30,7 +30,7 @@ class Replica:
         self._waiting: str | None = None  # the last reason that was logged
         self._runner = Runner(plugin, link, self.id)
         self._subscriptions: list[Subscription] = []
-        self._heart: asyncio.Task[None] | None = None
+        self._heartbeats: asyncio.Task[None] | None = None
 
     async def listen(self) -> None:
         subjects, name, receive = self._link.subjects, self.manifest.name, self._runner.receive
@@ -53,12 +53,12 @@ class Replica:
                 await asyncio.sleep(0.2 if patient else 0.03)
         self._waiting = None
         name_secret_variables(reply.get("secretVariables", ()))
-        self._heart = self._link.spawn(self._beat(monotonic()))
+        self._heartbeats = self._link.spawn(self._beat(monotonic()))
 
     async def leave(self, drain_s: float = 30) -> None:
         """Says goodbye first, so that coordinators turn elsewhere before this replica stops listening."""
-        if self._heart:
-            self._heart.cancel()
+        if self._heartbeats:
+            self._heartbeats.cancel()
             with suppress(BusError):
                 await self._tell("heartbeat", {"revision": self.manifest.revision, "leaving": True}, timeout=3)
         end = monotonic() + drain_s

@@ -52,8 +52,8 @@ class Runner:
         self._held_bytes = 0
         self._usual_s = 0.0  # a moving average of a call's time
         self._idle_lane: asyncio.Future[None] | None = None
-        self._relief_due = False
-        self._breathing = False
+        self._wake_scheduled = False
+        self._yielding = False
         self._timer: asyncio.TimerHandle | None = None
 
     def receive(self, message: Message) -> None:
@@ -98,11 +98,11 @@ class Runner:
         return len(self._queue) * self._usual_s / self.plugin.concurrency > _budget_s(message) / 3
 
     def _may_start(self) -> bool:
-        return bool(self._queue) and self._started < self.plugin.concurrency and not self._breathing
+        return bool(self._queue) and self._started < self.plugin.concurrency and not self._yielding
 
     def _wake(self) -> None:
         """Sends what is ready, and puts a lane to any work that has none."""
-        self._relief_due = False
+        self._wake_scheduled = False
         self._outbox.send()
         if not (self._ready or self._may_start()):
             return
@@ -121,8 +121,8 @@ class Runner:
                     self._start_next()
                     continue
                 job, name = self._ready.popleft()
-                if not self._relief_due and (self._ready or self._queue or self._outbox.ready):
-                    self._relief_due = True
+                if not self._wake_scheduled and (self._ready or self._queue or self._outbox.ready):
+                    self._wake_scheduled = True
                     self._loop.call_soon(self._wake)  # happens only once this lane waits
                 if not job.over and name not in job.ms:
                     await self._run(job, name, task)
@@ -138,7 +138,7 @@ class Runner:
     def _start_next(self) -> None:
         if len(self._outbox.ready) >= EARLY_ANSWERS:
             self._outbox.send()
-            self._breathing = True  # for the two turns of the loop that it takes to write them
+            self._yielding = True  # for the two turns of the loop that it takes to write them
             self._loop.call_soon(self._resume)
         elif not (job := self._queue.popleft()).over:
             self._started += 1
@@ -146,7 +146,7 @@ class Runner:
             self._begin_tier(job)
 
     def _resume(self) -> None:
-        self._breathing = False
+        self._yielding = False
         self._wake()
 
     def _begin_tier(self, job: Job) -> None:
@@ -194,7 +194,7 @@ class Runner:
             job.errors[name] = error
             job.answer_bytes += 4 * len(error)
         if result is not None or error:
-            job.spoke = True
+            job.has_result = True
         self._outbox.ready[call["id"]] = job
         self._advance(job, now)
 
@@ -219,7 +219,7 @@ class Runner:
         job.left -= 1
         if job.left:
             return
-        if not job.spoke and job.tier + 1 < len(job.message["tiers"]):
+        if not job.has_result and job.tier + 1 < len(job.message["tiers"]):
             job.tier += 1
             job.tier_since = now
             self._begin_tier(job)
@@ -252,7 +252,7 @@ class Runner:
             for name in overdue if job.left else ():  # the coordinator keeps the same time, and needs no word of it
                 job.stop(name)
                 job.ms[name] = spent_ms
-                job.spoke = True
+                job.has_result = True
                 self._advance(job, now)
             if not job.over and now - job.received > wire.WORKING_S / 4:
                 self._outbox.note(job.message, {"id": job.call["id"]})

@@ -10,7 +10,7 @@ from weakref import WeakValueDictionary
 
 from bus_middleware.hooks.model import Json
 from bus_middleware.protocol.codec import check
-from bus_middleware.runtime.retrying import insist
+from bus_middleware.runtime.retrying import retry
 
 Ask = Callable[[str, Json], Awaitable[Json]]
 """Sends one request to the service, as this plugin: a verb and a body go in, the reply comes out."""
@@ -20,7 +20,7 @@ _turns: WeakValueDictionary[Hashable, asyncio.Lock] = WeakValueDictionary()
 """One replica's updates of one value take turns, so that only replicas race."""
 
 
-class State:
+class SessionState:
     """Values are JSON data. Every method raises BusError if the service is away, or the event names no session."""
 
     def __init__(self, ask: Ask, origin: Json, session: str | None) -> None:
@@ -69,10 +69,10 @@ class State:
         """
         body = self._origin | {"op": "count", "key": key, "most": most, "windowMs": per // _MS}
         body |= (self._session if in_session else {}) | ({"streak": streak} if streak else {})
-        retry_ms: int = (await insist(lambda: self._ask("state", body)))["retryMs"]
+        retry_ms: int = (await retry(lambda: self._ask("state", body)))["retryMs"]
         return retry_ms * _MS or None
 
     async def request(self, op: str, **fields: Any) -> Json:
         """One request that is safe to repeat. Fields that are None are left out."""
         body = self._origin | self._session | {"op": op} | {k: v for k, v in fields.items() if v is not None}
-        return await insist(lambda: self._ask("state", body))
+        return await retry(lambda: self._ask("state", body))

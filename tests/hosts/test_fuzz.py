@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from bus_middleware import quick_json
 from bus_middleware.errors import BusError
-from bus_middleware.hosts.setup.settings_file import Settings
+from bus_middleware.hosts.setup.settings_file import SettingsFile
 from tests.hosts.agents.test_command_hook import AGENTS, HOOK, call, denial
 from tests.hosts.mcp.test_mcp import Wire, answered_with, blocks, request
 
@@ -58,7 +58,7 @@ def test_a_settings_file_gains_the_entry_and_loses_nothing_or_is_an_error(tmp_pa
     path = tmp_path_factory.getbasetemp() / "damaged.json"
     path.write_bytes(text.encode())
     try:
-        settings = Settings(path, json5=json5)
+        settings = SettingsFile(path, json5=json5)
         before = settings.value
         settings.append(["hooks", "Pre"], "ours")
     except BusError as error:
@@ -67,7 +67,7 @@ def test_a_settings_file_gains_the_entry_and_loses_nothing_or_is_an_error(tmp_pa
     [change] = settings.changes()
     change.apply()
     expected = before | {"hooks": (before.get("hooks") or {}) | {"Pre": ["ours"]}}
-    assert json.dumps(Settings(path, json5=json5).value) == json.dumps(expected)
+    assert json.dumps(SettingsFile(path, json5=json5).value) == json.dumps(expected)
 
 
 @given(

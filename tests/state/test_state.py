@@ -7,7 +7,7 @@ import pytest
 from bus_middleware import connect
 from bus_middleware.protocol.roster import Overrides
 from bus_middleware.protocol.state import MAX_INJECTIONS, MAX_STATE_BYTES
-from bus_middleware.state.plugin_state import State
+from bus_middleware.state.plugin_state import PluginState
 from bus_middleware.storage.store import MemoryStore
 from tests.stateful import plugins
 from tests.stateful.support import PASSWORD, POLICY, note, operator_link, turn
@@ -41,7 +41,7 @@ async def test_a_reset_or_deletion_removes_state_and_a_shutdown_does_not(bus, ct
 
 
 async def test_an_observer_that_is_behind_writes_nothing_into_the_next_session():
-    state = State(MemoryStore(), Overrides)
+    state = PluginState(MemoryStore(), Overrides)
 
     def ask(op, number, **fields):
         origin = {"v": 1, "hook": "after_tool_call", "eventId": f"{'c' * 12}{number:x}", "now": 5, "session": "s"}

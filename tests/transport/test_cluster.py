@@ -5,7 +5,7 @@ from functools import partial
 
 import pytest
 
-from bus_middleware.runtime.retrying import insist
+from bus_middleware.runtime.retrying import retry
 from bus_middleware.storage.buckets import Bucket
 from bus_middleware.transport.address import locate
 from bus_middleware.transport.connection import open_link
@@ -77,4 +77,4 @@ async def test_removing_a_key_takes_no_other_with_it_when_the_cluster_restarts(m
     until(cluster.streams, "the bucket to have a leader")
     async with open_link(locate("service")) as link:
         reads = [partial(Bucket(link, "things").get, key) for key in ("kept", "removed")]
-        assert [(await insist(read, PATIENCE_S))[0] for read in reads] == ["kept", None]
+        assert [(await retry(read, PATIENCE_S))[0] for read in reads] == ["kept", None]

@@ -63,7 +63,7 @@ class Run:
         return specific("PreToolUse", permissionDecision="ask", permissionDecisionReason=verdict["reason"], **rewrite)
 
     def _decide_call(self, event: "Json", approval: str) -> "Json":
-        """As `Tether.decide_call`, where the verdict may also be to ask."""
+        """As `ReconnectingBus.decide_call`, where the verdict may also be to ask."""
         for _ in range(2):
             verdict = self._emit("before_tool_call", event, approval)
             goes_on = verdict["outcome"] in ("allow", "ask")

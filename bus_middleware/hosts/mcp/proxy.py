@@ -18,7 +18,7 @@ from bus_middleware.hosts.mcp.messages import Id, encode, id_of
 from bus_middleware.hosts.mcp.root import Root
 from bus_middleware.hosts.output import Output
 from bus_middleware.hosts.own_verdicts import as_run, unchecked
-from bus_middleware.hosts.reconnecting import Tether
+from bus_middleware.hosts.reconnecting import ReconnectingBus
 from bus_middleware.protocol.strict_json import read_json
 from bus_middleware.tools.links import tool_call
 
@@ -30,7 +30,7 @@ _TASK_METHODS = ("tasks/get", "tasks/result", "tasks/list", "tasks/cancel", "tas
 
 
 @dataclass
-class _Call:
+class _ToolRequest:
     event: Json
     deciding: asyncio.Task[None] | None = None
     started: float = 0.0
@@ -38,7 +38,7 @@ class _Call:
 
 
 @dataclass
-class _Batch:
+class _RequestBatch:
     waiting: set[Id] = field(default_factory=set)
     replies: list[Json] = field(default_factory=list)
 
@@ -46,19 +46,19 @@ class _Batch:
 class Proxy:
     def __init__(
         self,
-        tether: Tether,
+        bus: ReconnectingBus,
         ctx: Json,
         root: Root,
         to_client: Callable[[bytes], None],
         to_server: Callable[[bytes], None],
     ) -> None:
-        self._tether, self._root, self._to_client, self._to_server = tether, root, to_client, to_server
+        self._bus, self._root, self._to_client, self._to_server = bus, root, to_client, to_server
         self._session = secrets.token_hex(6)
         self._ctx = {"host": "mcp", "sessionKey": f"mcp:{self._session}"} | ctx
         self._numbers = count(1)
-        self._calls: dict[Id | None, _Call] = {}
-        self._later: dict[tuple[str, Id | None], _Call] = {}
-        self._batches: dict[Id | None, _Batch] = {}
+        self._calls: dict[Id | None, _ToolRequest] = {}
+        self._later: dict[tuple[str, Id | None], _ToolRequest] = {}
+        self._batches: dict[Id | None, _RequestBatch] = {}
         self._notices = asyncio.Lock()
         self.working: set[asyncio.Task[None]] = set()
         """Calls being decided, and results being screened."""
@@ -108,7 +108,7 @@ class Proxy:
 
     def _split(self, requests: list[Any]) -> None:
         """Each call has its own verdict in its own time, so the server gets them singly. The client gets one list."""
-        batch = _Batch()
+        batch = _RequestBatch()
         for request in requests:
             request_id = id_of(request)
             if request_id is not None and "method" in request and request_id not in self._batches:
@@ -130,7 +130,9 @@ class Proxy:
             self._reply(messages.refusal(message, f"Past the limit of {MAX_CALLS} calls at once. Try again later."))
         else:
             name, params = message["params"]["name"], message["params"].get("arguments") or {}
-            call = _Call({"toolName": name, "params": params, "toolCallId": f"{self._session}-{next(self._numbers)}"})
+            call = _ToolRequest(
+                {"toolName": name, "params": params, "toolCallId": f"{self._session}-{next(self._numbers)}"}
+            )
             call.deciding = self._spawn(self._decide(call, message, line))
             if request_id is not None:
                 self._calls[request_id] = call
@@ -142,9 +144,9 @@ class Proxy:
         elif method in _TASK_METHODS and (request_id := id_of(message)) is not None:
             self._calls[request_id] = self._call_of_task(id_of(params, "taskId"))
 
-    def _call_of_task(self, task_id: Id | None) -> _Call:
+    def _call_of_task(self, task_id: Id | None) -> _ToolRequest:
         """A task may be older than this proxy. It is screened all the same, with no tool's name."""
-        return self._later.get(("task", task_id)) or _Call({}, reported=True)
+        return self._later.get(("task", task_id)) or _ToolRequest({}, reported=True)
 
     def _cancel(self, request_id: Id | None) -> None:
         self._settle(request_id, None)
@@ -156,7 +158,7 @@ class Proxy:
             self._remember(("cancelled", request_id), call)
             self._spawn(self._report(call, {"error": "cancelled by the client"}))
 
-    async def _decide(self, call: _Call, request: Json, line: bytes) -> None:
+    async def _decide(self, call: _ToolRequest, request: Json, line: bytes) -> None:
         original = call.event["params"]
         folders = self._root.ctx(original)
         verdict = await self._verdict("before_tool_call", self._decide_in(folders, call))
@@ -173,9 +175,9 @@ class Proxy:
             call.event, request["params"]["arguments"] = as_run(call.event, params), params
             self._to_server(encode(request))
 
-    async def _decide_in(self, folders: Json, call: _Call) -> Verdict:
+    async def _decide_in(self, folders: Json, call: _ToolRequest) -> Verdict:
         call.event |= tool_call(call.event["toolName"], call.event["params"], folders)
-        return await self._tether.decide_call(call.event, self._ctx | folders)
+        return await self._bus.decide_call(call.event, self._ctx | folders)
 
     def _response(self, message: Any, line: bytes) -> None:
         if isinstance(message, dict) and results.is_task_notice(message):
@@ -195,7 +197,7 @@ class Proxy:
         else:
             self._reply(message, line)
 
-    async def _screen(self, call: _Call, message: Json, line: bytes) -> None:
+    async def _screen(self, call: _ToolRequest, message: Json, line: bytes) -> None:
         screening = self._screening(call)
         try:
             message = await screening.message(message)
@@ -215,14 +217,14 @@ class Proxy:
             except RecursionError:
                 log.warning("dropped a task's status: it is nested too deeply")
 
-    def _screening(self, call: _Call) -> results.Screening:
+    def _screening(self, call: _ToolRequest) -> results.Screening:
         def ask(output: Output, task_id: Id | None) -> Awaitable[Json]:
             owner = self._later.get(("task", task_id), call)
             return self._emit("tool_result_persist", output.event(owner.event))
 
         return results.Screening(ask)
 
-    async def _report(self, call: _Call, outcome: Json) -> None:
+    async def _report(self, call: _ToolRequest, outcome: Json) -> None:
         if not call.reported:
             call.reported = True
             await self._emit(
@@ -230,7 +232,7 @@ class Proxy:
             )
 
     async def _emit(self, hook: str, event: Json) -> Json:
-        return await self._verdict(hook, self._tether.emit(hook, event, self._ctx | self._root.ctx()))
+        return await self._verdict(hook, self._bus.emit(hook, event, self._ctx | self._root.ctx()))
 
     async def _verdict(self, hook: str, deciding: Awaitable[Verdict]) -> Json:
         try:
@@ -258,7 +260,7 @@ class Proxy:
             self._to_client(encode(batch.replies))
         return True
 
-    def _remember(self, key: tuple[str, Id | None], call: _Call) -> None:
+    def _remember(self, key: tuple[str, Id | None], call: _ToolRequest) -> None:
         self._later[key] = call
         if len(self._later) > MAX_CALLS:
             del self._later[next(iter(self._later))]

@@ -13,7 +13,7 @@ from pathlib import Path
 from bus_middleware.errors import BusError, LimitError
 from bus_middleware.hosts.mcp.proxy import Proxy
 from bus_middleware.hosts.mcp.root import Root
-from bus_middleware.hosts.reconnecting import Tether
+from bus_middleware.hosts.reconnecting import ReconnectingBus
 
 MAX_LINE_BYTES = 128 * 1024 * 1024
 GRACE_S = 15
@@ -41,9 +41,9 @@ async def serve(command: list[str], agent: str | None, root: Path | None) -> int
         await _settle(proxy)
         requests.close()
 
-    tether = Tether()
-    tether.join()
-    proxy = Proxy(tether, {"agentId": agent} if agent else {}, Root(root, command), _to_client, to_server)
+    bus = ReconnectingBus()
+    bus.join()
+    proxy = Proxy(bus, {"agentId": agent} if agent else {}, Root(root, command), _to_client, to_server)
     try:
         async with asyncio.TaskGroup() as group:
             carrying = group.create_task(carry_requests())
@@ -57,7 +57,7 @@ async def serve(command: list[str], agent: str | None, root: Path | None) -> int
     finally:
         for task in proxy.working:
             task.cancel()
-        await asyncio.gather(_stop(server), tether.close())
+        await asyncio.gather(_stop(server), bus.close())
     code = await server.wait()
     return code if code >= 0 else 128 - code
 

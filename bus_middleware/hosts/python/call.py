@@ -20,10 +20,10 @@ from bus_middleware.hosts.output import Output, joined, text_block
 from bus_middleware.hosts.own_verdicts import as_run
 from bus_middleware.hosts.python.arguments import Arguments
 from bus_middleware.hosts.python.blocking import LoopThread
-from bus_middleware.hosts.python.exceptions import Failure
+from bus_middleware.hosts.python.exceptions import RaisedError
 from bus_middleware.hosts.python.parameters import annotations_of, is_injected
 from bus_middleware.hosts.python.values import as_json, describe_result, like
-from bus_middleware.hosts.reconnecting import Tether
+from bus_middleware.hosts.reconnecting import ReconnectingBus
 from bus_middleware.tools.links import tool_call
 
 _NOT_RUN = "was not run"
@@ -42,7 +42,7 @@ class Refused(BusError):
         self.reason, self.verdict = reason, verdict
 
 
-class Options(TypedDict, total=False):
+class GuardOptions(TypedDict, total=False):
     name: str
     """The tool's name; the function's by default."""
     ctx: Json | Callable[[], Json]
@@ -56,7 +56,7 @@ class Options(TypedDict, total=False):
 
 
 class Tool:
-    def __init__(self, function: Callable[..., Any], options: Options) -> None:
+    def __init__(self, function: Callable[..., Any], options: GuardOptions) -> None:
         self.function, self.options = function, options
         self.signature = inspect.signature(function)
         while isinstance(function, functools.partial) and not hasattr(function, "__name__"):
@@ -84,7 +84,7 @@ class Tool:
 @dataclass(frozen=True)
 class _Connection:
     thread: LoopThread
-    tether: Tether
+    bus: ReconnectingBus
 
 
 _connections: dict[object, _Connection] = {}
@@ -97,8 +97,8 @@ def _connection() -> _Connection:
     key = os.getpid(), os.environ.get("BUSMW_HOME"), os.environ.get("BUSMW_URL")
     with _lock:
         if key not in _connections:
-            tether = Tether()
-            _connections[key] = _Connection(LoopThread(tether.close), tether)
+            bus = ReconnectingBus()
+            _connections[key] = _Connection(LoopThread(bus.close), bus)
         return _connections[key]
 
 
@@ -115,7 +115,7 @@ def _context(given: Json) -> Json:
     return {"host": "python"} | given | folders
 
 
-class Call:
+class GuardedCall:
     def __init__(self, tool: Tool, bound: inspect.BoundArguments) -> None:
         self.tool, self._bound = tool, bound
         self._connection = _connection()
@@ -207,11 +207,11 @@ class Call:
                 event["error"] += f": {error}"
             event["result"] = as_json(result)
         with suppress(BusError):
-            self._connection.thread.submit(self._connection.tether.emit("after_tool_call", event, self._ctx))
+            self._connection.thread.submit(self._connection.bus.emit("after_tool_call", event, self._ctx))
 
     def _ask(self) -> Coroutine[Any, Any, Verdict]:
         timing: Json = {key: value for key, value in self.tool.options.items() if key in ("deadline_ms", "approval")}
-        return self._connection.tether.decide_call(self._event, self._ctx, **timing)
+        return self._connection.bus.decide_call(self._event, self._ctx, **timing)
 
     def _obey(self, verdict: Verdict) -> None:
         if not verdict.allowed:
@@ -221,22 +221,22 @@ class Call:
             self._event = as_run(self._event, params)
 
     def _output(self, result: object) -> Output | None:
-        if result is None or self._connection.tether.has_no_handler("tool_result_persist"):
+        if result is None or self._connection.bus.has_no_handler("tool_result_persist"):
             return None
         return Output([text_block(result)]) if isinstance(result, str) else Output([], as_json(result, describe_result))
 
-    def _failure(self, error: Exception) -> Failure | None:
-        return None if self._connection.tether.has_no_handler("tool_result_persist") else Failure(error)
+    def _failure(self, error: Exception) -> RaisedError | None:
+        return None if self._connection.bus.has_no_handler("tool_result_persist") else RaisedError(error)
 
     def _ask_about(self, output: Output) -> Coroutine[Any, Any, Verdict]:
-        return self._connection.tether.emit("tool_result_persist", output.event(self._event), self._ctx)
+        return self._connection.bus.emit("tool_result_persist", output.event(self._event), self._ctx)
 
     def _screened(self, result: object, output: Output, verdict: Verdict) -> object:
         if not self._is_rewritten(output, verdict, _RESULT_WITHHELD):
             return result
         return joined(output.content) if isinstance(result, str) else like(result, output.structured)
 
-    def _new_error(self, failure: Failure, verdict: Verdict) -> BaseException | None:
+    def _new_error(self, failure: RaisedError, verdict: Verdict) -> BaseException | None:
         return failure.rewritten() if self._is_rewritten(failure.output, verdict, _ERROR_WITHHELD) else None
 
     def _is_rewritten(self, output: Output, verdict: Verdict, effect: str) -> bool:

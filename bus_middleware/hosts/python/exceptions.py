@@ -13,7 +13,7 @@ _NOT_ITS_OWN = ("obj", "exceptions")
 """What an AttributeError was raised on, and a group's members."""
 
 
-class Failure:
+class RaisedError:
     """An exception with its causes, its contexts and the members of its groups."""
 
     def __init__(self, error: BaseException) -> None:

@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Callable
 from typing import Any, TypeVar, Unpack, overload
 
-from bus_middleware.hosts.python.call import Call, Options, Tool
+from bus_middleware.hosts.python.call import GuardedCall, GuardOptions, Tool
 from bus_middleware.hosts.python.call import Refused as Refused
 from bus_middleware.hosts.python.parameters import underlying
 from bus_middleware.hosts.python.results import async_items, deliver, deliver_async
@@ -13,7 +13,7 @@ from bus_middleware.hosts.python.results import async_items, deliver, deliver_as
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def _wrap(function: Any, options: Options) -> Any:
+def _wrap(function: Any, options: GuardOptions) -> Any:
     if isinstance(function, staticmethod | classmethod):
         return type(function)(_wrap(function.__func__, options))
     if not callable(function):
@@ -22,7 +22,7 @@ def _wrap(function: Any, options: Options) -> Any:
 
     def plain(*args: Any, **kwargs: Any) -> Any:
         try:
-            call = Call(tool, tool.signature.bind(*args, **kwargs))
+            call = GuardedCall(tool, tool.signature.bind(*args, **kwargs))
             call.decide()
         except Refused as refusal:
             return tool.refuse(refusal)
@@ -30,14 +30,14 @@ def _wrap(function: Any, options: Options) -> Any:
 
     async def awaited(*args: Any, **kwargs: Any) -> Any:
         try:
-            call = Call(tool, tool.signature.bind(*args, **kwargs))
+            call = GuardedCall(tool, tool.signature.bind(*args, **kwargs))
             await call.decide_async()
         except Refused as refusal:
             return tool.refuse(refusal)
         return await deliver_async(call, call.run)
 
-    async def start_items(*args: Any, **kwargs: Any) -> tuple[Call, Any]:
-        call = Call(tool, tool.signature.bind(*args, **kwargs))
+    async def start_items(*args: Any, **kwargs: Any) -> tuple[GuardedCall, Any]:
+        call = GuardedCall(tool, tool.signature.bind(*args, **kwargs))
         await call.decide_async()
         return call, call.run()
 
@@ -51,14 +51,14 @@ def _wrap(function: Any, options: Options) -> Any:
 
 
 @overload
-def guard(function: Function, /, **options: Unpack[Options]) -> Function: ...
+def guard(function: Function, /, **options: Unpack[GuardOptions]) -> Function: ...
 @overload
-def guard(**options: Unpack[Options]) -> Callable[[Function], Function]: ...
-def guard(function: Any = None, /, **options: Unpack[Options]) -> Any:
+def guard(**options: Unpack[GuardOptions]) -> Callable[[Function], Function]: ...
+def guard(function: Any = None, /, **options: Unpack[GuardOptions]) -> Any:
     """Has the bus decide each call and then its result or exception: applies their rewrites, or raises `Refused`.
 
     The function keeps its name, docstring and signature. With the bus down, calls are refused until it is back.
     """
-    if unknown := options.keys() - Options.__annotations__.keys():
-        raise TypeError(f"guard has no option {min(unknown)!r}; it has {', '.join(Options.__annotations__)}")
+    if unknown := options.keys() - GuardOptions.__annotations__.keys():
+        raise TypeError(f"guard has no option {min(unknown)!r}; it has {', '.join(GuardOptions.__annotations__)}")
     return functools.partial(_wrap, options=options) if function is None else _wrap(function, options)

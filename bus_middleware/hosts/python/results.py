@@ -11,10 +11,10 @@ from functools import partial
 from inspect import isawaitable
 from typing import Any
 
-from bus_middleware.hosts.python.call import Call, Refused, Tool
+from bus_middleware.hosts.python.call import GuardedCall, Refused, Tool
 
 
-def deliver(call: Call, produce: Callable[[], object]) -> Any:
+def deliver(call: GuardedCall, produce: Callable[[], object]) -> Any:
     try:
         with call.reporting_errors():
             with call.screening_errors():
@@ -28,7 +28,7 @@ def deliver(call: Call, produce: Callable[[], object]) -> Any:
     return result
 
 
-async def deliver_async(call: Call, produce: Callable[[], Awaitable[object]]) -> Any:
+async def deliver_async(call: GuardedCall, produce: Callable[[], Awaitable[object]]) -> Any:
     try:
         with call.reporting_errors():
             async with call.screening_errors_async():
@@ -42,7 +42,7 @@ async def deliver_async(call: Call, produce: Callable[[], Awaitable[object]]) ->
     return result
 
 
-def _deferred(call: Call, result: object) -> object:
+def _deferred(call: GuardedCall, result: object) -> object:
     """What stands in for a result whose values are still to come. None for any other."""
     if isinstance(result, asyncio.Future):
         task = result.get_loop().create_task(deliver_async(call, lambda: result))
@@ -54,14 +54,14 @@ def _deferred(call: Call, result: object) -> object:
         return _screened_future(call, result)
     if isinstance(result, AsyncIterator):
 
-        async def start() -> tuple[Call, AsyncIterator[Any]]:
+        async def start() -> tuple[GuardedCall, AsyncIterator[Any]]:
             return call, result
 
         return async_items(call.tool, start)()
     return _items(call, result) if isinstance(result, Iterator) else None
 
 
-def _screened_future(call: Call, source: Future[Any]) -> Future[Any]:
+def _screened_future(call: GuardedCall, source: Future[Any]) -> Future[Any]:
     screened: Future[Any] = Future()
 
     def finish(_: object) -> None:
@@ -76,7 +76,7 @@ def _screened_future(call: Call, source: Future[Any]) -> Future[Any]:
     return screened
 
 
-def _items(call: Call, items: Any) -> Generator[Any, Any, Any]:
+def _items(call: GuardedCall, items: Any) -> Generator[Any, Any, Any]:
     step: Callable[[], object] = items.__next__
     try:
         with call.reporting_errors():
@@ -109,7 +109,7 @@ def _items(call: Call, items: Any) -> Generator[Any, Any, Any]:
 
 
 def async_items(
-    tool: Tool, start: Callable[..., Awaitable[tuple[Call, Any]]]
+    tool: Tool, start: Callable[..., Awaitable[tuple[GuardedCall, Any]]]
 ) -> Callable[..., AsyncGenerator[Any, Any]]:
     """An async generator function. `start` takes its arguments, and gives the call and its async iterator."""
 

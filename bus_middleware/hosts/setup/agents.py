@@ -16,8 +16,8 @@ from bus_middleware.hooks.model import Json
 from bus_middleware.hosts.agents.dialect import DIALECTS
 from bus_middleware.hosts.agents.run import PROBE
 from bus_middleware.hosts.own_verdicts import GUARDING
-from bus_middleware.hosts.setup.installer import Change, Finding, Installer, judge_probe, read_text
-from bus_middleware.hosts.setup.settings_file import Settings
+from bus_middleware.hosts.setup.installer import Change, Diagnosis, Installer, judge_probe, read_text
+from bus_middleware.hosts.setup.settings_file import SettingsFile
 from bus_middleware.runtime.home import home_folder
 
 PROGRAM = "busmw-hook"
@@ -49,7 +49,7 @@ class _Agent(Installer):
     guarding_fields: Json = {}
 
     def install(self) -> list[Change]:
-        settings = Settings(self.path)
+        settings = SettingsFile(self.path)
         for event, hook in DIALECTS[self.name].events.items():
             wanted = {"hooks": [self._entry(hook)]}
             places = self._ours(settings, event)
@@ -61,7 +61,7 @@ class _Agent(Installer):
         return settings.changes()
 
     def remove(self) -> list[Change]:
-        settings = Settings(self.path)
+        settings = SettingsFile(self.path)
         for event in settings.get(["hooks"], dict) or ():
             self._take_out(settings, event)
         return settings.changes()
@@ -70,12 +70,15 @@ class _Agent(Installer):
         return PROGRAM in (read_text(self.path) or "") and bool(self.remove())
 
     def next_steps(self) -> list[str]:
-        return [*(f"{fault.text}: {fault.remedy}" for fault in self._faults(Settings(self.path))), "restart the agent"]
+        return [
+            *(f"{fault.text}: {fault.remedy}" for fault in self._faults(SettingsFile(self.path))),
+            "restart the agent",
+        ]
 
-    def examine(self, probe_tool: str) -> Iterator[Finding]:
-        settings = Settings(self.path)
+    def examine(self, probe_tool: str) -> Iterator[Diagnosis]:
+        settings = SettingsFile(self.path)
         faults = list(self._faults(settings))
-        yield from faults or [Finding(self.name, f"its hooks are in {self.path}")]
+        yield from faults or [Diagnosis(self.name, f"its hooks are in {self.path}")]
         event = next(event for event, hook in DIALECTS[self.name].events.items() if hook == "before_tool_call")
         for group, index in self._ours(settings, event)[:1]:
             yield self._probe(settings.get(["hooks", event, group, "hooks", index]), event, probe_tool)
@@ -91,7 +94,7 @@ class _Agent(Installer):
         entry = {"type": "command", "command": command, "timeout": GUARDING_S * self.ticks_per_second}
         return entry | self.guarding_fields
 
-    def _ours(self, settings: Settings, event: str) -> list[tuple[int, int]]:
+    def _ours(self, settings: SettingsFile, event: str) -> list[tuple[int, int]]:
         groups = settings.get(["hooks", event])
         return [
             (number, index)
@@ -101,23 +104,23 @@ class _Agent(Installer):
             if _words(entry)
         ]
 
-    def _take_out(self, settings: Settings, event: str) -> None:
+    def _take_out(self, settings: SettingsFile, event: str) -> None:
         for number, index in reversed(self._ours(settings, event)):
             group: list[str | int] = ["hooks", event, number]
             settings.delete(group if len(settings.get([*group, "hooks"])) == 1 else [*group, "hooks", index])
 
-    def _faults(self, settings: Settings) -> Iterator[Finding]:
+    def _faults(self, settings: SettingsFile) -> Iterator[Diagnosis]:
         if settings.has_comments and not self.reads_comments:
-            yield Finding(self.name, f"{self.path} has comments, which are not JSON to this agent", "take them out")
+            yield Diagnosis(self.name, f"{self.path} has comments, which are not JSON to this agent", "take them out")
         yield from self._switched_off(settings)
         by_fault: dict[str, list[str]] = {}
         for event, hook in DIALECTS[self.name].events.items():
             if hook in GUARDING and (fault := self._fault(settings, event)):
                 by_fault.setdefault(fault, []).append(event)
         for fault, events in by_fault.items():
-            yield Finding(self.name, f"{', '.join(events)} in {self.path}: {fault}", self._again)
+            yield Diagnosis(self.name, f"{', '.join(events)} in {self.path}: {fault}", self._again)
 
-    def _fault(self, settings: Settings, event: str) -> str | None:
+    def _fault(self, settings: SettingsFile, event: str) -> str | None:
         if not (places := self._ours(settings, event)):
             return f"{PROGRAM} is not there"
         group = settings.get(["hooks", event, places[0][0]])
@@ -137,28 +140,28 @@ class _Agent(Installer):
                 return None
         return "the agent's timeout is shorter than the hook's --timeout, so a slow check would let a call through"
 
-    def _switched_off(self, settings: Settings) -> Iterator[Finding]:
+    def _switched_off(self, settings: SettingsFile) -> Iterator[Diagnosis]:
         raise NotImplementedError
 
     @property
     def _again(self) -> str:
         return f"run `busmw install {self.name}`"
 
-    def _probe(self, entry: Json, event: str, tool: str) -> Finding:
+    def _probe(self, entry: Json, event: str, tool: str) -> Diagnosis:
         payload = {"hook_event_name": event, "session_id": "doctor", "tool_name": tool, "tool_input": {}, PROBE: True}
         try:
             done = subprocess.run(
                 entry["command"], shell=True, input=json.dumps(payload), capture_output=True, text=True, timeout=PROBE_S
             )
         except subprocess.TimeoutExpired:
-            return Finding(
+            return Diagnosis(
                 self.name, f"the hook gave no answer in {PROBE_S} s", "see which handler is slow: `busmw top`"
             )
         with suppress(ValueError, IndexError, KeyError, TypeError):
             if done.returncode == 0 and isinstance(json.loads(done.stdout), dict):
                 return judge_probe(self.name, json.loads(done.stderr.splitlines()[-1]))
         said = " ".join((done.stderr or done.stdout).split())[-300:]
-        return Finding(self.name, f"the hook gave no verdict (exit code {done.returncode}): {said}", self._again)
+        return Diagnosis(self.name, f"the hook gave no verdict (exit code {done.returncode}): {said}", self._again)
 
 
 class ClaudeCode(_Agent):
@@ -168,11 +171,11 @@ class ClaudeCode(_Agent):
     def __init__(self) -> None:
         self.path = _folder("CLAUDE_CONFIG_DIR", "~/.claude") / "settings.json"
 
-    def _switched_off(self, settings: Settings) -> Iterator[Finding]:
-        project = (Settings(Path(".claude", name).absolute()) for name in ("settings.json", "settings.local.json"))
+    def _switched_off(self, settings: SettingsFile) -> Iterator[Diagnosis]:
+        project = (SettingsFile(Path(".claude", name).absolute()) for name in ("settings.json", "settings.local.json"))
         for each in (settings, *project):
             if each.get(["disableAllHooks"]):
-                yield Finding(self.name, f"{each.path} sets disableAllHooks", "take that setting out")
+                yield Diagnosis(self.name, f"{each.path} sets disableAllHooks", "take that setting out")
 
 
 class Codex(_Agent):
@@ -184,19 +187,19 @@ class Codex(_Agent):
     def next_steps(self) -> list[str]:
         return [*super().next_steps(), "open /hooks in Codex and trust these hooks: it skips them until you do"]
 
-    def examine(self, probe_tool: str) -> Iterator[Finding]:
+    def examine(self, probe_tool: str) -> Iterator[Diagnosis]:
         yield from super().examine(probe_tool)
-        yield Finding(self.name, "not checked: whether you have trusted the hooks in Codex's /hooks")
+        yield Diagnosis(self.name, "not checked: whether you have trusted the hooks in Codex's /hooks")
 
-    def _switched_off(self, settings: Settings) -> Iterator[Finding]:
+    def _switched_off(self, settings: SettingsFile) -> Iterator[Diagnosis]:
         config = self.path.with_name("config.toml")
         try:
             features = tomllib.loads(read_text(config) or "").get("features", {})
         except tomllib.TOMLDecodeError as error:
-            yield Finding(self.name, f"{config} is not valid TOML ({error})", "mend it")
+            yield Diagnosis(self.name, f"{config} is not valid TOML ({error})", "mend it")
             return
         if isinstance(features, dict) and features.get("hooks", features.get("codex_hooks")) is False:
-            yield Finding(self.name, f"{config} turns hooks off", "set `hooks = true` under [features]")
+            yield Diagnosis(self.name, f"{config} turns hooks off", "set `hooks = true` under [features]")
 
 
 class Gemini(_Agent):
@@ -207,8 +210,8 @@ class Gemini(_Agent):
     def __init__(self) -> None:
         self.path = _folder("GEMINI_CLI_HOME", "~") / ".gemini" / "settings.json"
 
-    def _switched_off(self, settings: Settings) -> Iterator[Finding]:
+    def _switched_off(self, settings: SettingsFile) -> Iterator[Diagnosis]:
         if settings.get(["hooksConfig", "enabled"]) is False:
-            yield Finding(self.name, f"{self.path} turns hooks off", "set hooksConfig.enabled to true")
+            yield Diagnosis(self.name, f"{self.path} turns hooks off", "set hooksConfig.enabled to true")
         if PROGRAM in str(settings.get(["hooksConfig", "disabled"])):
-            yield Finding(self.name, f"{self.path} disables {PROGRAM}", "take it out of hooksConfig.disabled")
+            yield Diagnosis(self.name, f"{self.path} disables {PROGRAM}", "take it out of hooksConfig.disabled")

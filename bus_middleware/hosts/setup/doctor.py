@@ -5,59 +5,61 @@ from collections.abc import Callable, Iterator
 
 from bus_middleware.errors import BusError
 from bus_middleware.hooks.model import Json
-from bus_middleware.hosts.setup.installer import HOSTS, Finding, find_installer
+from bus_middleware.hosts.setup.installer import HOSTS, Diagnosis, find_installer
 from bus_middleware.service.health.unguarded import host_name
 
 PROBE_TOOL = "busmw_doctor_probe"
 
 
-def examine(ask_status: Callable[[], Json]) -> Iterator[Finding]:
+def examine(ask_status: Callable[[], Json]) -> Iterator[Diagnosis]:
     try:
         status = ask_status()
     except BusError as error:
         status = {"plugins": []}
-        yield Finding("bus", str(error), "start it with `busmw up`, or point BUSMW_HOME or BUSMW_URL at it")
+        yield Diagnosis("bus", str(error), "start it with `busmw up`, or point BUSMW_HOME or BUSMW_URL at it")
     else:
         yield from _examine_bus(status)
-    findings = [finding for host in HOSTS for finding in _examine_host(host, _probe_tool(status))]
+    diagnoses = [diagnosis for host in HOSTS for diagnosis in _examine_host(host, _probe_tool(status))]
     seen = [host["name"] for host in status.get("hosts", ()) if host["name"] not in (*HOSTS, "doctor", host_name(None))]
-    yield from findings
-    yield from (Finding(name, "has sent events to the bus") for name in seen)
-    if not seen and not any(finding.ok for finding in findings):
+    yield from diagnoses
+    yield from (Diagnosis(name, "has sent events to the bus") for name in seen)
+    if not seen and not any(diagnosis.ok for diagnosis in diagnoses):
         remedy = f"run `busmw install {'|'.join(HOSTS)}`, or use `busmw mcp` or `@guard`"
-        yield Finding("hosts", "none is wired to the bus, so nothing is guarded", remedy)
+        yield Diagnosis("hosts", "none is wired to the bus, so nothing is guarded", remedy)
 
 
-def _examine_bus(status: Json) -> Iterator[Finding]:
-    yield Finding("bus", f"NATS is at {status['nats']}, and the HTTP API at {status['http']}")
+def _examine_bus(status: Json) -> Iterator[Diagnosis]:
+    yield Diagnosis("bus", f"NATS is at {status['nats']}, and the HTTP API at {status['http']}")
     for problem in status["problems"]:
         fault, _, advice = problem.rpartition(": ")
         if "busmw doctor" in advice:
-            yield Finding(
+            yield Diagnosis(
                 "bus", fault, "mend what is reported for that host, then restart it so that it loads its hooks"
             )
         elif advice.startswith(("start ", "run ")):
-            yield Finding("bus", fault, advice)
+            yield Diagnosis("bus", fault, advice)
         else:
-            yield Finding("bus", problem, "see `busmw status`, and the output of `busmw up`")
+            yield Diagnosis("bus", problem, "see `busmw status`, and the output of `busmw up`")
     for plugin in status["plugins"]:
         if plugin["state"] == "live":
-            yield Finding("bus", f"{plugin['name']} is live (replicas: {plugin['replicas']})")
+            yield Diagnosis("bus", f"{plugin['name']} is live (replicas: {plugin['replicas']})")
         elif plugin["state"] == "disabled":
-            yield Finding("bus", f"{plugin['name']} is disabled", f"run `busmw plugins enable {plugin['name']}`")
+            yield Diagnosis("bus", f"{plugin['name']} is disabled", f"run `busmw plugins enable {plugin['name']}`")
     if not _tool_checks(status):
-        yield Finding("bus", "no handler checks tool calls", "write a policy with `busmw init`, and restart `busmw up`")
+        yield Diagnosis(
+            "bus", "no handler checks tool calls", "write a policy with `busmw init`, and restart `busmw up`"
+        )
 
 
-def _examine_host(host: str, probe_tool: str) -> Iterator[Finding]:
+def _examine_host(host: str, probe_tool: str) -> Iterator[Diagnosis]:
     try:
         installer = find_installer(host)
         if installer.installed():
             yield from installer.examine(probe_tool)
     except ImportError as error:
-        yield Finding(host, f"its adapter cannot be loaded ({error})", "install bus-middleware again")
+        yield Diagnosis(host, f"its adapter cannot be loaded ({error})", "install bus-middleware again")
     except (BusError, OSError) as error:
-        yield Finding(host, str(error), f"mend that, then run `busmw install {host}`")
+        yield Diagnosis(host, str(error), f"mend that, then run `busmw install {host}`")
 
 
 def _tool_checks(status: Json) -> list[Json]:

@@ -71,7 +71,7 @@ class Change:
 
 
 @dataclass(frozen=True)
-class Finding:
+class Diagnosis:
     """One link of the chain."""
 
     subject: str
@@ -88,7 +88,7 @@ class Installer(ABC):
     """One host's settings. It is made with no arguments, finds them by the host's own variables, and writes nothing.
 
     Any method may raise BusError, for a settings file that is broken: `install` stops, and `doctor` reports it.
-    `settings.Settings` edits JSON and JSON5 files without loss.
+    `settings.SettingsFile` edits JSON and JSON5 files without loss.
     """
 
     name: str
@@ -106,7 +106,7 @@ class Installer(ABC):
         """Whether any of it is there, working or not. `doctor` examines only such hosts."""
 
     @abstractmethod
-    def examine(self, probe_tool: str) -> Iterator[Finding]:
+    def examine(self, probe_tool: str) -> Iterator[Diagnosis]:
         """For `doctor`: checks the settings, then sends one `before_tool_call` through the adapter as installed.
 
         That probe names `probe_tool`, has no params and runs nothing. It goes with `approval: "nobody"`, and with
@@ -119,18 +119,18 @@ class Installer(ABC):
         return []
 
 
-def judge_probe(host: str, verdict: Json) -> Finding:
+def judge_probe(host: str, verdict: Json) -> Diagnosis:
     """A handler's refusal proves the chain as well as its consent does."""
     steps = verdict.get("steps") or []
     if failure := next((step for step in steps if step["status"] in FAILURES), None):
         text = f"the probe reached the bus, but {failure['plugin']}/{failure['handler']} failed ({failure['status']})"
-        return Finding(host, text, f"start the worker of {failure['plugin']}, or read its output")
+        return Diagnosis(host, text, f"start the worker of {failure['plugin']}, or read its output")
     if steps:
-        return Finding(host, f"a probe went to {steps[0]['plugin']}/{steps[0]['handler']} and came back")
+        return Diagnosis(host, f"a probe went to {steps[0]['plugin']}/{steps[0]['handler']} and came back")
     if verdict["outcome"] == "allow" and "id" in verdict:
-        return Finding(host, "a probe went to the bus and came back; no handler had to be asked")
+        return Diagnosis(host, "a probe went to the bus and came back; no handler had to be asked")
     reason = verdict.get("reason") or "the bus cannot be reached"
-    return Finding(
+    return Diagnosis(
         host, f"the probe reached no worker: {reason}", "start the bus with `busmw up`, and mend it as above"
     )
 

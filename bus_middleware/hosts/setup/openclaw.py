@@ -13,8 +13,8 @@ from pathlib import Path
 from bus_middleware.errors import did_you_mean
 from bus_middleware.hooks.catalog import HOOKS
 from bus_middleware.hooks.model import Json
-from bus_middleware.hosts.setup.installer import Change, Finding, Installer, judge_probe, read_text
-from bus_middleware.hosts.setup.settings_file import Settings
+from bus_middleware.hosts.setup.installer import Change, Diagnosis, Installer, judge_probe, read_text
+from bus_middleware.hosts.setup.settings_file import SettingsFile
 from bus_middleware.runtime.home import home_folder, read_home
 
 ID = "busmw"
@@ -72,27 +72,27 @@ class OpenClaw(Installer):
         faults = [f"{fault.text}: {fault.remedy}" for fault in self._faults(settings)]
         return [*faults, *self._unchecked(settings), "restart the gateway: `openclaw gateway restart`"]
 
-    def examine(self, probe_tool: str) -> Iterator[Finding]:
+    def examine(self, probe_tool: str) -> Iterator[Diagnosis]:
         settings = self._settings()
-        yield from list(self._faults(settings)) or [Finding(self.name, f"its plugin is enabled in {self.path}")]
-        yield from (Finding(self.name, text) for text in self._unchecked(settings))
+        yield from list(self._faults(settings)) or [Diagnosis(self.name, f"its plugin is enabled in {self.path}")]
+        yield from (Diagnosis(self.name, text) for text in self._unchecked(settings))
         yield self._probe(settings.get([*_ENTRY, "config", "home"], str) or str(home_folder()), probe_tool)
 
-    def _settings(self) -> Settings:
-        return Settings(self.path, json5=True)
+    def _settings(self) -> SettingsFile:
+        return SettingsFile(self.path, json5=True)
 
     def _copies(self) -> list[Change]:
         pairs = ((self.folder / file.name, read_text(file)) for file in sorted(SOURCE.iterdir()))
         return [Change(copy, read_text(copy), text) for copy, text in pairs if read_text(copy) != text]
 
-    def _faults(self, settings: Settings) -> Iterator[Finding]:
+    def _faults(self, settings: SettingsFile) -> Iterator[Diagnosis]:
         """A gateway with any of these starts all the same, and says little or nothing."""
         for text, remedy in (*self._loading_faults(settings), *self._option_faults(settings)):
-            yield Finding(self.name, f"{self.path}: {text}", remedy)
+            yield Diagnosis(self.name, f"{self.path}: {text}", remedy)
         if self._copies():
-            yield Finding(self.name, f"the plugin in {self.folder} is missing, changed or of another version", _AGAIN)
+            yield Diagnosis(self.name, f"the plugin in {self.folder} is missing, changed or of another version", _AGAIN)
 
-    def _loading_faults(self, settings: Settings) -> Iterator[tuple[str, str]]:
+    def _loading_faults(self, settings: SettingsFile) -> Iterator[tuple[str, str]]:
         if settings.get(["plugins", "enabled"]) is False:
             yield "all plugins are turned off", "set plugins.enabled to true"
         if ID in (settings.get(["plugins", "deny"], list) or ()):
@@ -108,7 +108,7 @@ class OpenClaw(Installer):
         if settings.get([*_ENTRY, "hooks", "allowPromptInjection"]) is False:
             yield "allowPromptInjection is false, so the prompt hooks are not bridged", "take that setting out"
 
-    def _option_faults(self, settings: Settings) -> Iterator[tuple[str, str]]:
+    def _option_faults(self, settings: SettingsFile) -> Iterator[tuple[str, str]]:
         import jsonschema_rs
 
         options: Json = settings.get([*_ENTRY, "config"], dict) or {}
@@ -125,17 +125,17 @@ class OpenClaw(Installer):
             elif hook in handled:
                 yield f"skipHooks lists {hook}, so its handlers are never asked", "take it out, or remove them"
 
-    def _unchecked(self, settings: Settings) -> list[str]:
+    def _unchecked(self, settings: SettingsFile) -> list[str]:
         if not (settings.get(["$include"]) or settings.get(["plugins", "$include"])):
             return []
         return [f"not checked: the files that {self.path} includes; a plugins.allow there must list {ID}"]
 
-    def _probe(self, home: str, tool: str) -> Finding:
+    def _probe(self, home: str, tool: str) -> Diagnosis:
         if not (node := shutil.which("node")):
-            return Finding(self.name, "cannot try the plugin without Node.js", "put OpenClaw's `node` on PATH")
+            return Diagnosis(self.name, "cannot try the plugin without Node.js", "put OpenClaw's `node` on PATH")
         command = [node, str(self.folder / "probe.js"), str(Path(home).expanduser()), tool]
         try:
             done = subprocess.run(command, capture_output=True, text=True, timeout=PROBE_S)
             return judge_probe(self.name, json.loads(done.stdout))
         except (subprocess.TimeoutExpired, ValueError):
-            return Finding(self.name, f"the plugin in {self.folder} does not run under {node}", _AGAIN)
+            return Diagnosis(self.name, f"the plugin in {self.folder} does not run under {node}", _AGAIN)

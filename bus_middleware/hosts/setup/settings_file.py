@@ -35,7 +35,7 @@ class _Node:
         return dict(self.members)[key]  # of a repeated key, the last counts
 
 
-class Settings:
+class SettingsFile:
     """JSON with comments or, with `json5`, JSON5. A file that is missing or blank is an empty object."""
 
     value: dict[str, Any]

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from bus_middleware.errors import BusError
 from bus_middleware.hooks.model import Json
 from bus_middleware.runtime.retrying import repeat
-from bus_middleware.service.health.unguarded import GRACE_S, Pairing, host_name
+from bus_middleware.service.health.unguarded import GRACE_S, UnguardedCalls, host_name
 from bus_middleware.storage.buckets import Bucket
 from bus_middleware.storage.table import clock_ms, readable, stamped
 
@@ -86,7 +86,7 @@ class Activity:
 @asynccontextmanager
 async def run(service: "Service") -> AsyncIterator[None]:
     activity = Activity(Bucket(service.link, "activity"))
-    pairing = Pairing(service, activity.flag)
+    pairing = UnguardedCalls(service, activity.flag)
     await pairing.open()
     service.listeners += [activity.note, pairing.note]
     service.reporters.append(activity.report)

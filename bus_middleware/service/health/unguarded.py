@@ -75,7 +75,7 @@ def _marks_sought(record: Json) -> tuple[str, ...]:
     return (call, *idless) if call else (*idless, *(_name_mark(host, tool, one, True) for one in sessions))
 
 
-class Pairing:
+class UnguardedCalls:
     def __init__(self, service: "Service", flag: Callable[[str, str], None]) -> None:
         self._service = service
         self._flag = flag

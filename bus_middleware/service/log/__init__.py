@@ -43,12 +43,12 @@ class Log:
         batch_id = f"{batch['recorder']}-{batch['number']}"
         whole = records.read_entries(hook, batch, process_masker())
         await store.prepare()
-        with store.doubting():
+        with store.rechecking_after_outage():
             await self._count_dropped(batch["recorder"], batch["dropped"])
             await self._count_dropped(batch_id, len(batch["entries"]) - len(whole))
             if not whole or (batch["ageMs"] > DEDUP_S * 500 and await self._has(batch_id, whole[0]["id"])):
                 return {}
-            if hook.name in store.overheard:
+            if hook.name in store.conversation_hooks:
                 await self._publish(store.conversation, subjects.conversation(hook.name), batch_id, whole)
             public = without_conversation(hook, whole)
             stored = await self._publish(store.events, subjects.event(hook.name), batch_id, public)
@@ -64,7 +64,7 @@ class Log:
         asked = wire.validate(Query, body)
         page = query.Page(asked, self._service.link.max_payload)
         await self.store.prepare()
-        with self.store.doubting():
+        with self.store.rechecking_after_outage():
             if (after := asked.get("after")) is not None:
                 reply = await query.read_forward(self.store.events, page, after)
             else:
@@ -76,7 +76,7 @@ class Log:
 
     async def report(self) -> Json:
         await self.store.prepare()
-        with self.store.doubting():
+        with self.store.rechecking_after_outage():
             state, (losses, _) = await asyncio.gather(self.store.events.state(), self.store.losses.get("records"))
         dropped, problems = readable(losses).get("total", 0), []
         if losses and clock_ms() - losses["at"] < LOSS_SHOWN_MS:
@@ -86,7 +86,7 @@ class Log:
 
     async def tend(self) -> None:
         """Applies a changed retention, notices a lost store, and keeps the index near the end of the log."""
-        with self.store.doubting():
+        with self.store.rechecking_after_outage():
             await self.store.prepare()
             await self._index.update()
 

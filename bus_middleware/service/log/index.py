@@ -13,7 +13,7 @@ from contextlib import suppress
 from zlib import crc32
 
 from bus_middleware.hooks.model import Json
-from bus_middleware.storage.streams import State, Stored, Stream
+from bus_middleware.storage.streams import Stream, StreamMessage, StreamState
 
 KEYS = "Busmw-Keys"
 COUNT = "Busmw-Records"
@@ -46,7 +46,7 @@ def headers(records: list[Json]) -> dict[str, str]:
     return {KEYS: b64encode(b"".join(keys)).decode(), COUNT: str(len(records))}
 
 
-def keys_of(message: Stored) -> bytes:
+def keys_of(message: StreamMessage) -> bytes:
     with suppress(ValueError):
         return b64decode(message.headers.get(KEYS, ""))
     return b""
@@ -69,7 +69,7 @@ class Index:
         self._sequences = array("Q")
         self._starts = array("Q")  # where each message's keys begin
 
-    async def update(self) -> State:
+    async def update(self) -> StreamState:
         """Takes in all that was stored before this call."""
         async with self._updating:
             state = await self._stream.state()

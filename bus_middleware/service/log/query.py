@@ -13,7 +13,7 @@ from bus_middleware.protocol.codec import pack
 from bus_middleware.protocol.log import MAX_BATCH, MAX_PAGE, Query
 from bus_middleware.service.log.index import FILTERS, Index, facets, keys_of, wanted_keys
 from bus_middleware.service.log.records import stored_records
-from bus_middleware.storage.streams import Stored, Stream
+from bus_middleware.storage.streams import Stream, StreamMessage
 
 DEFAULT_LIMIT = 50
 PAGE_BYTES = 2 * 1024 * 1024
@@ -38,7 +38,7 @@ class Page:
     def over(self) -> bool:
         return len(self.records) >= self._limit or monotonic() > self._ends
 
-    def matches(self, message: Stored) -> list[tuple[int, Json]]:
+    def matches(self, message: StreamMessage) -> list[tuple[int, Json]]:
         """The wanted records of a message, each with its cursor."""
         keys = keys_of(message)
         if not all(key in keys for key in self.keys):
@@ -120,7 +120,7 @@ async def read_back(stream: Stream, index: Index, page: Page, before: int | None
     return {"records": page.records[::-1], "cursor": end, "end": end, "older": older}
 
 
-async def _get_each(stream: Stream, sequences: Iterable[int]) -> AsyncGenerator[Stored, None]:
+async def _get_each(stream: Stream, sequences: Iterable[int]) -> AsyncGenerator[StreamMessage, None]:
     """Small messages are fetched several at a time."""
     sequences, count = iter(sequences), 1
     while some := list(islice(sequences, count)):

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from bus_middleware.errors import UnavailableError
 from bus_middleware.hooks.catalog import HOOKS
 from bus_middleware.policy.model import LogSettings
-from bus_middleware.service.roster.stored import Ledger
+from bus_middleware.service.roster.stored import StoredRoster
 from bus_middleware.storage.buckets import Bucket
 from bus_middleware.storage.streams import Limits, Stream
 
@@ -31,11 +31,11 @@ class Observer(NamedTuple):
         return f"{CONSUMER_PREFIX}{self.plugin}-{self.hook}"
 
 
-def observers_of(ledger: Ledger) -> set[Observer]:
-    overrides = ledger.overrides
+def observers_of(stored: StoredRoster) -> set[Observer]:
+    overrides = stored.overrides
     return {
         Observer(name, hook.name, bool(hook.conversation) and overrides.permits(name, "allowConversationAccess"))
-        for name, revisions in ledger.plugins.items()
+        for name, revisions in stored.plugins.items()
         for spec in revisions[-1].manifest.handlers
         if (hook := HOOKS[spec.hook]).kind == "observe" and not overrides.denial(name, spec)
     }
@@ -49,12 +49,12 @@ class LogStore:
         self.losses = Bucket(link, "losses")
         self.observers: set[Observer] = set()
         """Those that have a consumer."""
-        self.overheard: set[str] = set()
+        self.conversation_hooks: set[str] = set()
         """The hooks whose conversation fields are published."""
         self.max_bytes: dict[Stream, int] = {}
         self._service = service
         self._settings: LogSettings | None = None
-        self._ledger: Ledger | None = None
+        self._ledger: StoredRoster | None = None
         self._preparing = asyncio.Lock()
 
     def place(self, observer: Observer) -> tuple[Stream, str]:
@@ -67,21 +67,21 @@ class LogStore:
     async def prepare(self) -> None:
         """Makes whatever is missing. It runs before each batch is stored, so no event can get past a new observer."""
         async with self._preparing:
-            policy, ledger = self._service.policy, self._service.roster.ledger
+            policy, stored = self._service.policy, self._service.roster.stored
             settings = policy.log if policy else self._settings or LogSettings()
             unsure = self._settings is None
-            if settings is self._settings and ledger is self._ledger:
+            if settings is self._settings and stored is self._ledger:
                 return
-            with self.doubting():
+            with self.rechecking_after_outage():
                 if settings != self._settings:
                     for stream, share in ((self.events, 1), (self.conversation, 4)):
                         limits = Limits(settings.max_age.total_seconds(), settings.max_bytes // share)
                         self.max_bytes[stream] = (await stream.ensure(limits, update=policy is not None)).max_bytes
-                await self._follow(ledger, unsure)
-            self._settings, self._ledger = settings, ledger
+                await self._follow(stored, unsure)
+            self._settings, self._ledger = settings, stored
 
     @contextmanager
-    def doubting(self) -> Iterator[None]:
+    def rechecking_after_outage(self) -> Iterator[None]:
         """After a failure the store may be a new and empty one, so the next `prepare` looks at everything."""
         try:
             yield
@@ -89,9 +89,9 @@ class LogStore:
             self._settings = None
             raise
 
-    async def _follow(self, ledger: Ledger, unsure: bool) -> None:
-        wanted = observers_of(ledger)
-        self.overheard = {o.hook for o in wanted if o.conversation and o.plugin not in ledger.disabled}
+    async def _follow(self, stored: StoredRoster, unsure: bool) -> None:
+        wanted = observers_of(stored)
+        self.conversation_hooks = {o.hook for o in wanted if o.conversation and o.plugin not in stored.disabled}
         for observer in wanted if unsure else wanted - self.observers:
             stream, subject = self.place(observer)
             await stream.add_consumer(observer.consumer, subject)

@@ -18,7 +18,7 @@ from bus_middleware.hooks.verdict import FAILURES
 from bus_middleware.protocol.codec import pack
 from bus_middleware.service.log.records import stored_records
 from bus_middleware.service.log.store import Observer
-from bus_middleware.storage.streams import ACK_WAIT_S, Puller, Stored
+from bus_middleware.storage.streams import ACK_WAIT_S, Puller, StreamMessage
 
 if TYPE_CHECKING:
     from bus_middleware.service.app import Service
@@ -64,13 +64,15 @@ class Feed:
         self._window = _Window()
         self._apart = asyncio.Lock()
         self._silent_at = 0.0
-        self._held: dict[int, tuple[Stored, int, asyncio.Task[None]]] = {}  # by sequence, with its number of records
+        self._held: dict[
+            int, tuple[StreamMessage, int, asyncio.Task[None]]
+        ] = {}  # by sequence, with its number of records
 
     async def run(self) -> None:
         """Goes on until something breaks, and may then be run again."""
         store = self._service.log_store
         stream, _ = store.place(self._observer)
-        with store.doubting():
+        with store.rechecking_after_outage():
             await store.prepare()
             async with stream.pulling(self._observer.consumer) as puller, self._holding(puller):
                 while True:
@@ -122,7 +124,7 @@ class Feed:
         replicas = self._service.roster.live.get(plan.revisions[plugin], {})
         return any(seen.at > self._silent_at for seen in replicas.values())
 
-    async def _deliver_all(self, puller: Puller, message: Stored, records: list[Json]) -> None:
+    async def _deliver_all(self, puller: Puller, message: StreamMessage, records: list[Json]) -> None:
         faults = await asyncio.gather(*map(self._deliver, records), return_exceptions=True)
         for record, fault in zip(records, faults, strict=True):
             if fault:

@@ -17,7 +17,7 @@ from bus_middleware.hooks.model import Json
 from bus_middleware.protocol import wire
 from bus_middleware.protocol.codec import pack
 from bus_middleware.protocol.roster import POLICY_PLUGIN, Manifest, Overrides
-from bus_middleware.service.roster.stored import Ledger
+from bus_middleware.service.roster.stored import StoredRoster
 from bus_middleware.storage.marks import MarkedBucket
 from bus_middleware.storage.store import Store
 from bus_middleware.transport.connection import NatsLink
@@ -45,7 +45,7 @@ class Polled(NamedTuple):
 
 class RosterKeeper:
     def __init__(self, link: NatsLink) -> None:
-        self.ledger = Ledger()
+        self.stored = StoredRoster()
         self.awaited: Overrides | None = None
         """Those of an edit to this service's policy, which apply as soon as a worker has its validators."""
         self.live: dict[str, dict[str, Seen]] = {}
@@ -63,7 +63,7 @@ class RosterKeeper:
 
     @property
     def version(self) -> str:
-        return f"{self.ledger.epoch}:{self._number}:{len(self.missing)}"
+        return f"{self.stored.epoch}:{self._number}:{len(self.missing)}"
 
     @property
     def coordinators(self) -> int:
@@ -73,10 +73,10 @@ class RosterKeeper:
     def in_flight(self) -> int:
         return sum(polled.in_flight for polled in self._coordinators.values())
 
-    async def open(self, first: Callable[[Ledger], Ledger]) -> None:
+    async def open(self, first: Callable[[StoredRoster], StoredRoster]) -> None:
         """Applies `first` before any coordinator can see the roster."""
         await self.change(first)
-        if self.ledger.plugins:
+        if self.stored.plugins:
             self._counted_at = time.monotonic() + 1.3 * wire.HEARTBEAT_S
         link, subjects = self._link, self._link.subjects
         await link.respond(subjects.plugin("*", "heartbeat"), self._on_heartbeat, queue="")
@@ -87,7 +87,7 @@ class RosterKeeper:
         await link.respond(subjects.service("roster"), self._on_poll)
         link.spawn(self._tend())
 
-    async def change(self, rule: Callable[[Ledger], Ledger]) -> None:
+    async def change(self, rule: Callable[[StoredRoster], StoredRoster]) -> None:
         """Returns once the change is stored, and every coordinator has it or will poll before it next decides."""
         async with self._writing:
             before = self._number
@@ -110,19 +110,19 @@ class RosterKeeper:
         else:
             await bucket.update(_KEY, lambda stored: self._read(stored).lose("roster").wire())
 
-    def _read(self, stored: Json | None) -> Ledger:
+    def _read(self, stored: Json | None) -> StoredRoster:
         """A store that has lost the roster gets back the one in memory."""
         if stored is None:
-            return self.ledger.model_copy(update={"epoch": Ledger().epoch})
+            return self.stored.model_copy(update={"epoch": StoredRoster().epoch})
         try:
-            return Ledger.model_validate(stored)
+            return StoredRoster.model_validate(stored)
         except ValidationError as error:
             raise BusError(f"the stored roster is from a newer release or damaged ({explain(error)})") from None
 
     def _hold(self, stored: Json, number: int) -> None:
-        if number != self._number or stored.get("epoch") != self.ledger.epoch:
-            self.ledger, self._number = self._read(stored), number
-        self.missing = self.ledger.missing(self.live)
+        if number != self._number or stored.get("epoch") != self.stored.epoch:
+            self.stored, self._number = self._read(stored), number
+        self.missing = self.stored.missing(self.live)
 
     async def _load(self) -> None:
         async with self._writing:
@@ -139,17 +139,17 @@ class RosterKeeper:
         is_new = replica not in replicas
         replicas[replica] = Seen(time.monotonic(), problem)
         if is_new:
-            self.missing = self.ledger.missing(self.live)
+            self.missing = self.stored.missing(self.live)
             self._announce()
 
     def _forget(self, revision: str, replica: str) -> None:
         if self.live.get(revision, {}).pop(replica, None):
             if not self.live[revision]:
                 del self.live[revision]
-            self.missing = self.ledger.missing(self.live)
+            self.missing = self.stored.missing(self.live)
             self._announce()
 
-    def _settle(self, ledger: Ledger) -> Ledger:
+    def _settle(self, ledger: StoredRoster) -> StoredRoster:
         return ledger.settle(self.live) if time.monotonic() > self._counted_at else ledger
 
     async def _on_register(self, subject: str, body: Json) -> Json:
@@ -163,11 +163,11 @@ class RosterKeeper:
             raise PluginError(f"plugin {name} cannot register {manifest.name}")
         revision, returns = manifest.revision, "ageMs" in message
         if message.get("dryRun"):
-            self._admit(self.ledger, manifest)
+            self._admit(self.stored, manifest)
             return {"revision": revision}
         joins = returns or await self._joins(name, revision, message["replica"])
 
-        def register(ledger: Ledger) -> Ledger:
+        def register(ledger: StoredRoster) -> StoredRoster:
             ledger = self._admit(ledger, manifest)
             self._hear(revision, message["replica"])
             known = ledger.find(name, revision)
@@ -176,9 +176,9 @@ class RosterKeeper:
             return ledger.appear(manifest, 0 if returns else int(time.time() * 1000))
 
         await self.change(register)
-        return {"revision": revision, "secretVariables": self.ledger.overrides.secret_variables}
+        return {"revision": revision, "secretVariables": self.stored.overrides.secret_variables}
 
-    def _admit(self, ledger: Ledger, manifest: Manifest) -> Ledger:
+    def _admit(self, ledger: StoredRoster, manifest: Manifest) -> StoredRoster:
         """Raises if the manifest may not serve. One that has this service's awaited edit puts that edit in force."""
         if manifest.name == POLICY_PLUGIN and self.awaited and self.awaited.is_the_policy(manifest):
             ledger = ledger.override(self.awaited)
@@ -192,13 +192,13 @@ class RosterKeeper:
 
     async def _joins(self, plugin: str, revision: str, replica: str) -> bool:
         """Whether a replica only adds to an older revision that runs beside the newest. If not, it is a rollback."""
-        revisions = [r.manifest.revision for r in self.ledger.plugins.get(plugin, ())]
+        revisions = [r.manifest.revision for r in self.stored.plugins.get(plugin, ())]
         if revision not in revisions[:-1] or plugin in self.missing:
             return False
-        await self.call_roll(plugin)
+        await self.probe_replicas(plugin)
         return revisions[-1] in self.live and bool(self.live.get(revision, {}).keys() - {replica})
 
-    async def call_roll(self, plugin: str) -> None:
+    async def probe_replicas(self, plugin: str) -> None:
         """Forgets the plugin's replicas that have died since their last heartbeat."""
 
         async def call(revision: str, replica: str) -> None:
@@ -210,13 +210,13 @@ class RosterKeeper:
             except UnavailableError:
                 pass  # it listens, and a cancellation gets no reply
 
-        revisions = [r.manifest.revision for r in self.ledger.plugins.get(plugin, ())]
+        revisions = [r.manifest.revision for r in self.stored.plugins.get(plugin, ())]
         await asyncio.gather(*(call(r, replica) for r in revisions for replica in self.live.get(r, ())))
 
     async def _on_heartbeat(self, subject: str, body: Json) -> Json:
         beat = wire.validate(wire.Heartbeat, body)
         name, revision = subject.split(".")[-2], beat["revision"]
-        known = self.ledger.find(name, revision)
+        known = self.stored.find(name, revision)
         if known and beat.get("leaving"):
             self._forget(revision, beat["replica"])
             await self.change(lambda ledger: self._settle(ledger.mark(name, revision, left=revision not in self.live)))
@@ -229,7 +229,7 @@ class RosterKeeper:
     def _number_in(self, version: str) -> int:
         epoch, _, rest = version.partition(":")
         number = rest.partition(":")[0]
-        return int(number) if epoch == self.ledger.epoch and number.isdecimal() else 0
+        return int(number) if epoch == self.stored.epoch and number.isdecimal() else 0
 
     async def _note_poll(self, _: str, body: Json) -> None:
         poll = wire.validate(wire.Poll, body)
@@ -248,7 +248,7 @@ class RosterKeeper:
                 await asyncio.wait_for(self._load(), 0.3)
         reply: Json = {"replicas": {revision: list(replicas) for revision, replicas in self.live.items()}}
         if poll["have"] != self.version and had <= self._number:
-            reply |= {"version": self.version, "roster": self.ledger.roster(self.live).wire()}
+            reply |= {"version": self.version, "roster": self.stored.roster(self.live).wire()}
         return reply
 
     async def _tend(self) -> None:
@@ -265,7 +265,7 @@ class RosterKeeper:
             self._coordinators = {c: seen for c, seen in self._coordinators.items() if now - seen.at < wire.LAPSE_S}
             try:
                 await self._load()
-                if self._settle(self.ledger) != self.ledger:
+                if self._settle(self.stored) != self.stored:
                     await self.change(self._settle)
                 self.store_problem = None
             except BusError as error:

@@ -10,7 +10,7 @@ from bus_middleware.hooks.model import Json, Token
 from bus_middleware.protocol import wire
 from bus_middleware.protocol.roster import POLICY_PLUGIN, Overrides
 from bus_middleware.service.roster.keeper import RosterKeeper
-from bus_middleware.service.roster.stored import Ledger
+from bus_middleware.service.roster.stored import StoredRoster
 
 if TYPE_CHECKING:
     from bus_middleware.service.app import Service
@@ -22,10 +22,10 @@ class Switch(TypedDict):
 
 
 def describe(roster: RosterKeeper) -> list[Json]:
-    ledger, overrides = roster.ledger, roster.ledger.overrides
+    stored, overrides = roster.stored, roster.stored.overrides
     plugins = []
-    for name in sorted({*ledger.plugins, *roster.missing, *ledger.disabled}):
-        revisions = [revision.manifest for revision in ledger.plugins.get(name, ())]
+    for name in sorted({*stored.plugins, *roster.missing, *stored.disabled}):
+        revisions = [revision.manifest for revision in stored.plugins.get(name, ())]
         manifest = revisions.pop() if revisions else None
         replicas = roster.live.get(manifest.revision, {}) if manifest else {}
         specs = manifest.handlers if manifest else []
@@ -34,7 +34,7 @@ def describe(roster: RosterKeeper) -> list[Json]:
         plugins.append(
             {
                 "name": name,
-                "state": "disabled" if name in ledger.disabled else "missing" if name in roster.missing else state,
+                "state": "disabled" if name in stored.disabled else "missing" if name in roster.missing else state,
                 "revision": manifest and manifest.revision,
                 "olderRevisions": [older.revision for older in revisions],
                 "replicas": len(replicas),
@@ -69,17 +69,17 @@ async def switch(service: "Service", body: Json) -> Json:
     request = wire.validate(Switch, body)
     name, action = request["name"], request["action"]
 
-    def rule(ledger: Ledger) -> Ledger:
-        known = {*ledger.plugins, *ledger.disabled, *service.roster.missing}
+    def rule(stored: StoredRoster) -> StoredRoster:
+        known = {*stored.plugins, *stored.disabled, *service.roster.missing}
         if name not in known:
             raise RequestError(f"no plugin named {name} is on the roster{did_you_mean(name, known)}")
         if action != "remove":
-            return ledger.switch(name, on=action == "enable")
+            return stored.switch(name, on=action == "enable")
         if name == POLICY_PLUGIN and service.policy is None:
-            ledger = ledger.override(Overrides())
-        return ledger.remove(name, service.roster.live)
+            stored = stored.override(Overrides())
+        return stored.remove(name, service.roster.live)
 
     if action == "remove":
-        await service.roster.call_roll(name)
+        await service.roster.probe_replicas(name)
     await service.roster.change(rule)
     return {"name": name, "action": action}

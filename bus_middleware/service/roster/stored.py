@@ -25,7 +25,7 @@ class Revision(Model):
     """Its last replica said goodbye."""
 
 
-class Ledger(Model):
+class StoredRoster(Model):
     format: Literal[1] = 1
     epoch: str = Field(default_factory=lambda: secrets.token_hex(4))
     """Tells one store from another, whose revision numbers start over."""

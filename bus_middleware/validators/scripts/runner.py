@@ -1,7 +1,7 @@
 """Calls to one script, so that a call that hangs, spins or exits fails alone.
 
 All calls go to one process. When it exits or stalls, those that had not begun move to a fresh one. If one call had
-begun, it is to blame. If several had, they are run again in two halves, until the culprit is alone.
+begun, it is to blame. If several had, they are run again in two halves, until the faulty call is alone.
 """
 
 import asyncio
@@ -32,7 +32,7 @@ class ScriptError(BusError):
 
 
 @dataclass(slots=True, eq=False)
-class _Call:
+class _ScriptCall:
     id: int
     line: bytes
     answer: asyncio.Future[Json]
@@ -75,7 +75,7 @@ class Script:
         """`{valid, error, suggestion}`. Raises ScriptError. Cancel it to give up."""
         number, body = next(self._ids), to_json(arguments)
         big = to_json(list(_big_integers(arguments, ()))) if _MANY_DIGITS.search(body) else b"[]"
-        call = _Call(number, b"[%d,%b,%b]\n" % (number, body, big), asyncio.get_running_loop().create_future())
+        call = _ScriptCall(number, b"[%d,%b,%b]\n" % (number, body, big), asyncio.get_running_loop().create_future())
         self.place([call])
         try:
             answer = await call.answer
@@ -87,7 +87,7 @@ class Script:
             raise ScriptError(f"{self.path.name} {answer['failure']}")
         return answer
 
-    def place(self, calls: list[_Call], *, apart: bool = False) -> None:
+    def place(self, calls: list[_ScriptCall], *, apart: bool = False) -> None:
         """Sends calls to the current lane, which is started if need be, or `apart` to a lane of their own."""
         if self._closed:
             return self.fail(calls, "was stopped")
@@ -101,7 +101,7 @@ class Script:
             lane.send(call)
         return None
 
-    def fail(self, calls: list[_Call], cause: str) -> None:
+    def fail(self, calls: list[_ScriptCall], cause: str) -> None:
         for call in _wanted(calls):
             call.answer.set_result({"failure": cause})
 
@@ -112,7 +112,7 @@ class _Lane:
     def __init__(self, script: Script) -> None:
         self._script = script
         self._loop = asyncio.get_running_loop()
-        self._calls: dict[int, _Call] = {}
+        self._calls: dict[int, _ScriptCall] = {}
         self._timer: asyncio.TimerHandle | None = None
         self._pinged = False
         self.loaded: asyncio.Future[str | None] = self._loop.create_future()
@@ -120,7 +120,7 @@ class _Lane:
         self._process.send(script.greeting)
         script.lanes.add(self)
 
-    def send(self, call: _Call) -> None:
+    def send(self, call: _ScriptCall) -> None:
         call.lane, call.sent, call.begun = self, monotonic(), False
         self._calls[call.id] = call
         self._process.send(call.line)
@@ -142,7 +142,7 @@ class _Lane:
         elif given_up or len(self._calls) > 1:
             self._watch()
 
-    def close(self) -> list[_Call]:
+    def close(self) -> list[_ScriptCall]:
         """Returns the calls left without an answer."""
         self._process.kill()
         if self._timer:
@@ -188,10 +188,10 @@ class _Lane:
 
     def _on_stall(self) -> None:
         self._retire()
-        suspects = self._move_the_innocent()
-        if len(suspects) > 1:  # one alone keeps its process: it may only be slow
+        started = self._move_unstarted()
+        if len(started) > 1:  # one alone keeps its process: it may only be slow
             self.close()
-            self._run_apart(suspects)
+            self._run_apart(started)
 
     def _on_exit(self, cause: str) -> None:
         calls = self.close()
@@ -199,27 +199,27 @@ class _Lane:
             self.loaded.set_result(cause)
             self._script.fail(calls, cause)
         elif calls:  # with none, the next call restarts it: a script that exits by itself must not loop
-            suspects = self._move_the_innocent()
-            if len(suspects) > 1:
-                self._run_apart(suspects)
+            started = self._move_unstarted()
+            if len(started) > 1:
+                self._run_apart(started)
             else:
-                self._script.fail(suspects, cause)
+                self._script.fail(started, cause)
 
-    def _move_the_innocent(self) -> list[_Call]:
+    def _move_unstarted(self) -> list[_ScriptCall]:
         """Returns the rest: the calls that have begun, and the first that has not said so, which may be running."""
-        innocent = [call for call in self._calls.values() if not call.begun][1:]
-        for call in innocent:
+        unstarted = [call for call in self._calls.values() if not call.begun][1:]
+        for call in unstarted:
             del self._calls[call.id]
-        self._script.place(_wanted(innocent))
+        self._script.place(_wanted(unstarted))
         return list(self._calls.values())
 
-    def _run_apart(self, suspects: list[_Call]) -> None:
-        wanted = _wanted(suspects)
+    def _run_apart(self, started: list[_ScriptCall]) -> None:
+        wanted = _wanted(started)
         for half in filter(None, (wanted[::2], wanted[1::2])):
             self._script.place(half, apart=True)
 
 
-def _wanted(calls: list[_Call]) -> list[_Call]:
+def _wanted(calls: list[_ScriptCall]) -> list[_ScriptCall]:
     return [call for call in calls if not call.answer.done()]
 
 

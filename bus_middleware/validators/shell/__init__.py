@@ -1,7 +1,7 @@
 """`use: shell`: judges what a command line would run. It catches mistakes, and is no sandbox.
 
 lexer and parser make a tree; reader follows it, with expansion, wrappers and outputs, into a list of commands;
-judge weighs each against patterns, protection and the preset (preset, git and ground).
+judge weighs each against patterns, protection and the preset (preset, git and file_rules).
 """
 
 from collections.abc import Iterator
@@ -20,10 +20,10 @@ from bus_middleware.validators.places import Place, Placed, absolute, within
 from bus_middleware.validators.refusals import refusing, shown
 from bus_middleware.validators.shell.command import SOME
 from bus_middleware.validators.shell.expansion import Scope
-from bus_middleware.validators.shell.file_rules import Ground
-from bus_middleware.validators.shell.finding import Finding
+from bus_middleware.validators.shell.file_rules import FileRules
 from bus_middleware.validators.shell.judge import Judge
 from bus_middleware.validators.shell.limits import MAX_CHARACTERS, MAX_STEPS, Allowance
+from bus_middleware.validators.shell.objection import Objection
 from bus_middleware.validators.shell.patterns import Pattern
 from bus_middleware.validators.shell.reader import Reader
 from bus_middleware.validators.tools import ToolUse
@@ -71,13 +71,13 @@ class _Inspector:
         allowance = Allowance()
         for field, source, typed in _sources(use):
             try:
-                for subject, finding in self._findings(source, use, Location(event, ctx, self._cwd), allowance):
-                    if finding.certain or len(doubts) < 5:
+                for subject, objection in self._objections(source, use, Location(event, ctx, self._cwd), allowance):
+                    if objection.certain or len(doubts) < 5:
                         quoted = f" `{shown(subject)}`" if subject else ""
-                        text = f"{field}{quoted} {finding.fault} ({finding.rule}). {finding.advice}".rstrip()
-                        if finding.certain:
+                        text = f"{field}{quoted} {objection.fault} ({objection.rule}). {objection.advice}".rstrip()
+                        if objection.certain:
                             raise FieldError(text)
-                        if not typed or finding.rule == "ask":  # typed text is often not for a shell at all
+                        if not typed or objection.rule == "ask":  # typed text is often not for a shell at all
                             doubts[text] = None
             except LimitError as limit:
                 raise FieldError(f"{field} is past the limit of {limit}; split it, or use a file tool.") from None
@@ -86,24 +86,24 @@ class _Inspector:
         description = "\n".join(f"{self._name}: {text}" for text in doubts)
         return {"requireApproval": {"title": f"{self._name}: run this command?", "description": description}}
 
-    def _findings(
+    def _objections(
         self, source: str | list[str], use: ToolUse, location: Location, allowance: Allowance
-    ) -> Iterator[tuple[str, Finding]]:
+    ) -> Iterator[tuple[str, Objection]]:
         """Each with the command that it is about."""
         if (len(source) if isinstance(source, str) else sum(map(len, source))) > MAX_CHARACTERS:
             raise LimitError(f"{MAX_CHARACTERS} characters")
-        ground = Ground(self._workspace(location), self._home, self._scratch)
-        reader = Reader(ground.workspace, allowance)
+        file_rules = FileRules(self._workspace(location), self._home, self._scratch)
+        reader = Reader(file_rules.workspace, allowance)
         for folder in self._folders(use, location):
             reader.read(source, Scope(folder, self._variables | _environment(use)))
         for command in reader.commands:
-            for finding in self._judge.findings(command, ground, allowance):
-                if not (command.guessed and finding.rule.startswith("unknown-")):
-                    yield str(command), finding._replace(certain=False) if command.guessed else finding
+            for objection in self._judge.objections(command, file_rules, allowance):
+                if not (command.guessed and objection.rule.startswith("unknown-")):
+                    yield str(command), objection._replace(certain=False) if command.guessed else objection
         if reader.fork_bomb and self._judge.preset:
-            yield reader.fork_bomb, Finding("fork-bomb", "starts copies of itself without end", "Do not run it.")
+            yield reader.fork_bomb, Objection("fork-bomb", "starts copies of itself without end", "Do not run it.")
         for error in reader.syntax_errors:
-            yield "", Finding("syntax", f"cannot be read as bash: {shown(error)}", "Fix or simplify it.", False)
+            yield "", Objection("syntax", f"cannot be read as bash: {shown(error)}", "Fix or simplify it.", False)
 
     def _workspace(self, location: Location) -> str:
         """A host that sends no workspace may have a `ctx.cwd` that follows the agent's `cd`, up or down."""

@@ -34,7 +34,7 @@ class Command:
     def __post_init__(self) -> None:
         name = self.words[0].rpartition("/")[2].rstrip("\r").lower() if self.words else ""
         self.program = name.removesuffix(".exe")
-        if self.program == "tee" and Options(self.args).has("-a --append"):
+        if self.program == "tee" and ProgramOptions(self.args).has("-a --append"):
             self.appends = True
 
     @property
@@ -64,7 +64,7 @@ def names(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-class Options:
+class ProgramOptions:
     """Arguments as getopt reads them. `valued` lists the options that take a value.
 
     With `leading`, the first operand ends the options, as it does for a program that runs another.
@@ -103,6 +103,8 @@ class Options:
         return self.value(options) is not None
 
 
-def git_options(command: Command) -> Options:
+def git_options(command: Command) -> ProgramOptions:
     """Its operands are the subcommand and that one's arguments."""
-    return Options(command.args, "-C -c --git-dir --work-tree --namespace --config-env --attr-source", leading=True)
+    return ProgramOptions(
+        command.args, "-C -c --git-dir --work-tree --namespace --config-env --attr-source", leading=True
+    )

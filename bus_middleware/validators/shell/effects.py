@@ -5,7 +5,7 @@ from enum import Enum
 
 from bus_middleware.tools.paths import patch_paths
 from bus_middleware.validators.places import GLOB_CHARACTER
-from bus_middleware.validators.shell.command import Command, Options, git_options, names
+from bus_middleware.validators.shell.command import Command, ProgramOptions, git_options, names
 from bus_middleware.validators.shell.find import Find
 from bus_middleware.validators.shell.outputs import downloads
 
@@ -35,37 +35,37 @@ def _of_program(command: Command) -> list[tuple[Effect, list[str]]]:
     program, args = command.program, command.args
     match program:
         case "rm" | "unlink" | "rimraf":
-            options = Options(args)
+            options = ProgramOptions(args)
             recursive = program == "rimraf" or options.has("-r -R --recursive")
             return [(Effect.DELETE_TREE if recursive else Effect.DELETE, options.operands)]
         case "shred":
-            files = Options(args, "-n -s --iterations --size").operands
+            files = ProgramOptions(args, "-n -s --iterations --size").operands
             return [(Effect.WRITE, files), (Effect.DELETE_TREE, files)]
         case "find" if (find := Find(command)).deletes:
             return [(Effect.DELETE_TREE, find.found())]
         case "tee" | "truncate" | "sponge":
-            return [(Effect.WRITE, Options(args, "-s -r --size --reference").operands)]
+            return [(Effect.WRITE, ProgramOptions(args, "-s -r --size --reference").operands)]
         case "dd":
             return [(Effect.WRITE, [arg[3:] for arg in args if arg.startswith("of=")])]
-        case "sed" | "perl" if (options := Options(args, "-e -f --expression --file")).has("-i --in-place"):
+        case "sed" | "perl" if (options := ProgramOptions(args, "-e -f --expression --file")).has("-i --in-place"):
             return [(Effect.WRITE, options.operands[not options.has("-e -f --expression --file") :])]
         case "chmod" | "chown" | "chgrp":
-            options = Options(args)
+            options = ProgramOptions(args)
             files = options.operands[len(options.operands) > 1 :]
             recursive = options.has("-R --recursive")
             return [(Effect.CHANGE_MODES, files if recursive else [file for file in files if file in ("/", "/*")])]
         case "tar" | "zip":
-            return [(Effect.COPY, Options(args, "-C -f -x --directory --exclude").operands)]
+            return [(Effect.COPY, ProgramOptions(args, "-C -f -x --directory --exclude").operands)]
         case "apply_patch" | "applypatch":
             return [(Effect.WRITE, list(patch_paths(args[0] if args else command.stdin or ""))[:2000])]
         case "git" if (words := git_options(command).operands)[:1] in (["rm"], ["mv"]) and "--cached" not in words:
-            return [(Effect.WRITE, Options(words[1:]).operands)]
+            return [(Effect.WRITE, ProgramOptions(words[1:]).operands)]
     return _of_copier(command) if program in _COPIERS else []
 
 
 def _of_copier(command: Command) -> list[tuple[Effect, list[str]]]:
     program = command.program
-    options = Options(
+    options = ProgramOptions(
         command.args,
         {"rsync": "-e -f --rsh --exclude --include --filter", "scp": "-i -P -o -F"}.get(program, _COPIER_OPTIONS),
     )

@@ -8,7 +8,7 @@ from bus_middleware.validators.places import GLOB_CHARACTER, within
 from bus_middleware.validators.refusals import shown
 from bus_middleware.validators.shell.command import UNKNOWN, Command, names
 from bus_middleware.validators.shell.effects import Effect
-from bus_middleware.validators.shell.finding import Finding
+from bus_middleware.validators.shell.objection import Objection
 
 SYSTEM_FOLDERS = names("/ /bin /boot /dev /etc /home /lib /lib64 /opt /proc /sbin /srv /sys /usr /var /Users /System")
 
@@ -46,12 +46,12 @@ def _step_matches(pattern: str, step: str) -> bool:
 
 
 @dataclass(frozen=True, slots=True)
-class Ground:
+class FileRules:
     workspace: str
     home: str
     scratch: list[str]
 
-    def judge(self, command: Command, effect: Effect, word: str) -> Finding | None:
+    def judge(self, command: Command, effect: Effect, word: str) -> Objection | None:
         path = command.path(word)
         if effect is Effect.COPY:
             return None
@@ -95,7 +95,7 @@ class Ground:
         in_home = within(path, self.home)
         return any(path.startswith(f"{each}/") and in_home == within(each, self.home) for each in self.scratch)
 
-    def _in_workspace(self, effect: Effect, path: str, unsure: bool) -> Finding | None:
+    def _in_workspace(self, effect: Effect, path: str, unsure: bool) -> Objection | None:
         if effect is Effect.CHANGE_MODES or (effect is Effect.MOVE and path == self.workspace):
             return None
         if unsure:
@@ -104,17 +104,17 @@ class Ground:
             return _outside(effect, path, certain=False)
         what = "everything in the workspace" if path == self.workspace else "the repository's history"
         certain = effect is Effect.DELETE_TREE
-        return Finding("delete-workspace", f"{effect.value} {what}", "Name the files that should go.", certain)
+        return Objection("delete-workspace", f"{effect.value} {what}", "Name the files that should go.", certain)
 
-    def _write(self, command: Command, path: str) -> Finding | None:
+    def _write(self, command: Command, path: str) -> Objection | None:
         if is_device(path):
-            return Finding("device", f"overwrites the device {shown(path)}", "Write to a file instead.")
+            return Objection("device", f"overwrites the device {shown(path)}", "Write to a file instead.")
         replaces = not command.appends and command.program not in ("sed", "perl")
         if replaces and within(path, self.home) and _PERSONAL_FILE.fullmatch(path, len(self.home)):
-            return Finding("personal-file", f"replaces the user's {shown(path)}", "Append with >>, or edit it.")
+            return Objection("personal-file", f"replaces the user's {shown(path)}", "Append with >>, or edit it.")
         if _SYSTEM_FILE.match(path) and not (within(path, self.workspace) and self.workspace not in SYSTEM_FOLDERS):
             vital = _VITAL_FILE.match(path) is not None
-            return Finding("system-file", f"writes to the system's {shown(path)}", "Leave that to the user.", vital)
+            return Objection("system-file", f"writes to the system's {shown(path)}", "Leave that to the user.", vital)
         return None
 
 
@@ -127,11 +127,11 @@ def _whole_folder(path: str) -> tuple[str, bool]:
     return "/".join(steps) or "/", unsure
 
 
-def _unknown_target(effect: Effect) -> Finding:
+def _unknown_target(effect: Effect) -> Objection:
     fault = f"{effect.value} a path that is only known when it runs"
-    return Finding("unknown-target", fault, "Write the path out.", certain=False)
+    return Objection("unknown-target", fault, "Write the path out.", certain=False)
 
 
-def _outside(effect: Effect, path: str, *, certain: bool = True) -> Finding:
+def _outside(effect: Effect, path: str, *, certain: bool = True) -> Objection:
     fault = f"{effect.value} {shown(path.replace(UNKNOWN, '$…'))}, which is not inside the workspace"
-    return Finding("outside-workspace", fault, "Keep to the workspace or a folder in /tmp, or ask the user.", certain)
+    return Objection("outside-workspace", fault, "Keep to the workspace or a folder in /tmp, or ask the user.", certain)

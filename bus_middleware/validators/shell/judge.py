@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from bus_middleware.validators.places import Globs
 from bus_middleware.validators.shell.command import Command
 from bus_middleware.validators.shell.effects import Effect, effects
-from bus_middleware.validators.shell.file_rules import Ground
-from bus_middleware.validators.shell.finding import Finding
+from bus_middleware.validators.shell.file_rules import FileRules
 from bus_middleware.validators.shell.limits import CHARACTERS_A_STEP, Allowance
+from bus_middleware.validators.shell.objection import Objection
 from bus_middleware.validators.shell.patterns import Pattern
 from bus_middleware.validators.shell.preset import judge_program
-from bus_middleware.validators.shell.protection import trespass
+from bus_middleware.validators.shell.protection import protection_objection
 
 
 @dataclass(frozen=True)
@@ -27,20 +27,22 @@ class Judge:
     protected: Globs
     preset: bool
 
-    def findings(self, command: Command, ground: Ground, allowance: Allowance) -> Iterator[Finding]:
+    def objections(self, command: Command, file_rules: FileRules, allowance: Allowance) -> Iterator[Objection]:
         touched = list(effects(command))
         allowance.spend(sum(4 * CHARACTERS_A_STEP + 16 * len(word) for _, word in touched))
         if command.words:
             yield from self._listed(command)
-        if self.protected.globs and (finding := trespass(command, touched, self.protected, ground)):
-            yield finding
-        for finding in self._preset(command, touched, ground):
-            if not self._overrules(self.allow, finding, command, ground):
+        if self.protected.globs and (objection := protection_objection(command, touched, self.protected, file_rules)):
+            yield objection
+        for objection in self._preset(command, touched, file_rules):
+            if not self._overrules(self.allow, objection, command, file_rules):
                 yield (
-                    finding._replace(certain=False) if self._overrules(self.ask, finding, command, ground) else finding
+                    objection._replace(certain=False)
+                    if self._overrules(self.ask, objection, command, file_rules)
+                    else objection
                 )
 
-    def _listed(self, command: Command) -> Iterator[Finding]:
+    def _listed(self, command: Command) -> Iterator[Objection]:
         for rule, patterns in (("deny", self.deny), ("ask", self.ask)):
             for pattern in patterns:
                 matched = pattern.may_match(command)
@@ -48,20 +50,22 @@ class Judge:
                     continue
                 fault = f'{"matches" if matched else "may match"} "{pattern.text}"'
                 advice = "Do the task another way, or ask the user." if rule == "deny" else ""
-                yield Finding(rule, fault, advice, certain=bool(matched) and rule == "deny")
+                yield Objection(rule, fault, advice, certain=bool(matched) and rule == "deny")
 
-    def _preset(self, command: Command, touched: list[tuple[Effect, str]], ground: Ground) -> Iterator[Finding]:
-        if finding := judge_program(command, ground.workspace):
-            yield from [finding] if self.preset or finding.rule == "unknown-program" else ()
+    def _preset(
+        self, command: Command, touched: list[tuple[Effect, str]], file_rules: FileRules
+    ) -> Iterator[Objection]:
+        if objection := judge_program(command, file_rules.workspace):
+            yield from [objection] if self.preset or objection.rule == "unknown-program" else ()
         for effect, word in touched if self.preset else ():
-            if finding := ground.judge(command, effect, word):
-                yield finding
+            if objection := file_rules.judge(command, effect, word):
+                yield objection
 
-    def _overrules(self, entries: list[Pattern], finding: Finding, command: Command, ground: Ground) -> bool:
+    def _overrules(self, entries: list[Pattern], objection: Objection, command: Command, file_rules: FileRules) -> bool:
         for entry in entries:
             if entry.matches(command):
                 itself = Command(entry.words, command.cwd)
-                if any(each.rule == finding.rule for each in self._preset(itself, list(effects(itself)), ground)):
+                if any(each.rule == objection.rule for each in self._preset(itself, list(effects(itself)), file_rules)):
                     return True
         return False
 

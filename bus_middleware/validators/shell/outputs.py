@@ -4,7 +4,7 @@ import posixpath
 import re
 from base64 import b64decode
 
-from bus_middleware.validators.shell.command import FETCHED, SOME, UNKNOWN, Command, Options, git_options, names
+from bus_middleware.validators.shell.command import FETCHED, SOME, UNKNOWN, Command, ProgramOptions, git_options, names
 from bus_middleware.validators.shell.find import Find
 from bus_middleware.validators.shell.lexer import unescape
 from bus_middleware.validators.shell.limits import Allowance
@@ -31,7 +31,7 @@ def output(command: Command, files: dict[str, str], workspace: str, allowance: A
         case "printf" if args:
             return _printf(args[0], args[1:], allowance)
         case "cat":
-            sources = Options(args).operands or ["-"]
+            sources = ProgramOptions(args).operands or ["-"]
             texts = [stdin if name == "-" else files.get(command.path(name), UNKNOWN) for name in sources]
             allowance.spend(sum(map(len, texts)))
             return "".join(texts)
@@ -40,12 +40,12 @@ def output(command: Command, files: dict[str, str], workspace: str, allowance: A
         case "pwd":
             return command.cwd
         case "mktemp":
-            options = Options(args, "-p --suffix")
+            options = ProgramOptions(args, "-p --suffix")
             folder = options.value("-p --tmpdir") or ("." if options.operands and not options.has("-t") else "/tmp")
             return posixpath.join(folder, *options.operands[:1] or ["tmp.XXXXXX"])
-        case "which" | "command" | "type" if len(operands := Options(args).operands) == 1:
+        case "which" | "command" | "type" if len(operands := ProgramOptions(args).operands) == 1:
             return f"/usr/bin/{operands[0]}"
-        case "realpath" | "readlink" if len(operands := Options(args).operands) == 1:
+        case "realpath" | "readlink" if len(operands := ProgramOptions(args).operands) == 1:
             return command.path(operands[0])
         case "dirname" if len(args) == 1 and UNKNOWN not in args[0]:
             return posixpath.dirname(args[0].rstrip("/") or "/") or "."
@@ -54,17 +54,17 @@ def output(command: Command, files: dict[str, str], workspace: str, allowance: A
         case "find":
             return "\n".join(Find(command).found())
         case "ls":
-            options = Options(args)
+            options = ProgramOptions(args)
             return "\n".join(options.operands) if options.has("-d") or "*" in "".join(args) else "*"
         case "git":
             return _git(git_options(command).operands, workspace)
-        case "base64" if UNKNOWN not in stdin and Options(args).has("-d -D --decode"):
+        case "base64" if UNKNOWN not in stdin and ProgramOptions(args).has("-d -D --decode"):
             try:
                 return b64decode(stdin).decode()
             except ValueError:
                 return UNKNOWN
-        case "grep" | "rg" if command.stdin is None and Options(args).has("-l --files-with-matches --files"):
-            return "\n".join(f"{folder}/{SOME}" for folder in Options(args).operands[1:] or ["."])
+        case "grep" | "rg" if command.stdin is None and ProgramOptions(args).has("-l --files-with-matches --files"):
+            return "\n".join(f"{folder}/{SOME}" for folder in ProgramOptions(args).operands[1:] or ["."])
     if program in _SILENT or (program in _SET_UP_PROGRAMS and (not args or _SET_UP_WORDS.intersection(args))):
         return ""
     if program in _DOWNLOADERS or FETCHED in stdin:
@@ -79,7 +79,7 @@ def downloads(command: Command) -> list[str]:
     if command.program not in ("curl", "wget"):
         return []
     to_file = "-o --output" if command.program == "curl" else "-O --output-document"
-    options = Options(command.args, f"{to_file} -H -d -X -u -A")
+    options = ProgramOptions(command.args, f"{to_file} -H -d -X -u -A")
     if file := options.value(to_file):
         return [file] if file != "-" else []
     if command.program == "wget" or options.has("-O --remote-name"):

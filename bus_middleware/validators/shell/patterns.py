@@ -5,7 +5,7 @@ import shlex
 from fnmatch import fnmatchcase
 
 from bus_middleware.tools.paths import MAX_PATH
-from bus_middleware.validators.shell.command import UNKNOWN, Command, Options, git_options
+from bus_middleware.validators.shell.command import UNKNOWN, Command, ProgramOptions, git_options
 
 # Spellings that mean the same wherever a program has both.
 _SAME = [{"-f", "--force"}, {"-r", "-R", "--recursive"}]
@@ -22,7 +22,7 @@ class Pattern:
         self.text = text
         self.words = [home + word[1:] if word.partition("/")[0] == "~" else word for word in words]
         self.program = words[0].rpartition("/")[2].lower().removesuffix(".exe")
-        options = Options(self.words[1:])
+        options = ProgramOptions(self.words[1:])
         self._flags = options.flags
         self._operands = [_normal(operand) for operand in options.operands]
 
@@ -53,7 +53,7 @@ class Pattern:
         """The strict reading, for `allow`: its words come first and, if they name paths, are the only ones."""
         if not fnmatchcase(command.program, self.program) or not self._has_flags(command):
             return False
-        operands = Options(_args(command)).operands
+        operands = ProgramOptions(_args(command)).operands
         if len(operands) < len(self._operands):
             return False
         if self._flags and not self._operands and not command.args[0].startswith("-"):
@@ -66,7 +66,7 @@ class Pattern:
         return all(UNKNOWN not in operand and _fits(operand, wanted, command) for operand, wanted in pairs)
 
     def _has_flags(self, command: Command) -> bool:
-        given = Options(command.args).flags if self._flags else {}
+        given = ProgramOptions(command.args).flags if self._flags else {}
         for flag, value in self._flags.items():
             spellings = next((same for same in _SAME if flag in same), {flag})
             values = [given[each] for each in spellings if each in given]

@@ -7,11 +7,11 @@ from itertools import islice
 from bus_middleware.tools.paths import MAX_PATH
 from bus_middleware.validators.places import GLOB_CHARACTER, Globs, within
 from bus_middleware.validators.refusals import shown
-from bus_middleware.validators.shell.command import Command, Options, git_options, names
+from bus_middleware.validators.shell.command import Command, ProgramOptions, git_options, names
 from bus_middleware.validators.shell.effects import Effect
-from bus_middleware.validators.shell.file_rules import Ground, steps_matched
+from bus_middleware.validators.shell.file_rules import FileRules, steps_matched
 from bus_middleware.validators.shell.find import Find
-from bus_middleware.validators.shell.finding import Finding
+from bus_middleware.validators.shell.objection import Objection
 from bus_middleware.validators.shell.wrappers import INTERPRETER, inline_code
 
 _OPEN_NO_FILE = names("echo printf : test [ export basename dirname ls stat")
@@ -21,30 +21,32 @@ _GIT_LOOKS = names("add commit status diff log check-ignore grep")
 _STRING_IN_CODE = re.compile(r"""(?<=['"])[^'"\s]{1,255}+(?=['"])""")
 
 
-def trespass(command: Command, touched: list[tuple[Effect, str]], protected: Globs, ground: Ground) -> Finding | None:
+def protection_objection(
+    command: Command, touched: list[tuple[Effect, str]], protected: Globs, file_rules: FileRules
+) -> Objection | None:
     if command.remote:
         return None
-    for word in (*_mentions(command, ground.home), *command.reads):
+    for word in (*_mentions(command, file_rules.home), *command.reads):
         if word and len(word) <= MAX_PATH:
             path = command.path(word)
             # `grep x *` in the workspace is not aimed at a protected file there; `cat ~/.ssh/*` is.
-            aimed = GLOB_CHARACTER.search(word) and "**" not in word and not within(path, ground.workspace)
+            aimed = GLOB_CHARACTER.search(word) and "**" not in word and not within(path, file_rules.workspace)
             if glob := protected.match(path) or (aimed and _reached(path, protected, holders=False)):
-                return _finding(glob)
+                return _objection(glob)
     for effect, word in touched:
         path = command.path(word)
         glob = protected.match(path) if len(path) <= 2 * MAX_PATH else None
-        spares = effect is Effect.CHANGE_MODES or (effect is Effect.COPY and within(path, ground.workspace))
+        spares = effect is Effect.CHANGE_MODES or (effect is Effect.COPY and within(path, file_rules.workspace))
         holders = effect in (Effect.DELETE_TREE, Effect.MOVE, Effect.COPY)
         if not glob and not spares and (holders or GLOB_CHARACTER.search(word)):
             glob = _reached(path, protected, holders=holders)
         if glob:
-            return _finding(glob)
+            return _objection(glob)
     return None
 
 
-def _finding(glob: str) -> Finding:
-    return Finding("protect", f"reaches {shown(glob)}, which is protected", "Leave it out, or ask the user.")
+def _objection(glob: str) -> Objection:
+    return Objection("protect", f"reaches {shown(glob)}, which is protected", "Leave it out, or ask the user.")
 
 
 def _reached(path: str, protected: Globs, *, holders: bool) -> str | None:
@@ -67,9 +69,9 @@ def _mentions(command: Command, home: str) -> Iterator[str]:
     if program == "find":
         args = Find(command).roots
     elif program == "scp":
-        args = Options(args, "-i -P -o -F").operands
+        args = ProgramOptions(args, "-i -P -o -F").operands
     elif program in _SEARCHERS:
-        options = Options(args, "-e -f -g -A -B -C -m -t --regexp --file --glob --include --exclude")
+        options = ProgramOptions(args, "-e -f -g -A -B -C -m -t --regexp --file --glob --include --exclude")
         args = [*options.operands[not options.has("-e -f --regexp --file") :], options.value("-f --file") or ""]
     elif INTERPRETER.fullmatch(program):
         strings = (found[0] for found in islice(_STRING_IN_CODE.finditer(inline_code(command)), 500))

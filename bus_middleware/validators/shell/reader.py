@@ -1,6 +1,6 @@
 """Follows a script as the shell would, without running anything, and lists the commands that could run."""
 
-from bus_middleware.validators.shell.command import FETCHED, UNKNOWN, Command, Options, located, names
+from bus_middleware.validators.shell.command import FETCHED, UNKNOWN, Command, ProgramOptions, located, names
 from bus_middleware.validators.shell.expansion import Either, Expander, Scope
 from bus_middleware.validators.shell.limits import CHARACTERS_A_STEP, Allowance
 from bus_middleware.validators.shell.outputs import downloads, output
@@ -21,7 +21,7 @@ from bus_middleware.validators.shell.syntax import (
     Substitution,
     Variable,
 )
-from bus_middleware.validators.shell.wrappers import Script, inner
+from bus_middleware.validators.shell.wrappers import InlineScript, inner
 
 _DECLARERS = names("export declare typeset local readonly")
 _BUILTINS = names("cd pushd popd read mapfile readarray unset set shift printf")
@@ -41,7 +41,7 @@ class Reader:
         self._files: dict[str, str] = {}
         self._calling: list[str] = []
         self._uncalled: dict[int, tuple[Function, Scope]] = {}
-        self._traps: list[tuple[Script, Scope]] = []
+        self._traps: list[tuple[InlineScript, Scope]] = []
 
     def read(self, source: str | list[str], scope: Scope) -> None:
         """`source` is shell text, or a program with its arguments. Raises LimitError."""
@@ -181,7 +181,7 @@ class Reader:
 
     def _store(self, command: Command, printed: str) -> str:
         """Remembers what goes into files, in case the same command line goes on to run them."""
-        for file in [*command.writes, *(Options(command.args).operands if command.program == "tee" else ())]:
+        for file in [*command.writes, *(ProgramOptions(command.args).operands if command.program == "tee" else ())]:
             if not file.startswith("/dev/"):
                 path = command.path(file)
                 self._files[path] = text = (self._files.get(path, "") if command.appends else "") + printed
@@ -223,7 +223,7 @@ class Reader:
         known = "".join(printed) if printed and command.program != "find" else None
         return output(command, self._files, self._workspace, self.allowance) if known is None else known
 
-    def _nested(self, script: Script, scope: Scope) -> str:
+    def _nested(self, script: InlineScript, scope: Scope) -> str:
         if script.runner.program == "trap":
             self._traps.append((script, scope))
             return ""
@@ -242,7 +242,7 @@ class Reader:
 
 def _apply_builtin(command: Command, scope: Scope) -> None:
     variables = scope.variables
-    operands = Options(command.args, "-d -n -p -t -u" if command.program == "read" else "").operands
+    operands = ProgramOptions(command.args, "-d -n -p -t -u" if command.program == "read" else "").operands
     match command.program:
         case "cd" | "pushd" | "popd":
             back = command.program == "popd" or operands == ["-"]

@@ -6,12 +6,12 @@ from dataclasses import replace
 from itertools import dropwhile
 from typing import NamedTuple
 
-from bus_middleware.validators.shell.command import FETCHED, UNKNOWN, Command, Options, git_options, names
+from bus_middleware.validators.shell.command import FETCHED, UNKNOWN, Command, ProgramOptions, git_options, names
 from bus_middleware.validators.shell.find import Find
 from bus_middleware.validators.shell.limits import Allowance
 
 
-class Script(NamedTuple):
+class InlineScript(NamedTuple):
     """Shell text that a command runs, in the place of `runner`."""
 
     text: str
@@ -60,7 +60,7 @@ _CALL_IN_CODE = re.compile(
 )
 
 
-def inner(command: Command, files: dict[str, str], allowance: Allowance) -> Iterator[Command | Script]:
+def inner(command: Command, files: dict[str, str], allowance: Allowance) -> Iterator[Command | InlineScript]:
     """`files` holds the text of those that this command line has written."""
     program, args = command.program, command.args
     if program in _PREFIXES:
@@ -68,19 +68,19 @@ def inner(command: Command, files: dict[str, str], allowance: Allowance) -> Iter
     elif program in SHELLS or program in ("source", "."):
         yield from _shell(command, files)
     elif program == "eval":
-        yield Script(" ".join(args[args[:1] == ["--"] :]), command, same_shell=True)
+        yield InlineScript(" ".join(args[args[:1] == ["--"] :]), command, same_shell=True)
     elif program == "trap":
-        yield from (Script(text, command) for text in Options(args).operands[:-1][:1])
+        yield from (InlineScript(text, command) for text in ProgramOptions(args).operands[:-1][:1])
     elif program == "alias":
-        yield from (Script(arg.partition("=")[2], command) for arg in args)
+        yield from (InlineScript(arg.partition("=")[2], command) for arg in args)
     elif program == "watch":
-        yield Script(" ".join(Options(args, "-n --interval", leading=True).operands), command)
+        yield InlineScript(" ".join(ProgramOptions(args, "-n --interval", leading=True).operands), command)
     elif program in ("su", "runuser", "script"):
-        options = Options(args, "-c --command -u -s -g")
+        options = ProgramOptions(args, "-c --command -u -s -g")
         if options.has("-u"):
             yield command.running(options.operands)
         elif text := options.value("-c --command") or command.stdin:
-            yield Script(text, command)
+            yield InlineScript(text, command)
     elif program in ("xargs", "parallel"):
         yield from _xargs(command, allowance)
     elif program == "find":
@@ -90,24 +90,24 @@ def inner(command: Command, files: dict[str, str], allowance: Allowance) -> Iter
     elif program == "git":
         yield from _git(command)
     elif program in _PROJECT_RUNNERS:
-        words = Options(args, _RUNNER_OPTIONS, leading=True).operands
+        words = ProgramOptions(args, _RUNNER_OPTIONS, leading=True).operands
         words = words[words[:1] == ["tool"] :]
         if words[:1] in (["exec"], ["dlx"]) or (words[:1] == ["run"] and program not in ("npm", "pnpm", "yarn")):
-            yield command.running(Options(words[1:], _RUNNER_OPTIONS, leading=True).operands)
+            yield command.running(ProgramOptions(words[1:], _RUNNER_OPTIONS, leading=True).operands)
         elif _PACKAGE_PROGRAMS.intersection(words[:1]):
             yield command.running(words)
     elif program == "tmux":  # what is typed may not be for a shell
-        words = Options(args, "-t -s -n -c -S -L").operands
+        words = ProgramOptions(args, "-t -s -n -c -S -L").operands
         if words and words[0].startswith(("send", "new")):
-            yield Script(" ".join(word for word in words[1:] if word != "Enter"), replace(command, guessed=True))
+            yield InlineScript(" ".join(word for word in words[1:] if word != "Enter"), replace(command, guessed=True))
     elif program in ("ssh", "docker", "podman", "kubectl"):
         yield from _remote(replace(command, remote=True, cwd="/remote/home/user"))
     elif INTERPRETER.fullmatch(program):
         yield from _interpreter(command, files)
     elif files and "/" in command.words[0] and _is_shell_script(text := files.get(command.path(command.words[0]))):
-        yield Script(text or "", command, command.words)
+        yield InlineScript(text or "", command, command.words)
     elif program.endswith(".sh") and files.get(command.path(command.words[0])) == FETCHED:
-        yield Script(FETCHED, command)
+        yield InlineScript(FETCHED, command)
 
 
 def _is_shell_script(text: str | None) -> bool:
@@ -116,10 +116,10 @@ def _is_shell_script(text: str | None) -> bool:
     return not text.startswith("#!") or bool(SHELLS.intersection(re.split(r"[/ \n]", text[:80].partition("\n")[0])))
 
 
-def _prefixed(command: Command) -> Iterator[Command | Script]:
+def _prefixed(command: Command) -> Iterator[Command | InlineScript]:
     program = command.program
     valued, skipped = _PREFIXES[program]
-    options = Options(command.args, valued, leading=True)
+    options = ProgramOptions(command.args, valued, leading=True)
     if (program == "command" and options.has("-v -V")) or (program == "sudo" and options.has("-l -e")):
         return
     words = options.operands[skipped:]
@@ -127,35 +127,35 @@ def _prefixed(command: Command) -> Iterator[Command | Script]:
     variables, words = words[:settings], words[settings:]
     folder = options.value("-D --chdir" if program == "sudo" else "-C --chdir") if "--chdir" in valued else None
     if program == "env" and (text := options.value("-S --split-string")):
-        yield Script(" ".join([text, *words]), command)
+        yield InlineScript(" ".join([text, *words]), command)
     elif program == "flock" and words[:1] in (["-c"], ["--command"]):
-        yield Script(" ".join(words[1:2]), command)
+        yield InlineScript(" ".join(words[1:2]), command)
     elif words and program in ("npx", "bunx", "uvx"):
         yield command.running([re.sub(r"(?<=\w)@[\w.^~-]+$", "", words[0][:999]), *words[1:]])  # without its version
     elif words:
         yield command.running(words, folder)
     elif program in ("sudo", "doas") and command.stdin and not variables and options.has("-s -i --shell --login"):
-        yield Script(command.stdin, replace(command, stdin=None))
+        yield InlineScript(command.stdin, replace(command, stdin=None))
 
 
-def _shell(command: Command, files: dict[str, str]) -> Iterator[Script]:
+def _shell(command: Command, files: dict[str, str]) -> Iterator[InlineScript]:
     args = [f"-{arg[1:]}" if re.fullmatch(r"\+[a-zA-Z]+", arg) else arg for arg in command.args]
-    options = Options(args, "-o -O --rcfile --init-file", leading=True)
+    options = ProgramOptions(args, "-o -O --rcfile --init-file", leading=True)
     operands, sourced = options.operands, command.program not in SHELLS
     if "-n" in command.args[:1] or options.has("--version --help"):
         return
     if options.has("-c"):
-        yield from (Script(text, command, operands[1:] or None) for text in operands[:1])
+        yield from (InlineScript(text, command, operands[1:] or None) for text in operands[:1])
     elif operands and operands[0] not in _STANDARD_INPUT and not options.has("-s"):
         if text := files.get(command.path(operands[0])):
-            yield Script(text, command, operands, same_shell=sourced)
+            yield InlineScript(text, command, operands, same_shell=sourced)
     elif command.stdin:
-        yield Script(command.stdin, replace(command, stdin=None), same_shell=sourced)
+        yield InlineScript(command.stdin, replace(command, stdin=None), same_shell=sourced)
 
 
 def _xargs(command: Command, allowance: Allowance) -> Iterator[Command]:
     valued = "-a -d -E -I -J -L -n -P -s -j --arg-file --delimiter --max-args --max-procs --jobs"
-    options = Options(command.args, valued, leading=True)
+    options = ProgramOptions(command.args, valued, leading=True)
     words, text = options.operands, UNKNOWN if options.has("-a --arg-file") else command.stdin or UNKNOWN
     if ":::" in words:
         words, text = words[: words.index(":::")], "\n".join(words[words.index(":::") + 1 :])
@@ -175,50 +175,50 @@ def _filled(command: Command, words: list[str], marker: str, items: list[str], s
         yield replace(command.running([word.replace(marker, item) for word in words]), stdin=None)
 
 
-def _git(command: Command) -> Iterator[Command | Script]:
+def _git(command: Command) -> Iterator[Command | InlineScript]:
     options = git_options(command)
     words = options.operands
     setting, _, value = options.flags.get("-c", "").partition("=")
     if words and setting == f"alias.{words[0]}":
-        yield Script(" ".join([value[1:] if value.startswith("!") else f"git {value}", *words[1:]]), command)
+        yield InlineScript(" ".join([value[1:] if value.startswith("!") else f"git {value}", *words[1:]]), command)
     elif words[:2] == ["submodule", "foreach"]:
-        yield Script(" ".join(Options(words[2:], leading=True).operands), command)
+        yield InlineScript(" ".join(ProgramOptions(words[2:], leading=True).operands), command)
     elif words[:2] == ["bisect", "run"]:
         yield command.running(words[2:])
-    elif words[:1] == ["rebase"] and (text := Options(words[1:], "-x --exec").value("-x --exec")):
-        yield Script(text, command)
+    elif words[:1] == ["rebase"] and (text := ProgramOptions(words[1:], "-x --exec").value("-x --exec")):
+        yield InlineScript(text, command)
 
 
-def _remote(command: Command) -> Iterator[Command | Script]:
+def _remote(command: Command) -> Iterator[Command | InlineScript]:
     if command.program == "ssh":
-        after_host = Options(command.args, _SSH_OPTIONS, leading=True).operands[1:]
-        if words := Options(after_host, _SSH_OPTIONS, leading=True).operands:
-            yield Script(" ".join(words), command)
+        after_host = ProgramOptions(command.args, _SSH_OPTIONS, leading=True).operands[1:]
+        if words := ProgramOptions(after_host, _SSH_OPTIONS, leading=True).operands:
+            yield InlineScript(" ".join(words), command)
         elif command.stdin:
-            yield Script(command.stdin, replace(command, stdin=None))
+            yield InlineScript(command.stdin, replace(command, stdin=None))
     elif "exec" in command.args[:6]:
         after_exec = command.args[command.args.index("exec") + 1 :]
-        after_name = Options(after_exec, _CONTAINER_OPTIONS, leading=True).operands[1:]
-        yield command.running(Options(after_name, _CONTAINER_OPTIONS, leading=True).operands)
+        after_name = ProgramOptions(after_exec, _CONTAINER_OPTIONS, leading=True).operands[1:]
+        yield command.running(ProgramOptions(after_name, _CONTAINER_OPTIONS, leading=True).operands)
 
 
-def _interpreter(command: Command, files: dict[str, str]) -> Iterator[Command | Script]:
+def _interpreter(command: Command, files: dict[str, str]) -> Iterator[Command | InlineScript]:
     if command.program.startswith("py") and "-m" in command.args[:3]:
         yield command.running(command.args[command.args.index("-m") + 1 :])
         return
     code = inline_code(command)
-    operands = Options(command.args, leading=True).operands
+    operands = ProgramOptions(command.args, leading=True).operands
     if code.startswith(FETCHED) or (operands and files.get(command.path(operands[0])) == FETCHED):
-        yield Script(FETCHED, command)
+        yield InlineScript(FETCHED, command)
     for call in _CALL_IN_CODE.finditer(code):
         text, guess = call[2] or call[3], replace(command, guessed=True, stdin=None)
-        yield Script(f"rm -r {text}" if call[1] else text, guess)
+        yield InlineScript(f"rm -r {text}" if call[1] else text, guess)
 
 
 def inline_code(command: Command) -> str:
     """The program that an interpreter is given on its command line or its standard input."""
     inline = "-c" if command.program.startswith("py") else "-e -E -p -r --eval --print"
-    options = Options(command.args, f"{inline} -m", leading=True)
+    options = ProgramOptions(command.args, f"{inline} -m", leading=True)
     if (code := options.value(inline)) is not None:
         return " ".join([code, *options.operands[:1]])
     from_stdin = not options.has("-m") and (not options.operands or options.operands[0] in _STANDARD_INPUT)

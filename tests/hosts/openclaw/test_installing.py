@@ -31,7 +31,9 @@ def apply(changes):
 
 
 def faults(installer):
-    return [finding.text for finding in installer.examine("probe") if not finding.ok and "probe" not in finding.text]
+    return [
+        diagnosis.text for diagnosis in installer.examine("probe") if not diagnosis.ok and "probe" not in diagnosis.text
+    ]
 
 
 def test_installing_keeps_the_config_can_be_repeated_and_can_be_undone(installer, machine):
@@ -87,5 +89,5 @@ def test_doctor_names_what_would_leave_the_gateway_unguarded(installer, old, new
 def test_a_damaged_plugin_is_found_and_mended(installer):
     apply(installer.install())
     (installer.folder / "bridge.js").write_text("broken {")
-    assert [finding.remedy for finding in installer.examine("probe")] == ["run `busmw install openclaw`"] * 2
+    assert [diagnosis.remedy for diagnosis in installer.examine("probe")] == ["run `busmw install openclaw`"] * 2
     assert [change.path.name for change in installer.install()] == ["bridge.js"]

@@ -121,7 +121,7 @@ def test_verdicts_come_back_in_openclaws_shape(host):
     assert host("run", "skill_proposal_evaluate", {}) == {
         "decision": "block",
         "decisionReason": "too bold",
-        "findings": [],
+        "diagnoses": [],
     }
     assert host("warnings") == []
 
@@ -296,14 +296,14 @@ def test_unloading_closes_the_connections(bus, host):
 
 
 def test_doctor_follows_the_chain_and_names_a_skipped_hook(bus):
-    def findings():
+    def diagnoses():
         lines = bus.run("doctor", "--json", env=isolated(bus.folder)).stdout.splitlines()
-        return [finding for finding in map(json.loads, lines) if finding["subject"] == "openclaw"]
+        return [diagnosis for diagnosis in map(json.loads, lines) if diagnosis["subject"] == "openclaw"]
 
     path = bus.folder / "state/openclaw.json"
     config = json.loads(path.read_text())
     config["plugins"]["entries"]["busmw"]["config"]["skipHooks"] = ["message_sending"]
     path.write_text(json.dumps(config))
-    skipped, probe = findings()
+    skipped, probe = diagnoses()
     assert not skipped["ok"] and "skipHooks lists message_sending" in skipped["text"]
     assert probe["ok"] and "a probe went to policy/" in probe["text"]

@@ -94,8 +94,8 @@ def test_a_hook_that_cannot_start_still_refuses(home):
 def test_doctor_follows_each_installed_host_to_a_worker(bus, user):
     for host in FILES:
         apply(find_installer(host).install())
-    findings = [json.loads(line) for line in bus.run("doctor", "--json", env=user).stdout.splitlines()]
-    assert [each["subject"] for each in findings if each["ok"] and "and came back" in each["text"]] == list(FILES)
+    diagnoses = [json.loads(line) for line in bus.run("doctor", "--json", env=user).stdout.splitlines()]
+    assert [each["subject"] for each in diagnoses if each["ok"] and "and came back" in each["text"]] == list(FILES)
     assert broken() == []
 
 
@@ -122,7 +122,7 @@ def test_doctor_sees_hooks_that_are_switched_off(home):
     write(home / "codex/config.toml", "[features]\nhooks = false\n")
     write(home / FILES["gemini"], '{"hooksConfig": {"enabled": false}}')
     apply(find_installer("codex").install() + find_installer("gemini").install())
-    assert ["turns hooks off" in finding for finding in broken()] == [True, True]
+    assert ["turns hooks off" in diagnosis for diagnosis in broken()] == [True, True]
 
 
 def test_doctor_fails_when_no_bus_runs(machine, user):

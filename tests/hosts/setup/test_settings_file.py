@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bus_middleware.errors import BusError
-from bus_middleware.hosts.setup.settings_file import Settings
+from bus_middleware.hosts.setup.settings_file import SettingsFile
 
 VALUES = st.recursive(
     st.booleans() | st.integers() | st.text('ab/*"\\,]}é\n'),
@@ -17,7 +17,7 @@ VALUES = st.recursive(
 
 def edited(path, text, edit, **options):
     path.write_bytes(text.encode())
-    settings = Settings(path, **options)
+    settings = SettingsFile(path, **options)
     edit(settings)
     for change in settings.changes():
         change.apply()
@@ -68,11 +68,11 @@ def test_a_broken_file_is_an_error_that_names_it(tmp_path, text):
 def test_an_endless_file_is_an_error(tmp_path):
     (tmp_path / "settings.json").symlink_to("/dev/zero")
     with pytest.raises(BusError, match="past the limit of 4 MiB"):
-        Settings(tmp_path / "settings.json")
+        SettingsFile(tmp_path / "settings.json")
 
 
 def test_a_file_that_changed_meanwhile_is_not_overwritten(tmp_path):
-    settings = Settings(tmp_path / "s.json")
+    settings = SettingsFile(tmp_path / "s.json")
     settings.set(["a"], 1)
     settings.path.write_text('{"theirs": 1}')
     with pytest.raises(BusError, match="changed just now"):

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from bus_middleware import Plugin, connect
-from bus_middleware.service.roster.stored import Ledger
+from bus_middleware.service.roster.stored import StoredRoster
 from bus_middleware.transport.address import locate
 from bus_middleware.transport.connection import open_link
 from tests.support import eventually, tool_call, until
@@ -127,7 +127,7 @@ async def test_a_replica_that_comes_back_is_never_the_newest_whatever_age_it_rep
 
 
 def test_two_revisions_that_come_back_to_an_empty_store_are_an_outage_until_one_starts_anew():
-    ledger = Ledger().appear(manifest("1"), 0)
+    ledger = StoredRoster().appear(manifest("1"), 0)
     assert ledger.missing({}) == []
     ledger = ledger.appear(manifest("2"), 0)
     assert ledger.missing({}) == ["p"]

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 
-class Finding(NamedTuple):
+class Objection(NamedTuple):
     rule: str
     fault: str
     """Goes on from the command: "... discards uncommitted work"."""
