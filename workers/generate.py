@@ -1,7 +1,6 @@
 """Writes the protocol's JSON Schemas and TypeScript types from the pydantic models: python workers/generate.py"""
 
 import json
-import re
 from pathlib import Path
 from typing import Any
 
@@ -54,10 +53,7 @@ def json_schema() -> dict[str, Any]:
         }
         for hook in HOOKS.values()
     }
-    text = json.dumps({"$schema": OnTheWire.schema_dialect, "$comment": NOTICE, "x-hooks": hooks} | schema)
-    # Where an event and a message share a name, pydantic has put their modules' paths in both.
-    text = re.sub(r"bus_middleware__hooks__events__(\w+)", r"\1Event", text)
-    return json.loads(text.replace("bus_middleware__protocol__wire__", ""))
+    return {"$schema": OnTheWire.schema_dialect, "$comment": NOTICE, "x-hooks": hooks} | schema
 
 
 def _type(schema: Any) -> str:

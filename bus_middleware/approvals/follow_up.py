@@ -6,15 +6,14 @@ from collections import Counter
 from contextlib import suppress
 from itertools import count
 
-from bus_middleware.approvals.store import STALL_MS, Approvals
+from bus_middleware.approvals.store import STALL_MS, ApprovalStore
 from bus_middleware.coordinator.coordinator import Coordinator
-from bus_middleware.coordinator.emission import Emission
+from bus_middleware.coordinator.emission import Delivery
 from bus_middleware.coordinator.view import LiveView
 from bus_middleware.errors import BusError, RequestError
 from bus_middleware.hooks.catalog import HOOKS
-from bus_middleware.hooks.model import Json
-from bus_middleware.protocol.codec import pack
-from bus_middleware.storage.table import clock_ms
+from bus_middleware.protocol.approvals import StoredApproval, StoredCall
+from bus_middleware.runtime.clock import clock_ms
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +28,7 @@ _ORPHAN_MS = 30_000
 
 
 class FollowUp:
-    def __init__(self, approvals: Approvals, coordinator: Coordinator) -> None:
+    def __init__(self, approvals: ApprovalStore, coordinator: Coordinator) -> None:
         self.tasks: dict[str, asyncio.Task[None]] = {}
         self._approvals = approvals
         self._coordinator = coordinator
@@ -42,7 +41,7 @@ class FollowUp:
             task = self.tasks[approval_id] = self._coordinator.link.spawn(self._follow(approval_id, due_ms))
             task.add_done_callback(lambda _: self.tasks.pop(approval_id))
 
-    async def tend(self) -> None:
+    async def check_open(self) -> None:
         """To be called every TICK_S."""
         approvals, plan = self._approvals, self._coordinator.view.plan
         sweep, self._plan = next(self._ticks) % SWEEP_TICKS == 0 or plan is not self._plan, plan
@@ -51,8 +50,8 @@ class FollowUp:
             index = await approvals.index()
         except BusError:
             connected, index = False, {}
-        now, (since, until) = clock_ms(), approvals.steady
-        approvals.steady = since if connected and now < until + STALL_MS else now, now
+        now, (since, until) = clock_ms(), approvals.reachable
+        approvals.reachable = since if connected and now < until + STALL_MS else now, now
         for approval_id, (due_ms, _) in index.items():
             if due_ms <= now or sweep:
                 self.start(approval_id, due_ms)
@@ -87,12 +86,12 @@ class FollowUp:
         revision = view.plan.revisions.get(plugin)
         return revision is not None and isinstance(view, LiveView) and not view.replicas.get(revision)
 
-    async def _tell_under_lease(self, approval_id: str, failures: Counter[str]) -> Json:
+    async def _tell_under_lease(self, approval_id: str, failures: Counter[str]) -> StoredApproval:
         me = self._coordinator.id
 
-        def lease(approval: Json) -> Json:
+        def lease(approval: StoredApproval) -> StoredApproval:
             holder, until = approval.get("lease", (me, 0))
-            mine = approval["untold"] and (holder == me or until < clock_ms())
+            mine = approval["untold"] and (holder == me or int(until) < clock_ms())
             return approval | {"lease": [me, clock_ms() + LEASE_MS]} if mine else approval
 
         await self._approvals.find(approval_id)
@@ -110,24 +109,27 @@ class FollowUp:
             approval_id, lambda old: old | {"untold": {n: p for n, p in old["untold"].items() if n not in told}}
         )
 
-    async def _tell_all(self, approval: Json, failures: Counter[str]) -> set[str]:
+    async def _tell_all(self, approval: StoredApproval, failures: Counter[str]) -> set[str]:
         """Returns the askers that are done with."""
-        call = await self._approvals.call(approval["id"])
+        call = await self._approvals.calls.get(approval["id"])
         if not call:
             return set(approval["untold"])
         numbers = [number for number, plugin in approval["untold"].items() if not self._away(plugin)]
         done = await asyncio.gather(*(self._tell(approval, call, number, failures) for number in numbers))
         return {number for number, is_done in zip(numbers, done, strict=True) if is_done}
 
-    async def _tell(self, approval: Json, call: Json, number: str, failures: Counter[str]) -> bool:
+    async def _tell(self, approval: StoredApproval, call: StoredCall, number: str, failures: Counter[str]) -> bool:
         asker = call["askers"][int(number)]
-        event = pack(asker.get("original", call["event"]))
-        emission = Emission(approval["id"], HOOKS[approval["hook"]], event, pack(call["ctx"]), call["now"])
-        emission.only = asker["plugin"], frozenset([asker["handler"]])
-        emission.extra = {"resolution": approval["resolution"]}
-        emission.prefer = asker["replica"]
-        await self._coordinator.decide(emission)
-        if emission.unchecked:
+        delivery = Delivery(asker["plugin"], frozenset([asker["handler"]]), asker["replica"], approval["resolution"])
+        emission = await self._coordinator.decide_stored(
+            approval["id"],
+            HOOKS[approval["hook"]],
+            asker.get("original", call["event"]),
+            call["ctx"],
+            call["now"],
+            delivery,
+        )
+        if emission.stage == "unchecked":
             return False
         step = next(iter(emission.verdict.steps), None)  # none if the handler has left the roster
         if step is None or step.status == "pass":

@@ -1,7 +1,4 @@
-"""What `allow-always` leaves behind: these askers, this host, agent and workspace, this tool, these exact parameters.
-
-A revoked grant leaves the id of its approval, so that the same approval can never make it again.
-"""
+"""What `allow-always` leaves: these askers, this host, agent and workspace, this tool, these exact parameters."""
 
 import asyncio
 from pathlib import PurePosixPath
@@ -9,9 +6,11 @@ from posixpath import normpath
 
 from bus_middleware.errors import LimitError, RequestError
 from bus_middleware.hooks.model import Json
+from bus_middleware.protocol.approvals import Coverage, Grant, StoredApproval, StoredGrant
 from bus_middleware.protocol.codec import bounded
+from bus_middleware.protocol.wire import fields_of, validate
 from bus_middleware.storage.store import Store
-from bus_middleware.storage.table import readable, stamped
+from bus_middleware.storage.table import Table
 
 MAX_GRANTS = 5_000
 _SHOWN_BYTES = 4096
@@ -21,49 +20,58 @@ _ID = 12
 
 class Grants:
     def __init__(self, store: Store) -> None:
-        self._store = store
+        self._table = Table(store, StoredGrant, "grant.")
 
     async def ids(self) -> list[str]:
-        """Revoked ones may be among them."""
-        return sorted(key.partition(".")[2] for key in await self._store.keys("grant"))
+        """Revoked ones are among them."""
+        return await self._table.keys()
 
-    async def get(self, grant_id: str) -> Json:
-        """One that is `lapsed` is listed, and matches nothing."""
-        grant = readable((await self._store.get(f"grant.{grant_id}"))[0])
-        return {"lapsed": "workspace" not in grant} | grant if "digest" in grant else {}
+    async def get(self, grant_id: str) -> Grant | None:
+        stored = await self._table.get(grant_id)
+        if stored is None or "digest" not in stored:
+            return None
+        grant = validate(Grant, stored)
+        return grant | {"lapsed": grant.get("lapsed", False) or "workspace" not in grant}
 
-    async def match(self, call_digest: str) -> Json | None:
+    async def match(self, call_digest: str) -> Grant | None:
         grant = await self.get(call_digest[:_ID])
-        return grant if grant.get("digest") == call_digest and not grant["lapsed"] else None
+        return grant if grant and grant["digest"] == call_digest and not grant["lapsed"] else None
 
-    async def make_room(self) -> None:
+    async def require_room(self) -> None:
         ids = await self.ids()
         if len(ids) >= MAX_GRANTS and sum(map(bool, await asyncio.gather(*map(self.get, ids)))) >= MAX_GRANTS:
             raise LimitError(f"there are {MAX_GRANTS:,} grants, which is the limit; allow this once, or revoke some")
 
-    async def add(self, approval: Json, masked_params: Json) -> None:
-        grant = {key: approval[key] for key in ("digest", "toolName", "agentId", "askers", "by")} | {
-            "id": approval["digest"][:_ID],
-            "params": bounded(masked_params, _SHOWN_BYTES),
-            "approval": approval["id"],
-            "createdAt": approval["resolvedAt"],
-        }
-        grant |= {key: approval[key] for key in ("host", "workspace") if key in approval}
-        await self._store.update(
-            f"grant.{grant['id']}",
-            lambda old: old if readable(old).get("approval") == approval["id"] else stamped(grant),
+    async def add(self, approval: StoredApproval, masked_params: Json) -> None:
+        grant = Grant(
+            **fields_of(Coverage, approval),
+            id=approval["digest"][:_ID],
+            digest=approval["digest"],
+            params=bounded(masked_params, _SHOWN_BYTES),
+            by=approval["by"],
+            approval=approval["id"],
+            createdAt=approval["resolvedAt"],
+            lapsed=False,
         )
+        await self._table.update(grant["id"], lambda old: old if old and old["approval"] == approval["id"] else grant)
 
     async def revoke(self, grant_id: str) -> None:
         if not await self.get(grant_id):
             raise RequestError(f"there is no grant {grant_id}; see `busmw approvals grants`")
-        await self._store.update(f"grant.{grant_id}", lambda old: stamped({"approval": old["approval"]}))
+        await self._table.update(grant_id, lambda old: old and StoredGrant(approval=old["approval"]))
 
+    async def lapse_all(self) -> None:
+        """For a store that has lost writes, any of which may have been a revocation."""
 
-async def lapse_all(store: Store) -> None:
-    """For a store that has lost writes, any of which may have been a revocation."""
-    for key in await store.keys("grant"):
-        await store.update(key, lambda old: old and old | {"lapsed": True})
+        def lapse(old: StoredGrant | None) -> StoredGrant | None:
+            if old is None or "digest" not in old:
+                return old
+            grant = validate(Grant, old)
+            grant["lapsed"] = True
+            return grant
+
+        for grant_id in await self.ids():
+            await self._table.update(grant_id, lapse)
 
 
 def workspace_of(ctx: Json) -> str | None:

@@ -13,17 +13,18 @@ from typing import get_args
 from weakref import WeakValueDictionary
 
 from bus_middleware.approvals.grants import Grants, workspace_of
-from bus_middleware.approvals.recheck import SEND_AGAIN, is_current, recheck
+from bus_middleware.approvals.recheck import is_current, recheck
 from bus_middleware.coordinator.coordinator import Coordinator
 from bus_middleware.errors import LimitError, RequestError, UnavailableError
-from bus_middleware.hooks.model import Json
 from bus_middleware.hooks.results import ApprovalRequest, Choice, Resolution
-from bus_middleware.masking import Masker, mask_quotes, process_masker, without_settings
-from bus_middleware.protocol.approvals import MAX_PENDING, Ask
+from bus_middleware.masking import mask_quotes, process_masker, shorten, without_settings
+from bus_middleware.protocol.approvals import MAX_PENDING, Ask, OpenApprovals, StoredApproval, StoredCall
 from bus_middleware.protocol.codec import pack
 from bus_middleware.protocol.digest import digest
+from bus_middleware.protocol.wire import fields_of
+from bus_middleware.runtime.clock import clock_ms
 from bus_middleware.storage.store import Store
-from bus_middleware.storage.table import clock_ms, readable, stamped
+from bus_middleware.storage.table import Table
 
 MAX_OPEN = 10_000
 """Pending, or resolved and waiting for an asker's worker to come back."""
@@ -34,66 +35,59 @@ STALL_MS = 5_000
 Index = dict[str, list[int]]
 
 
-class Approvals:
-    steady: tuple[float, float] = (0, inf)
-    """From when to when a person could have reached this service without a break."""
-
+class ApprovalStore:
     def __init__(
-        self, store: Store, grants: Grants, coordinator: Coordinator, on_resolved: Callable[[Json], None]
+        self, store: Store, grants: Grants, coordinator: Coordinator, on_resolved: Callable[[StoredApproval], None]
     ) -> None:
-        self.grants = grants
-        self._store = store
-        self._coordinator = coordinator
-        self._on_resolved = on_resolved
+        self.reachable: tuple[float, float] = (0, inf)
+        """From when to when a person could have reached this service without a break."""
+        self.calls = Table(store, StoredCall, "call.")
+        self._approvals = Table(store, StoredApproval, "approval.")
+        self._open = Table(store, OpenApprovals)
+        self._grants, self._coordinator, self._on_resolved = grants, coordinator, on_resolved
         self._watched: WeakValueDictionary[str, asyncio.Event] = WeakValueDictionary()
 
-    async def open(self, ask: Ask) -> Json:
+    async def open(self, ask: Ask) -> StoredApproval:
         """Stores a pending approval, unless a grant or the absence of any person resolves it at once."""
-        masker, source = process_masker(), [ask["event"], ask.get("original"), ask["ctx"]]
-        request = ApprovalRequest.model_validate(mask_quotes(ask["request"], source, masker))
-        approval = _new(ask, request, masker)
-        if "allow-always" in approval["allowedDecisions"] and (grant := await self.grants.match(approval["digest"])):
+        source = [ask["event"], ask.get("original"), ask["ctx"]]
+        request = ApprovalRequest.model_validate(mask_quotes(ask["request"], source, process_masker()))
+        approval = _new(ask, request)
+        if "allow-always" in approval["allowedDecisions"] and (grant := await self._grants.match(approval["digest"])):
             approval = _resolved(approval, "allow-always", grant["by"]) | {"grant": grant["id"]}
         elif ask["nobody"]:
             approval = _resolved(approval, "timeout", None) | {"nobody": True}
         if approval["resolution"] and not approval["untold"]:
             return approval
-        ctx = without_settings(ask["ctx"])
-        call = {"event": ask["event"], "ctx": ctx, "askers": ask["askers"], "request": request.wire()}
-        call |= {"original": ask["original"]} if "original" in ask else {}
-        call = stamped(masker.value(call) | {"now": ask["now"]})
+        call = fields_of(StoredCall, ask) | {"ctx": without_settings(ask["ctx"]), "request": request.wire()}
+        call = process_masker().value(call)
         await self._admit(ask["id"], approval.get("resolvedAt") or approval["expiresAt"], len(pack(call)))
         try:
-            await self._store.swap(f"call.{ask['id']}", call, 0)
+            await self.calls.create(ask["id"], call)
         except LimitError:
             await self.close(ask["id"])
             raise
-        if not await self._store.swap(f"approval.{ask['id']}", approval, 0):
+        if not await self._approvals.create(ask["id"], approval):
             return await self.find(ask["id"])
         if approval["resolution"]:
             self._on_resolved(approval)
         return approval
 
-    async def find(self, approval_id: str) -> Json:
+    async def find(self, approval_id: str) -> StoredApproval:
         """As it now stands: whoever reads an approval also does what is overdue on it."""
-        approval = readable((await self._store.get(f"approval.{approval_id}"))[0])
-        if not approval:
-            raise RequestError(f"there is no approval {approval_id}; see `busmw approvals list`")
+        approval = _existing(approval_id, await self._approvals.get(approval_id))
         if not approval["resolution"] and approval["expiresAt"] <= clock_ms():
-            since, until = self.steady
+            since, until = self.reachable
             outage = since > approval["createdAt"] or until + STALL_MS < clock_ms()
             return (await self.resolve(approval, "timeout", None, outage=outage))[0]
         if approval.get("granting"):
-            await self.grants.add(approval, (await self.call(approval_id)).get("event", {}).get("params", {}))
+            call = await self.calls.get(approval_id)
+            await self._grants.add(approval, call["event"].get("params", {}) if call else {})
             return await self.amend(approval_id, lambda old: old | {"granting": False})
         return approval
 
-    async def call(self, approval_id: str) -> Json:
-        return readable((await self._store.get(f"call.{approval_id}"))[0])
-
     async def resolve(
-        self, approval: Json, resolution: Resolution, by: str | None, *, outage: bool = False
-    ) -> tuple[Json, bool]:
+        self, approval: StoredApproval, resolution: Resolution, by: str | None, *, outage: bool = False
+    ) -> tuple[StoredApproval, bool]:
         """The approval with the resolution that won, and whether that was this one."""
         lenient = resolution == "timeout" and approval["timeoutBehavior"] == "allow" and not outage
         try:
@@ -108,11 +102,11 @@ class Approvals:
         if resolution in get_args(Choice) and resolution not in approval["allowedDecisions"]:
             raise RequestError(f"approval {approval['id']} takes only {' or '.join(approval['allowedDecisions'])}")
         if resolution == "allow-always":
-            await self.grants.make_room()
+            await self._grants.require_room()
         new = _resolved(approval, resolution, by and process_masker().text(by), outage=outage)
         new["granting"] = resolution == "allow-always"
-        won = await self._store.transact(
-            f"approval.{approval['id']}", lambda old: (old, False) if old["resolution"] else (new, True)
+        won = await self._approvals.transact(
+            approval["id"], lambda old: (new, True) if old and not old["resolution"] else (old, False)
         )
         approval = await self.find(approval["id"])
         if won:
@@ -121,19 +115,16 @@ class Approvals:
             self._on_resolved(approval)
         return approval, won
 
-    async def review(self, approval: Json) -> Json:
-        """A pending approval as today's plugins would have it. It is cancelled if they would not let it be allowed."""
+    async def review(self, approval: StoredApproval) -> StoredApproval:
+        """Checks a pending call again if its plugins have changed, and cancels it if it can no longer be allowed."""
         if approval["resolution"] or is_current(self._coordinator, approval):
             return approval
-        call = await self.call(approval["id"])
-        changes = await recheck(self._coordinator, approval, call) if call else {"overruled": SEND_AGAIN}
-        if "overruled" in changes:
-            return (await self.resolve(approval | process_masker().value(changes), "cancelled", None))[0]
-        if changes:
-            return await self.amend(approval["id"], lambda old: old if old["resolution"] else old | changes)
-        return approval
+        checked = await recheck(self._coordinator, approval, await self.calls.get(approval["id"]))
+        if "overruled" in checked:
+            return (await self.resolve(checked, "cancelled", None))[0]
+        return await self.amend(approval["id"], lambda old: old if old["resolution"] else checked)
 
-    async def wait(self, approval_id: str, wait_ms: int) -> Json:
+    async def wait(self, approval_id: str, wait_ms: int) -> StoredApproval:
         end = clock_ms() + wait_ms
         while True:
             changed = self._watched.setdefault(approval_id, asyncio.Event())
@@ -147,25 +138,24 @@ class Approvals:
             finally:
                 timer.cancel()
 
-    async def amend(self, approval_id: str, change: Callable[[Json], Json]) -> Json:
-        approval: Json = (await self._store.update(f"approval.{approval_id}", change))[0]
-        return approval
+    async def amend(self, approval_id: str, change: Callable[[StoredApproval], StoredApproval]) -> StoredApproval:
+        return _existing(approval_id, await self._approvals.update(approval_id, lambda old: old and change(old)))
 
     async def index(self) -> Index:
         """Reading it also wakes those who wait for an approval that another service has resolved."""
-        index: Index = readable((await self._store.get("open"))[0]).get("ids", {})
+        index = stored["ids"] if (stored := await self._open.get("open")) else {}
         for approval_id in set(self._watched).difference(pending(index)):
             self._wake(approval_id)
         return index
 
-    async def make_due(self, approval: Json) -> None:
+    async def make_due(self, approval: StoredApproval) -> None:
         key, at = approval["id"], approval["resolvedAt"]
         await self._edit(lambda index: index | {key: [at, index[key][1]]} if key in index else index)
 
     async def close(self, approval_id: str, *, forget: bool = False) -> None:
-        await self._store.remove(f"call.{approval_id}")
+        await self.calls.remove(approval_id)
         if forget:
-            await self._store.remove(f"approval.{approval_id}")
+            await self._approvals.remove(approval_id)
         await self._edit(lambda index: {key: entry for key, entry in index.items() if key != approval_id})
 
     async def _admit(self, approval_id: str, due_ms: int, size: int) -> None:
@@ -183,7 +173,7 @@ class Approvals:
         await self._edit(admit)
 
     async def _edit(self, change: Callable[[Index], Index]) -> None:
-        await self._store.transact("open", lambda old: (stamped({"ids": change(readable(old).get("ids", {}))}), None))
+        await self._open.transact("open", lambda old: (OpenApprovals(ids=change(old["ids"] if old else {})), None))
 
     def _wake(self, approval_id: str) -> None:
         if changed := self._watched.pop(approval_id, None):
@@ -196,32 +186,43 @@ def pending(index: Index) -> list[str]:
     return [approval_id for approval_id, (due_ms, _) in index.items() if due_ms > now]
 
 
-def _new(ask: Ask, request: ApprovalRequest, masker: Masker) -> Json:
+def _existing(approval_id: str, approval: StoredApproval | None) -> StoredApproval:
+    if approval is None:
+        raise RequestError(f"there is no approval {approval_id}; see `busmw approvals list`")
+    return approval
+
+
+def _new(ask: Ask, request: ApprovalRequest) -> StoredApproval:
     askers = sorted(f"{asker['plugin']}/{asker['handler']}" for asker in ask["askers"])
-    agent, tool, now = ask["ctx"].get("agentId"), ask["event"].get("toolName"), clock_ms()
-    host, workspace = ask["ctx"].get("host"), workspace_of(ask["ctx"])
-    names = {"toolName": tool, "agentId": agent, "sessionKey": ask["ctx"].get("sessionKey")}
-    names |= {"host": host, "workspace": workspace}
-    return stamped(masker.value(names)) | {
-        "id": ask["id"],
-        "token": digest(ask["token"]),
-        "digest": digest([askers, host, agent, workspace, tool, ask["event"].get("params", {})]),
-        "hook": ask["hook"],
-        "askers": askers,
-        "revisions": ask.get("revisions"),
-        "untold": {str(number): asker["plugin"] for number, asker in enumerate(ask["askers"]) if asker["listens"]},
-        "title": request.title[:300],
-        "severity": request.severity,
-        "allowedDecisions": request.allowed_decisions or list(get_args(Choice)),
-        "timeoutBehavior": request.timeout_behavior,
-        "timeoutReason": request.timeout_reason and request.timeout_reason[:1000],
-        "createdAt": now,
-        "expiresAt": now + request.timeout_ms,
-        "resolution": None,
-    }
+    ctx, tool, now, mask = ask["ctx"], ask["event"].get("toolName"), clock_ms(), process_masker().value
+    host, agent, workspace = ctx.get("host"), ctx.get("agentId"), workspace_of(ctx)
+    return StoredApproval(
+        id=ask["id"],
+        token=digest(ask["token"]),
+        digest=digest([askers, host, agent, workspace, tool, ask["event"].get("params", {})]),
+        hook=ask["hook"],
+        toolName=mask(tool),
+        host=mask(host),
+        agentId=mask(agent),
+        workspace=mask(workspace),
+        sessionKey=mask(ctx.get("sessionKey")),
+        askers=askers,
+        revisions=ask.get("revisions"),
+        untold={str(number): asker["plugin"] for number, asker in enumerate(ask["askers"]) if asker["listens"]},
+        title=shorten(request.title, 300),
+        severity=request.severity,
+        allowedDecisions=request.allowed_decisions or list(get_args(Choice)),
+        timeoutBehavior=request.timeout_behavior,
+        timeoutReason=request.timeout_reason and shorten(request.timeout_reason, 1000),
+        createdAt=now,
+        expiresAt=now + request.timeout_ms,
+        resolution=None,
+    )
 
 
-def _resolved(approval: Json, resolution: Resolution, by: str | None, *, outage: bool = False) -> Json:
+def _resolved(
+    approval: StoredApproval, resolution: Resolution, by: str | None, *, outage: bool = False
+) -> StoredApproval:
     lenient = resolution == "timeout" and approval["timeoutBehavior"] == "allow"
     allowed = resolution.startswith("allow") or (lenient and not outage)
     return approval | {"resolution": resolution, "allowed": allowed, "by": by, "resolvedAt": clock_ms()}

@@ -8,7 +8,7 @@ from importlib import import_module
 COMMANDS = {
     "init": "Write a starter policy, busmw.yaml.",
     "up": "Run everything on this machine: NATS, the service and the policy's worker.",
-    "install": "Wire a host to the bus: openclaw, claude-code, codex or gemini.",
+    "install": "Wire OpenClaw or a coding agent to the bus.",
     "doctor": "Check the chain from each installed host to a worker and back.",
     "check": "Decide events from a file or standard input.",
     "test": "Check a policy against cases with expected outcomes.",

@@ -4,20 +4,42 @@ import json
 import sys
 import termios
 import time
-from typing import Annotated, Any
+from collections.abc import AsyncIterator, Awaitable, Callable
+from operator import itemgetter
+from typing import Annotated, TypeVar, get_args
 
 import typer
 
-from bus_middleware.cli.common import AsJson, ask_service, print_json, print_table, printable, run, run_until_stopped
+from bus_middleware.cli.common import (
+    AsJson,
+    Result,
+    ask_service,
+    print_json,
+    print_table,
+    printable,
+    run,
+    run_until_stopped,
+)
 from bus_middleware.errors import BusError, UnavailableError
+from bus_middleware.hooks.results import Choice
+from bus_middleware.protocol.approvals import (
+    ApprovalPage,
+    GrantPage,
+    ListedApproval,
+    ListedGrant,
+    Listing,
+    Named,
+    Resolve,
+)
+from bus_middleware.protocol.operations import LIST_APPROVALS, LIST_GRANTS, RESOLVE, REVOKE, Operation
 from bus_middleware.transport.address import locate
 from bus_middleware.transport.connection import open_link
 from bus_middleware.transport.link import Link
 
 app = typer.Typer(help="List and resolve calls that wait for a person.")
 
-Json = dict[str, Any]
-CHOICES = ("allow-once", "allow-always", "deny")
+Page = TypeVar("Page", ApprovalPage, GrantPage)
+CHOICES: tuple[Choice, ...] = get_args(Choice)
 WATCH_S = 0.3
 
 
@@ -30,7 +52,7 @@ def approvals(context: typer.Context, as_json: AsJson = False) -> None:
 @app.command("list")
 def list_(as_json: AsJson = False) -> None:
     """List the pending approvals, oldest first, each with its final parameters."""
-    pending = run(_fetch("approvals"))
+    pending = run(_fetch(_pending))
     for approval in pending:
         _print(approval, as_json)
     if not as_json:
@@ -47,7 +69,7 @@ def resolve(
     """Decide one. Exits with 1 if it was already resolved."""
     if decision not in CHOICES:
         raise BusError(f"{decision!r:.80} is not a decision; use allow-once, allow-always or deny")
-    reply = ask_service("resolve", {"id": approval_id, "decision": decision, "by": by or _user()})
+    reply = ask_service(RESOLVE, Resolve(id=approval_id, decision=decision, by=by or _user()))
     print_json(reply) if as_json else print(f"{approval_id}: {decision}")
 
 
@@ -60,7 +82,7 @@ def watch(as_json: AsJson = False) -> None:
 @app.command()
 def grants(as_json: AsJson = False) -> None:
     """List the calls that allow-always has granted."""
-    granted = run(_fetch("grants"))
+    granted = run(_fetch(_grants))
     if as_json:
         for grant in granted:
             print_json(grant)
@@ -75,24 +97,31 @@ def grants(as_json: AsJson = False) -> None:
 @app.command()
 def revoke(grant_id: Annotated[str, typer.Argument(metavar="GRANT")], as_json: AsJson = False) -> None:
     """Take a grant back, so that its call is asked about again."""
-    reply = ask_service("revoke", {"id": grant_id})
+    reply = ask_service(REVOKE, Named(id=grant_id))
     print_json(reply) if as_json else print(f"{grant_id} is revoked")
 
 
-async def _fetch(verb: str) -> list[Json]:
+async def _fetch(read: Callable[[Link], Awaitable[Result]]) -> Result:
     async with open_link(locate("operator")) as link:
-        return await _all(link, verb)
+        return await read(link)
 
 
-async def _all(link: Link, verb: str) -> list[Json]:
-    items: list[Json] = []
-    body: Json = {}
-    while True:
-        page = await link.request(link.subjects.service(verb), body)
-        items += page[verb]
-        if "cursor" not in page:
-            return sorted(items, key=lambda item: item["createdAt"])
-        body = {"after": page["cursor"]}
+async def _pages(link: Link, operation: Operation[Listing, Page]) -> AsyncIterator[Page]:
+    page = await link.call(operation, Listing())
+    yield page
+    while "cursor" in page:
+        page = await link.call(operation, Listing(after=page["cursor"]))
+        yield page
+
+
+async def _pending(link: Link) -> list[ListedApproval]:
+    found = [approval async for page in _pages(link, LIST_APPROVALS) for approval in page["approvals"]]
+    return sorted(found, key=itemgetter("createdAt"))
+
+
+async def _grants(link: Link) -> list[ListedGrant]:
+    found = [grant async for page in _pages(link, LIST_GRANTS) for grant in page["grants"]]
+    return sorted(found, key=itemgetter("createdAt"))
 
 
 async def _watch(as_json: bool, *, asking: bool) -> None:
@@ -102,7 +131,7 @@ async def _watch(as_json: bool, *, asking: bool) -> None:
         print("Watching for approvals; Ctrl-C stops.", file=sys.stderr, flush=True)
         while True:
             try:
-                pending = await _all(link, "approvals")
+                pending = await _pending(link)
             except UnavailableError as error:
                 if not away:
                     print(f"busmw: waiting: {error}", file=sys.stderr)
@@ -118,7 +147,7 @@ async def _watch(as_json: bool, *, asking: bool) -> None:
             await asyncio.sleep(WATCH_S)
 
 
-async def _prompt(link: Link, approval: Json) -> None:
+async def _prompt(link: Link, approval: ListedApproval) -> None:
     keys = {key: choice for key, choice in zip("oad", CHOICES, strict=True) if choice in approval["allowedDecisions"]}
     termios.tcflush(sys.stdin, termios.TCIFLUSH)  # what was typed before this call was shown is no answer to it
     print(f"  {', '.join(f'{key} = {choice}' for key, choice in keys.items())}, Enter = skip: ", end="", flush=True)
@@ -134,14 +163,14 @@ async def _prompt(link: Link, approval: Json) -> None:
     outcome = "skipped"
     if decision := keys.get(sys.stdin.readline().strip().lower()):
         try:
-            body = {"id": approval["id"], "decision": decision, "by": _user()}
-            outcome = (await link.request(link.subjects.service("resolve"), body))["resolution"]
+            await link.call(RESOLVE, Resolve(id=approval["id"], decision=decision, by=_user()))
+            outcome = decision
         except BusError as error:
             outcome = printable(error)
     print(f"  {outcome}\n", flush=True)
 
 
-def _print(approval: Json, as_json: bool) -> None:
+def _print(approval: ListedApproval, as_json: bool) -> None:
     """Nothing is cut short: what the approver does not see, they cannot judge."""
     if as_json:
         print_json(approval)
@@ -162,7 +191,7 @@ def _print(approval: Json, as_json: bool) -> None:
     print("".join(f"  {label:<8} {printable(text)}\n" for label, text in rows if text), flush=True)
 
 
-def _row(grant: Json) -> list[object]:
+def _row(grant: ListedGrant) -> list[object]:
     scope = [grant.get(key) or "" for key in ("host", "agentId", "workspace")]
     name = f"{grant['id']} (lapsed)" if grant["lapsed"] else grant["id"]
     return [name, *scope, grant["toolName"], ", ".join(grant["askers"]), grant["by"], _text(grant["params"])]

@@ -6,16 +6,19 @@ import json
 import logging
 import signal
 import sys
-from collections.abc import Coroutine, Mapping
+from collections.abc import Coroutine, Iterable
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 import uvloop
 
 from bus_middleware.masking import process_masker
+
+if TYPE_CHECKING:
+    from bus_middleware.protocol.operations import Operation, Reply, Request
 
 Result = TypeVar("Result")
 
@@ -67,14 +70,14 @@ def run_until_stopped(work: Coroutine[Any, Any, None]) -> None:
     run(main())
 
 
-def ask_service(verb: str, body: Mapping[str, Any] | None = None, timeout: float = 8) -> dict[str, Any]:
+def ask_service(operation: "Operation[Request, Reply]", request: "Request", timeout: float = 8) -> "Reply":
     """One request to the running service, as the operator."""
     from bus_middleware.transport.address import locate
     from bus_middleware.transport.connection import open_link
 
-    async def ask() -> dict[str, Any]:
+    async def ask() -> "Reply":
         async with open_link(locate("operator")) as link:
-            return await link.request(link.subjects.service(verb), body or {}, timeout)
+            return await link.call(operation, request, timeout)
 
     return run(ask())
 
@@ -91,7 +94,7 @@ def print_json(value: object) -> None:
     print(line if line.isprintable() else json.dumps(value), flush=True)
 
 
-def print_table(header: list[str], rows: list[list[object]]) -> None:
+def print_table(header: list[str], rows: Iterable[Iterable[object]]) -> None:
     from rich.console import Console
     from rich.table import Table
     from rich.text import Text

@@ -2,6 +2,8 @@ import typer
 
 from bus_middleware.cli.common import AsJson, ask_service, print_json, printable
 from bus_middleware.hosts.setup.doctor import examine
+from bus_middleware.protocol.operations import STATUS
+from bus_middleware.protocol.wire import Empty
 
 app = typer.Typer()
 
@@ -10,7 +12,7 @@ app = typer.Typer()
 def doctor(as_json: AsJson = False) -> int:
     """Check the chain from each installed host's settings to a worker and back. Exits with 1 if a link is broken."""
     broken = False
-    for diagnosis in examine(lambda: ask_service("status")):
+    for diagnosis in examine(lambda: ask_service(STATUS, Empty())):
         broken |= not diagnosis.ok
         if as_json:
             print_json({"ok": diagnosis.ok} | vars(diagnosis))

@@ -3,7 +3,7 @@ from typing import Annotated
 import typer
 
 from bus_middleware.cli.common import printable
-from bus_middleware.hosts.setup.installer import HOSTS, find_installer
+from bus_middleware.hosts.setup.hosts import HOSTS, find_installer
 
 app = typer.Typer()
 

@@ -12,9 +12,10 @@ import typer
 from bus_middleware.cli.common import AsJson, print_json, printable, run, run_until_stopped
 from bus_middleware.errors import BusError, UnavailableError
 from bus_middleware.hooks.catalog import HOOKS
-from bus_middleware.hooks.model import Json
 from bus_middleware.hooks.verdict import Outcome
-from bus_middleware.protocol.log import MAX_PAGE
+from bus_middleware.masking import shorten
+from bus_middleware.protocol.log import MAX_PAGE, LogPage, LogRecord, Query
+from bus_middleware.protocol.operations import READ_LOG
 from bus_middleware.transport.address import locate
 from bus_middleware.transport.connection import open_link
 from bus_middleware.transport.link import Link
@@ -23,6 +24,7 @@ from bus_middleware.validators.units import parse_duration
 app = typer.Typer()
 
 _POLL_S = 0.15
+_MARKS = ("masked", "cut", "withheld")
 _COLOURS = dict.fromkeys(("allow", "pass", "handled"), "green") | dict.fromkeys(("ask", "warn", "log"), "yellow")
 _COLOURS |= dict.fromkeys(("seen", "result", "rewrite", "superseded"), "cyan")
 
@@ -54,8 +56,7 @@ def log(
     as_json: AsJson = False,
 ) -> None:
     """List the newest decisions, oldest first, or explain one tier by tier."""
-    filters = {"id": event_id, "since": since, "hook": hook, "tool": tool, "agent": agent, "session": session}
-    filters |= {"outcome": outcome}
+    filters = Query(id=event_id, since=since, hook=hook, tool=tool, agent=agent, session=session, outcome=outcome)
     show = print_json if as_json else _explain if event_id else _print_line
 
     async def main() -> None:
@@ -76,31 +77,32 @@ def log(
     run_until_stopped(main()) if follow else run(main())
 
 
-async def ask_log(link: Link, query: Json) -> Json:
-    return await link.request(link.subjects.service("log"), query, 60)
+async def ask_log(link: Link, query: Query) -> LogPage:
+    return await link.call(READ_LOG, query, 60)
 
 
-async def _newest(link: Link, filters: Json, page: Json, limit: int) -> AsyncIterator[Json]:
+async def _newest(link: Link, filters: Query, page: LogPage, limit: int) -> AsyncIterator[LogRecord]:
     """Walks back to the oldest page that is wanted. Past the first few, pages are read twice to keep memory flat."""
     left = limit - len(page["records"])
-    pages, held = [page], len(page["records"])
+    pages: list[list[LogRecord] | Query] = [page["records"]]
+    held = len(page["records"])
     while left > 0 and page["older"] is not None:
         query = filters | {"before": page["older"], "limit": left}
         page = await ask_log(link, query)
         left -= len(page["records"])
         held += len(page["records"])
-        pages.append(page if held <= MAX_PAGE else {"query": query | {"limit": len(page["records"]) or 1}})
-    for page in reversed(pages) if limit else ():
-        for record in (await ask_log(link, page["query"]) if "query" in page else page)["records"]:
+        pages.append(page["records"] if held <= MAX_PAGE else query | {"limit": len(page["records"]) or 1})
+    for kept in reversed(pages) if limit else ():
+        for record in kept if isinstance(kept, list) else (await ask_log(link, kept))["records"]:
             yield record
 
 
-async def _following(link: Link, filters: Json, cursor: int) -> AsyncIterator[Json]:
+async def _following(link: Link, filters: Query, cursor: int) -> AsyncIterator[LogRecord]:
     """Outlasts a restart of the service or of NATS, and misses nothing over it."""
     while True:
         try:
             query = filters | {"after": cursor, "limit": MAX_PAGE}
-            page = await link.request(link.subjects.service("log"), query)
+            page = await link.call(READ_LOG, query)
         except UnavailableError:
             await asyncio.sleep(_POLL_S)
             continue
@@ -119,7 +121,7 @@ def clock(at_ms: int) -> str:
     return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(at_ms // 1000))
 
 
-def _outcome(record: Json) -> str:
+def _outcome(record: LogRecord) -> str:
     hook = HOOKS.get(record["hook"])
     return "seen" if hook and hook.kind == "observe" else str(record["outcome"])
 
@@ -128,23 +130,24 @@ def _json(value: object) -> str:
     return dumps(value, ensure_ascii=False)
 
 
-def _print_line(record: Json) -> None:
+def _print_line(record: LogRecord) -> None:
     event = record["event"]
     subject = " ".join(str(part) for part in (record["hook"], event.get("toolName")) if part)
     detail = record["reason"] or "; ".join(record["warnings"]) or _json(event.get("params", event))
     if resolution := (record.get("approval") or {}).get("resolution"):
         detail = f"[{resolution}] {detail}"
-    words = [record["ctx"].get("agentId") or "-", subject, detail if len(detail) <= 200 else f"{detail[:199]}…"]
-    text = "  ".join(printable(f"{word!s:.200}") for word in words)
+    text = "  ".join(
+        printable(shorten(str(word), 200)) for word in (record["ctx"].get("agentId") or "-", subject, detail)
+    )
     typer.echo(f"{clock(record['at'])}  {printable(record['id'])}  {paint(_outcome(record))}  {text}")
 
 
-def _explain(record: Json) -> None:
+def _explain(record: LogRecord) -> None:
     typer.echo(f"{paint(_outcome(record), 9)} {printable(record['hook'])} in {record['ms']:g} ms")
     rows = [("id", record["id"]), ("time", clock(record["at"])), ("reason", record["reason"])]
     rows += [("warning", warning) for warning in record["warnings"]]
     rows += [(key, _json(record[key])) for key in ("event", "ctx", "result", "approval") if record.get(key)]
-    rows += [(key, ", ".join(record.get(key, ()))) for key in ("masked", "cut", "withheld")]
+    rows += [(key, ", ".join(fields)) for key, fields in record.items() if key in _MARKS and isinstance(fields, list)]
     rows += [("revisions", ", ".join(f"{name} {revision}" for name, revision in record["revisions"].items()))]
     for label, text in [*rows, ("trace", record.get("traceId"))]:
         if text:

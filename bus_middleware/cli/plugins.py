@@ -1,8 +1,11 @@
-from typing import Any
+from typing import Literal
 
 import typer
 
 from bus_middleware.cli.common import AsJson, ask_service, print_json, print_table
+from bus_middleware.protocol.operations import STATUS, SWITCH_PLUGIN
+from bus_middleware.protocol.status import PluginStatus, Switch
+from bus_middleware.protocol.wire import Empty
 
 app = typer.Typer(help="List, disable, enable and remove plugins.")
 
@@ -16,7 +19,7 @@ def plugins(context: typer.Context, as_json: AsJson = False) -> None:
 @app.command("list")
 def list_(as_json: AsJson = False) -> None:
     """List the roster."""
-    roster = ask_service("status")["plugins"]
+    roster = ask_service(STATUS, Empty())["plugins"]
     if as_json:
         for plugin in roster:
             print_json(plugin)
@@ -42,12 +45,12 @@ def remove(name: str, as_json: AsJson = False) -> None:
     _switch(name, "remove", as_json, f"the stopped revisions of {name} are off the roster")
 
 
-def _switch(name: str, action: str, as_json: bool, done: str) -> None:
-    reply = ask_service("plugins", {"name": name, "action": action})
+def _switch(name: str, action: Literal["enable", "disable", "remove"], as_json: bool, done: str) -> None:
+    reply = ask_service(SWITCH_PLUGIN, Switch(name=name, action=action))
     print_json(reply) if as_json else print(done)
 
 
-def print_plugins(roster: list[dict[str, Any]]) -> None:
+def print_plugins(roster: list[PluginStatus]) -> None:
     if not roster:
         print("No plugin is on the roster, so nothing is checked. Start with `busmw init`.")
         return

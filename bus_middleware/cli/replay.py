@@ -11,9 +11,8 @@ from rich.progress import Progress
 
 from bus_middleware.cli.common import AsJson, print_json, printable, run
 from bus_middleware.cli.log import Since, ask_log, clock, paint
-from bus_middleware.hooks.model import Json
 from bus_middleware.policy import load_policy
-from bus_middleware.protocol.log import MAX_PAGE
+from bus_middleware.protocol.log import MAX_PAGE, LogPage, LogRecord
 from bus_middleware.testing.replay import OBSTACLES, Obstacle, Replayed, logged_outcome, replaying
 from bus_middleware.transport.address import locate
 from bus_middleware.transport.connection import open_link
@@ -74,10 +73,10 @@ async def _replay(path: Path, since: int | None, as_json: bool) -> None:
         print(_CLOCK_NOTE, file=out)
 
 
-async def _pages(link: Link, since: int | None) -> AsyncIterator[tuple[list[Json], float]]:
+async def _pages(link: Link, since: int | None) -> AsyncIterator[tuple[list[LogRecord], float]]:
     """The log as it stood at the start, with the share that has been read. The service reads one page ahead."""
 
-    def read(after: int) -> asyncio.Task[Json]:
+    def read(after: int) -> asyncio.Task[LogPage]:
         return link.spawn(ask_log(link, {"after": after, "since": since, "limit": MAX_PAGE}))
 
     page = await read(0)

@@ -9,7 +9,7 @@ from bus_middleware.policy import load_policy
 from bus_middleware.service.app import serving
 from bus_middleware.transport.address import locate
 from bus_middleware.transport.connection import open_link
-from bus_middleware.web import server
+from bus_middleware.web.server import serving_http
 
 app = typer.Typer()
 
@@ -28,7 +28,8 @@ async def _serve(path: Path | None, host: str, port: int | None) -> None:
     policy = load_policy(path) if path else None
     async with (
         open_link(locate("service")) as link,
-        serving(link, policy, [lambda s: server.run(s, host, port)]) as service,
+        serving(link, policy) as service,
+        serving_http(service, host, port) as site,
     ):
-        print(f"service ready on {link.address}, HTTP at {service.http}", flush=True)
+        print(f"service ready on {link.address}, HTTP at {site.url}", flush=True)
         await asyncio.Future()

@@ -10,7 +10,8 @@ from rich.text import Text
 
 from bus_middleware.cli.common import AsJson, ask_service, print_json, printable, run_until_stopped
 from bus_middleware.errors import UnavailableError
-from bus_middleware.hooks.model import Json
+from bus_middleware.protocol.operations import STATS
+from bus_middleware.protocol.stats import Row, Stats, StatsQuery
 from bus_middleware.transport.address import locate
 from bus_middleware.transport.connection import open_link
 
@@ -26,28 +27,28 @@ def top(
     as_json: AsJson = False,
 ) -> None:
     """Watch the rate, p50, p99, refusals and failures of each hook and handler, over all services."""
-    query = {"windowS": window, "history": False}
+    query: StatsQuery = {"windowS": window, "history": False}
     if as_json:
-        for row in ask_service("stats", query)["handlers"]:
+        for row in ask_service(STATS, query)["handlers"]:
             print_json(row)
     elif once or not sys.stdout.isatty():
-        Console(width=None if sys.stdout.isatty() else 200).print(_screen(ask_service("stats", query)))
+        Console(width=None if sys.stdout.isatty() else 200).print(_screen(ask_service(STATS, query)))
     else:
         run_until_stopped(_watch(query))
 
 
-async def _watch(query: Json) -> None:
+async def _watch(query: StatsQuery) -> None:
     async with open_link(locate("operator")) as link:
         with Live(screen=True, auto_refresh=False) as live:
             while True:
                 try:
-                    live.update(_screen(await link.request(link.subjects.service("stats"), query, 2)), refresh=True)
+                    live.update(_screen(await link.call(STATS, query, 2)), refresh=True)
                 except UnavailableError as error:
                     live.update(Text(f"{printable(error)}. Trying again; Ctrl-C quits.", "red"), refresh=True)
                 await asyncio.sleep(1)
 
 
-def _screen(stats: Json) -> Group:
+def _screen(stats: Stats) -> Group:
     title = Text.assemble(
         (f"{stats['total']['rate']:,.1f} decisions/s", "bold"),
         f", {stats['inFlight']:,} in flight",
@@ -68,7 +69,7 @@ def _screen(stats: Json) -> Group:
     return Group(title, Text(), table if table.rows else empty)
 
 
-def _figures(row: Json) -> list[Text]:
+def _figures(row: Row) -> list[Text]:
     return [
         Text(f"{row['count']:,}"),
         Text(f"{row['rate']:,.1f}"),

@@ -34,18 +34,19 @@ async def _up(path: Path | None, port: int | None) -> None:
         from bus_middleware.service.app import serving
         from bus_middleware.transport.address import locate
         from bus_middleware.transport.connection import open_link
-        from bus_middleware.web import server
+        from bus_middleware.web.server import serving_http
 
         policy = load_policy(path) if path else None
         link = await stack.enter_async_context(open_link(locate("service")))
-        service = await stack.enter_async_context(serving(link, policy, [lambda s: server.run(s, "127.0.0.1", port)]))
+        service = await stack.enter_async_context(serving(link, policy))
+        site = await stack.enter_async_context(serving_http(service, "127.0.0.1", port))
         if worker:
             await worker.ready()
         enforcing = (
             f"enforcing {path}" if path else "no policy file, so only workers' plugins decide (try `busmw init`)"
         )
-        print(f"ready: {enforcing}\nconsole: {server.login_link(service)}", flush=True)
-        if not path and POLICY_PLUGIN in service.roster.stored.plugins:
+        print(f"ready: {enforcing}\nconsole: {site.login_link}", flush=True)
+        if not path and service.view.plan and POLICY_PLUGIN in service.view.plan.revisions:
             print(
                 "note: the last run's policy still refuses what it guarded, until `busmw plugins remove policy`",
                 flush=True,

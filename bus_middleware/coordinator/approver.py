@@ -1,6 +1,6 @@
 """The host's side of an approval: having it stored, waiting for it, and turning its resolution into a verdict.
 
-Only the service's word allows a call. Whatever else ends the wait refuses it, and cancels the approval.
+Only the service's reply allows a call. Whatever else ends the wait refuses it, and cancels the approval.
 """
 
 import asyncio
@@ -12,11 +12,14 @@ from dataclasses import replace
 
 from bus_middleware.coordinator.emission import Emission
 from bus_middleware.errors import BusError, UnavailableError
-from bus_middleware.hooks.catalog import BLOCK
 from bus_middleware.hooks.model import Json
+from bus_middleware.hooks.outage import outage_reason
+from bus_middleware.hooks.refusals import BLOCK
 from bus_middleware.hooks.results import Resolution
 from bus_middleware.hooks.verdict import Verdict
+from bus_middleware.protocol.approvals import ApprovalOutcome, Ask, Asker, Held, Report, Wait
 from bus_middleware.protocol.codec import unpack
+from bus_middleware.protocol.operations import ASK, REPORT, WAIT
 from bus_middleware.protocol.wire import ApprovalMode
 from bus_middleware.runtime.retrying import retry
 from bus_middleware.transport.link import Link
@@ -28,39 +31,41 @@ GRACE_S = 2.0
 CANCEL_S = 30.0
 """How long a cancellation is offered to a service that is away. After that, the approval is left to expire."""
 
+Pending = asyncio.Task[ApprovalOutcome | BusError]
+
 
 class Approver:
     def __init__(self, link: Link) -> None:
         self._link = link
-        self._waits: set[asyncio.Task[Json]] = set()
+        self._waits: set[Pending] = set()
         self._cancellations: set[asyncio.Task[None]] = set()
 
     async def settle(self, emission: Emission, mode: ApprovalMode) -> Verdict:
         """Takes an `ask` verdict further. `emission.verdict` is what the log gets, so it never has the token."""
         asked = emission.verdict
-        held = {"id": emission.id, "token": secrets.token_urlsafe(18)}
-        body = held | _question(emission) | {"nobody": mode == "nobody"}
-        asking = self._link.spawn(_outcome(lambda: retry(lambda: self._request("host-ask", body))))
+        held = Held(id=emission.id, token=secrets.token_urlsafe(18))
+        question = _question(emission, held, nobody=mode == "nobody")
+        asking = self._link.spawn(_or_error(lambda: retry(lambda: self._link.call(ASK, question, ANSWER_S))))
         try:
-            await asyncio.wait([asking], timeout=emission.left_s())
+            await _until(asking, emission.deadline)
             if not asking.done() or asking.cancelled():
-                reply = self._give_up(held, "it could not be stored in time", after=asking)
-            elif "error" in (reply := asking.result()):
-                reply = self._give_up(held, f"it could not be stored ({reply['error']})")
-            elif not reply["resolution"] and mode == "wait":
+                outcome = self._give_up(held, "it could not be stored in time", after=asking)
+            elif isinstance(reply := asking.result(), BusError):
+                outcome = self._give_up(held, f"it could not be stored ({reply})")
+            elif not (outcome := reply)["resolution"] and mode == "wait":
                 expiry = time.monotonic() + asked.result["requireApproval"]["timeoutMs"] / 1000
                 with emission.trace.approval() if emission.trace else nullcontext() as span:
-                    reply = await self._wait(held, expiry, emission.deadline)
+                    outcome = await self._wait(held, expiry, emission.deadline)
                     if span:
-                        span.set_attribute("busmw.resolution", reply["resolution"])
+                        span.set_attribute("busmw.resolution", str(outcome["resolution"]))
         except asyncio.CancelledError:
             emission.verdict = _conclude(asked, self._give_up(held, "the host gave up", outage=False, after=asking))
             raise
-        if reply["resolution"]:
-            emission.verdict = _conclude(asked, reply)
+        if outcome["resolution"]:
+            emission.verdict = _conclude(asked, outcome)
             return emission.verdict
-        asked.approval = {"id": emission.id, "expiresAt": reply["expiresAt"]}
-        return replace(asked, approval=asked.approval | held)
+        asked.approval = {"id": emission.id, "expiresAt": outcome["expiresAt"]}
+        return replace(asked, approval={**asked.approval, **held})
 
     async def wait(self, verdict: Verdict) -> Verdict:
         held = _held(verdict)
@@ -75,10 +80,10 @@ class Approver:
     async def report(self, verdict: Verdict, decision: Resolution, by: str | None) -> Verdict:
         held = _held(verdict)
         try:
-            reply = await retry(lambda: self._request("host-resolve", held | {"decision": decision, "by": by}))
+            outcome = await retry(lambda: self._link.call(REPORT, Report(**held, decision=decision, by=by), ANSWER_S))
         except UnavailableError as error:
-            reply = self._give_up(held, f"its resolution could not be stored ({error})")
-        return _conclude(verdict, reply)
+            outcome = self._give_up(held, f"its resolution could not be stored ({error})")
+        return _conclude(verdict, outcome)
 
     async def close(self) -> None:
         for wait in self._waits:
@@ -88,89 +93,94 @@ class Approver:
         if self._cancellations:
             await asyncio.wait(self._cancellations, timeout=1)
 
-    async def _wait(self, held: Json, expiry: float, deadline: float) -> Json:
-        async def poll() -> Json:
+    async def _wait(self, held: Held, expiry: float, deadline: float) -> ApprovalOutcome:
+        async def poll() -> ApprovalOutcome:
+            request, timeout = Wait(**held, waitMs=POLL_MS), ANSWER_S + POLL_MS / 1000
             while True:
                 patience_s = expiry + GRACE_S - time.monotonic()
-                reply = await retry(lambda: self._request("host-wait", held | {"waitMs": POLL_MS}), patience_s)
-                if reply["resolution"]:
-                    return reply
+                outcome = await retry(lambda: self._link.call(WAIT, request, timeout), patience_s)
+                if outcome["resolution"]:
+                    return outcome
 
-        polling = self._link.spawn(_outcome(poll))
+        polling = self._link.spawn(_or_error(poll))
         self._waits.add(polling)
         try:
-            await asyncio.wait([polling], timeout=min(deadline - time.monotonic(), 1e6))
+            await _until(polling, deadline)
             if not polling.done():
                 return self._give_up(held, "the host's deadline passed before anyone decided", outage=False)
             if polling.cancelled():
                 return self._give_up(held, "the coordinator is shutting down")
             reply = polling.result()
-            return self._give_up(held, reply["error"]) if "error" in reply else reply
+            return self._give_up(held, str(reply)) if isinstance(reply, BusError) else reply
         finally:
             polling.cancel()
             self._waits.discard(polling)
 
-    def _give_up(self, held: Json, why: str, *, outage: bool = True, after: asyncio.Task[Json] | None = None) -> Json:
+    def _give_up(self, held: Held, why: str, *, outage: bool = True, after: Pending | None = None) -> ApprovalOutcome:
         """Cancels the approval in the background. Returns what stands in for the service's reply."""
 
         async def cancel() -> None:
             if after:
                 await asyncio.wait([after])
             with suppress(BusError):
-                await retry(lambda: self._request("host-resolve", held | {"decision": "cancelled"}), CANCEL_S)
+                await retry(
+                    lambda: self._link.call(REPORT, Report(**held, decision="cancelled", by=None), ANSWER_S), CANCEL_S
+                )
 
         task = self._link.spawn(cancel())
         self._cancellations.add(task)
         task.add_done_callback(self._cancellations.discard)
-        reason = f"This call needs a person's approval, but {why}. Try again later."
-        if outage:
-            reason = f"Approval outage, not a policy decision. {reason} The operator can run `busmw status`."
-        return {"resolution": "cancelled", "allowed": False, "reason": reason}
-
-    async def _request(self, verb: str, body: Json) -> Json:
-        return await self._link.request(self._link.subjects.service(verb), body, ANSWER_S + body.get("waitMs", 0) / 1e3)
+        what = f"call needs a person's approval, but {why}"
+        reason = outage_reason(f"this {what}", of="Approval") if outage else f"This {what}. Try again later."
+        return ApprovalOutcome(resolution="cancelled", allowed=False, reason=reason)
 
 
-async def _outcome(request: Callable[[], Awaitable[Json]]) -> Json:
+async def _or_error(request: Callable[[], Awaitable[ApprovalOutcome]]) -> ApprovalOutcome | BusError:
     try:
         return await request()
     except BusError as error:
-        return {"error": str(error)}
+        return error
 
 
-def _question(emission: Emission) -> Json:
+async def _until(task: Pending, deadline: float) -> None:
+    await asyncio.wait([task], timeout=min(deadline - time.monotonic(), 1e6))
+
+
+def _question(emission: Emission, held: Held, *, nobody: bool) -> Ask:
     assert emission.decision and emission.plan
     rewriters = {(step.plugin, step.handler) for step in emission.verdict.steps if step.status == "rewrite"}
     askers = []
-    for handler, request in emission.ruling.askers:
-        listens = bool(request.get("onResolution"))
-        asker: Json = {"plugin": handler.plugin, "handler": handler.name, "listens": listens}
-        asker["replica"] = emission.replicas.get(handler.plugin)
+    for handler, request in emission.askers:
+        listens, replica = bool(request.get("onResolution")), emission.replicas.get(handler.plugin)
+        askers.append(Asker(plugin=handler.plugin, handler=handler.name, listens=listens, replica=replica))
         if listens and (handler.plugin, handler.name) in rewriters:
-            asker["original"] = unpack(emission.event)
-        askers.append(asker)
-    return {
-        "hook": emission.hook.name,
-        "event": unpack(emission.decision.event),
-        "ctx": unpack(emission.ctx),
-        "now": emission.now_ms,
-        "request": emission.verdict.result["requireApproval"],
-        "askers": askers,
-        "revisions": emission.plan.route(emission.hook, emission.tool).revisions,
-    } | ({"original": unpack(emission.event)} if rewriters else {})
+            askers[-1]["original"] = unpack(emission.event)
+    question = Ask(
+        id=held["id"],
+        token=held["token"],
+        hook=emission.hook.name,
+        event=unpack(emission.decision.event),
+        ctx=unpack(emission.ctx),
+        now=emission.now_ms,
+        request=emission.verdict.result["requireApproval"],
+        askers=askers,
+        nobody=nobody,
+        revisions=emission.plan.route(emission.hook, emission.tool).revisions,
+    )
+    return question | {"original": unpack(emission.event)} if rewriters else question
 
 
-def _held(verdict: Verdict) -> Json:
-    if verdict.outcome != "ask" or "token" not in (verdict.approval or {}):
+def _held(verdict: Verdict) -> Held:
+    if verdict.outcome != "ask" or not verdict.approval or "token" not in verdict.approval:
         raise BusError('this takes the `ask` verdict that emit(..., approval="ask") returned')
-    assert verdict.approval
-    return {key: verdict.approval[key] for key in ("id", "token")}
+    return Held(id=verdict.approval["id"], token=verdict.approval["token"])
 
 
-def _conclude(asked: Verdict, reply: Json) -> Verdict:
-    approval = {"id": asked.id} | {key: reply[key] for key in ("resolution", "by", "grant") if reply.get(key)}
-    if reply["allowed"]:
+def _conclude(asked: Verdict, outcome: ApprovalOutcome) -> Verdict:
+    approval: Json = {"id": asked.id}
+    approval |= {key: value for key in ("resolution", "by", "grant") if (value := outcome.get(key))}
+    if outcome["allowed"]:
         result = {key: value for key, value in asked.result.items() if key != "requireApproval"}
         return replace(asked, outcome="allow", reason=None, result=result, approval=approval)
-    reason = reply["reason"]
+    reason = outcome["reason"]
     return replace(asked, outcome="block", reason=reason, result=BLOCK.result(reason), approval=approval)

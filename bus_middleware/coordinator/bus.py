@@ -9,9 +9,8 @@ from bus_middleware.coordinator.approver import Approver
 from bus_middleware.coordinator.coordinator import Coordinator
 from bus_middleware.coordinator.emission import Emission
 from bus_middleware.coordinator.recorder import Recorder
-from bus_middleware.coordinator.sessions import SESSION_HOOKS, Sessions
+from bus_middleware.coordinator.sessions import Sessions
 from bus_middleware.engine.ruling import Ruling
-from bus_middleware.errors import BusError
 from bus_middleware.hooks.model import Json
 from bus_middleware.hooks.results import Resolution
 from bus_middleware.hooks.verdict import Verdict
@@ -51,21 +50,23 @@ class Bus:
         if deadline_ms is not None:
             emission.deadline = emission.started + deadline_ms / 1000
         try:
-            if emission.hook in SESSION_HOOKS or self._sessions.pending_resets:
-                await self._decide_in_session(emission, event)
-            elif emission.unchecked:
-                pass
-            elif emission.hook.kind == "observe":
-                emission.finish(Ruling("allow", None, {}))
+            sessions = self._sessions
+            turn = await sessions.begin(emission, event) if emission.hook.uses_session or sessions.unsent else None
+            if emission.stage == "unchecked":
+                return emission.verdict
+            if emission.hook.kind == "observe":
+                emission.finish("decided", Ruling("allow", None, {}), self.coordinator.clock.now())
                 if self._is_behind():  # a loop of these never waits otherwise, and would outrun the log
                     await asyncio.sleep(0.001)
             else:
                 await self.coordinator.decide(emission)
+            if turn:
+                await sessions.complete(emission, turn)
             if emission.verdict.outcome == "ask":
                 return await self._approver.settle(emission, approval)
             return emission.verdict
         finally:
-            if hasattr(emission, "verdict"):
+            if emission.finished:
                 self._record(emission)
 
     async def wait_for_approval(self, verdict: Verdict) -> Verdict:
@@ -78,26 +79,6 @@ class Bus:
 
     async def close(self) -> None:
         await asyncio.gather(self._approver.close(), self._sessions.close())
-
-    async def _decide_in_session(self, emission: Emission, event: Json) -> None:
-        drained, warnings = [], []
-        try:
-            async with asyncio.timeout(emission.left_s()):
-                drained = await self._sessions.prepare(emission, event)
-        except (BusError, TimeoutError) as error:
-            warnings.append(f"queued injections wait for a later turn: {str(error) or 'the deadline passed'}")
-        if emission.unchecked:
-            return
-        if emission.hook.kind == "observe":
-            emission.finish(Ruling("allow", None, {}))
-        else:
-            await self.coordinator.decide(emission)
-        try:
-            async with asyncio.timeout(emission.left_s()):
-                await self._sessions.complete(emission, drained)
-        except (BusError, TimeoutError) as error:
-            warnings.append(f"a retry was dropped, since it could not be counted: {str(error) or 'time ran out'}")
-        emission.verdict.warnings += warnings
 
 
 @asynccontextmanager

@@ -10,17 +10,19 @@ from itertools import count
 from pydantic import ValidationError
 
 from bus_middleware.coordinator.dispatch import RECONNECT_S, Dispatcher
-from bus_middleware.coordinator.emission import Emission
+from bus_middleware.coordinator.emission import Delivery, Emission
 from bus_middleware.coordinator.view import LiveView, View
 from bus_middleware.engine import ruling
 from bus_middleware.engine.decision import Decision
 from bus_middleware.engine.ruling import Ruling
 from bus_middleware.errors import EventError, LimitError, explain
-from bus_middleware.hooks.catalog import find_hook
+from bus_middleware.hooks.catalog import Hook, find_hook
 from bus_middleware.hooks.events import HostContext
 from bus_middleware.hooks.model import Json
+from bus_middleware.hooks.outage import outage_reason
 from bus_middleware.protocol.codec import check, pack, unpack
 from bus_middleware.protocol.roster import Roster
+from bus_middleware.runtime.clock import Clock, loop_clock
 from bus_middleware.telemetry.tracing import tracer
 from bus_middleware.transport.link import Link
 
@@ -28,12 +30,13 @@ _EMPTY = pack({})
 
 
 class Coordinator:
-    def __init__(self, link: Link, roster: Roster | None = None) -> None:
+    def __init__(self, link: Link, roster: Roster | None = None, clock: Clock | None = None) -> None:
         """Follows the service's roster, unless it is given one."""
         self.id = secrets.token_hex(6)
         self.link = link
+        self.clock = clock or loop_clock()
         self.view = View(roster) if roster else LiveView(link, self.id, lambda: len(self._underway()))
-        self.dispatcher = Dispatcher(link, self.view, self.id, restart=self._start, abort=self._abort)
+        self.dispatcher = Dispatcher(link, self.view, self.id, self.clock, restart=self.start, abort=self._abort)
         self._loop = asyncio.get_running_loop()
         self._numbers = count(1)
         self._closed = False
@@ -56,9 +59,8 @@ class Coordinator:
             raise EventError(f"{hook.name}: the event must be an object, not {type(event).__name__}")
         hook.parse(event)
         now_ms = int((now.timestamp() if now else time.time()) * 1000)
-        emission = Emission(f"{self.id}{next(self._numbers):x}", hook, _EMPTY, _EMPTY, now_ms)
-        if hook.has_tool:
-            emission.tool = event.get("toolName")
+        tool = event.get("toolName") if hook.has_tool else None
+        emission = Emission(f"{self.id}{next(self._numbers):x}", hook, tool, _EMPTY, _EMPTY, now_ms, self.clock.now())
         try:
             if ctx is not None:
                 HostContext.__pydantic_validator__.validate_python(ctx)
@@ -77,6 +79,15 @@ class Coordinator:
             self._unchecked(emission, f"This event cannot be checked: {error}. Send less at a time.")
         return emission
 
+    async def decide_stored(
+        self, event_id: str, hook: Hook, event: Json, ctx: Json, now_ms: int, delivery: Delivery | None = None
+    ) -> Emission:
+        """Sends an event that the service has kept to its handlers, under its own id and time. Nothing is recorded."""
+        tool = event.get("toolName") if hook.has_tool else None
+        emission = Emission(event_id, hook, tool, pack(event), pack(ctx), now_ms, self.clock.now(), delivery)
+        await self.decide(emission)
+        return emission
+
     async def decide(self, emission: Emission) -> None:
         """Finishes the emission, whatever breaks. Cancelling this cancels its running handlers."""
         if traces := tracer():
@@ -89,11 +100,11 @@ class Coordinator:
         try:
             if self.link.down_since is not None or self.view.fresh_until < emission.started:
                 await self._catch_up(emission)
-            self._start(emission)
+            self.start(emission)
             await done
         except BaseException:
             self.dispatcher.cancel_calls(emission)
-            if not hasattr(emission, "verdict"):
+            if not emission.finished:
                 self._unchecked(emission, "The host gave up before there was a verdict.")
             raise
 
@@ -109,46 +120,40 @@ class Coordinator:
                 while link.down_since is None and not self._closed and self.view.fresh_until < time.monotonic():
                     await self.view.refresh()
 
-    def _start(self, emission: Emission) -> None:
+    def start(self, emission: Emission) -> None:
         """Begins, or begins again when a revision that it was using has been replaced."""
         hook, plan = emission.hook, self.view.plan
         if self._closed:
             self._abort(emission, "the coordinator is shutting down")
         elif plan is None:
             self._abort(emission, f"there is no roster ({self.view.problem})")
-        elif plan.roster.missing and hook.guarding and not emission.only:
+        elif plan.roster.missing and hook.guarding and not emission.delivery:
             absent = f"the required plugin {plan.roster.missing[0]} has not registered; start its worker"
             self._abort(emission, plan.roster.outage or absent)
-        elif emission.deadline <= time.monotonic():
+        elif emission.deadline <= self.clock.now():
             self._abort(emission, "the host's deadline passed")
         elif self.link.down_since is not None and hook.name in plan.handlers:
             self._abort(emission, "cut off from the bus")
         else:
             route = plan.route(hook, emission.tool)
-            if emission.only:
-                plugin, names = emission.only
+            if emission.delivery:
+                plugin, names = emission.delivery.plugin, emission.delivery.handlers
                 wanted = (h for tier in route.tiers for h in tier if h.plugin == plugin)
                 route = plan.arrange(hook, tuple(h for h in wanted if names is None or h.name in names))
-            if emission.flights:
-                self.dispatcher.cancel_calls(emission)
-            emission.plan = plan
+            emission.stage, emission.plan = "deciding", plan
             emission.replicas.clear()  # they may be of a replaced revision
             emission.decision = Decision(route, emission.event, self.link.max_event_bytes - len(emission.ctx))
             self.dispatcher.advance(emission, emission.decision.start())
 
     def _abort(self, emission: Emission, why: str) -> None:
         self.dispatcher.cancel_calls(emission)
-        reason = (
-            f"Validator outage, not a policy decision: {why}. Try again later. The operator can run `busmw status`."
-        )
-        self._unchecked(emission, reason)
+        self._unchecked(emission, outage_reason(why))
 
     def _unchecked(self, emission: Emission, reason: str) -> None:
         """Finishes an event that its handlers could not all be asked about."""
         hook, plan = emission.hook, self.view.plan
-        emission.unchecked = True
         if hook.guarding or (plan and any(h.failure_blocks for h in plan.handlers.get(hook.name, ()))):
-            emission.finish(ruling.failed(hook, reason, emission.event))
+            emission.finish("unchecked", ruling.failed(hook, reason, emission.event), self.clock.now())
         else:
-            emission.finish(Ruling("allow", None, {}))
+            emission.finish("unchecked", Ruling("allow", None, {}), self.clock.now())
             emission.verdict.warnings.append(reason)

@@ -1,16 +1,14 @@
 """Gets each call answered, at least once and within its budget.
 
 A call goes first to its plugin's queue group. After silence, a bounce or "overloaded" it goes again, under the same
-id, to a live replica not yet tried. One timer serves all calls, so a call that is answered at once never touches it.
+id, to a live replica not yet tried. One timer serves all calls, so one that is answered at once sets none.
 """
 
-import asyncio
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from itertools import count
 from math import inf
 from operator import attrgetter
-from time import monotonic
 
 from bus_middleware.coordinator.balance import Balance
 from bus_middleware.coordinator.emission import Emission
@@ -22,6 +20,7 @@ from bus_middleware.engine.plan import Handler, Leg
 from bus_middleware.masking import shorten
 from bus_middleware.protocol import wire
 from bus_middleware.protocol.codec import pack
+from bus_middleware.runtime.clock import Clock, Timer
 from bus_middleware.transport.link import Link, Message, batches
 
 BATCH = 16
@@ -31,6 +30,8 @@ GRACE_S = 0.35
 RECONNECT_S = 1.0
 """How long calls wait for our own connection to come back."""
 _RETRY_S = 0.03
+_LATE_S = 0.05
+"""A timer that fires this late shows that this process was stalled."""
 _NO_REPLICA = Failure("unavailable", "has no live replica")
 _OVERLOADED = Failure("overloaded", "is overloaded on every replica")
 
@@ -41,6 +42,7 @@ class Dispatcher:
         link: Link,
         view: View,
         coordinator: str,
+        clock: Clock,
         *,
         restart: Callable[[Emission], None],
         abort: Callable[[Emission, str], None],
@@ -48,55 +50,53 @@ class Dispatcher:
         self.flights: dict[str, Flight] = {}
         self._link, self._view, self._coordinator = link, view, coordinator
         self._restart, self._abort = restart, abort
-        self._loop = asyncio.get_running_loop()
+        self._now, self._call_soon, self._call_later = clock
         self._numbers = count(1)
         self._unsent: dict[tuple[Leg, int, str | None], list[Flight]] = defaultdict(list)
         self._heard: dict[str, float] = {}  # by replica
         self._bounced: dict[str, tuple[float, float]] = {}  # by revision: the first and the last time
-        self._timer: asyncio.TimerHandle | None = None
+        self._timer: Timer | None = None
         self._timer_at = inf
-        self._excused = False
+        self._was_put_off = False  # the last sweep came late, and was put off
         self._balance = Balance()
 
     def advance(self, emission: Emission, calls: list[PluginCall]) -> None:
-        """Acts on what the engine returned."""
+        """Ends the calls that are under way, then makes the next ones or finishes the emission."""
         assert emission.decision
-        if ruling := emission.decision.ruling:
+        if emission.call_ids:
             self.cancel_calls(emission)
-            emission.finish(ruling)
-        elif calls:
-            if emission.flights:
-                self.cancel_calls(emission)
-            now = monotonic()
-            for call in calls:
-                flight = Flight(f"{self._coordinator}-{next(self._numbers)}", emission, call, now)
-                self.flights[flight.id] = flight
-                emission.flights.append(flight)
-            if trace := emission.trace:
-                leg = calls[0].leg
-                trace.tier([tier[0].tier for tier in leg.tiers], recheck=emission.decision.has_asked(leg.head))
-                for flight in emission.flights:
-                    flight.span = trace.call(self._subject(flight.call.leg), flight.call.leg.head.plugin, flight.id)
-            for flight in emission.flights:
-                head = flight.call.leg.head
-                # Back to the replica that has answered, so that a frozen one costs the event one silence at most.
-                replica = emission.prefer or emission.replicas.get(head.plugin)
-                self._post(
-                    flight, replica or (self._balance.pick(head.revision, now) if self._balance.crowded else None)
-                )
-                self._wake_at(min(flight.resend_at, now + flight.call.leg.shortest_budget_s, emission.deadline))
+        now = self._now()
+        if ruling := emission.decision.ruling:
+            emission.finish("decided", ruling, now)
+            return
+        flights = [Flight(f"{self._coordinator}-{next(self._numbers)}", emission, call, now) for call in calls]
+        emission.call_ids = call_ids = []
+        for flight in flights:
+            self.flights[flight.id] = flight
+            call_ids.append(flight.id)
+        if trace := emission.trace:
+            leg = calls[0].leg
+            trace.tier([tier[0].tier for tier in leg.tiers], recheck=emission.decision.has_asked(leg.head))
+            for flight in flights:
+                flight.span = trace.call(self._subject(flight.call.leg), flight.call.leg.head.plugin, flight.id)
+        for flight in flights:
+            head = flight.call.leg.head
+            # Back to the replica that has answered, so that a frozen one costs the event one silence at most.
+            replica = (emission.delivery and emission.delivery.replica) or emission.replicas.get(head.plugin)
+            self._post(flight, replica or (self._balance.pick(head.revision, now) if self._balance.crowded else None))
+            self._wake_at(min(flight.resend_at, now + flight.call.leg.shortest_budget_s, emission.deadline))
 
     def cancel_calls(self, emission: Emission) -> None:
         """Ends its calls. One whose replica is not known yet is cancelled when that says "still working"."""
-        for flight in emission.flights:
-            del self.flights[flight.id]
+        for call_id in emission.call_ids:
+            flight = self.flights.pop(call_id)
             leg, answers = flight.call.leg, flight.call.answers
             whole = len(answers) >= leg.size
             if flight.replica and not whole:
                 self._cancel(leg.head.plugin, flight.replica, [flight.id])
             if flight.span:
                 flight.span.end({n: a.kind for n, (a, *_) in answers.items() if isinstance(a, Failure)}, whole=whole)
-        emission.flights = []
+        emission.call_ids = ()
 
     def close(self) -> None:
         if self._timer:
@@ -108,7 +108,7 @@ class Dispatcher:
             self._on_bounce(sender)
             return
         body = wire.read(wire.Answers, message.data)
-        replica, now, unwanted = body["replica"], monotonic(), []
+        replica, now, unwanted = body["replica"], self._now(), []
         self._heard[replica] = now
         for answer in body["answers"]:
             flight = self.flights.get(answer["id"])
@@ -161,7 +161,7 @@ class Dispatcher:
 
     def _on_bounce(self, number: str) -> None:
         """Nobody listened where one of our messages went."""
-        now = monotonic()
+        now = self._now()
         for flight in [f for f in self.flights.values() if str(f.message) == number]:
             if flight.id not in self.flights:
                 continue
@@ -221,7 +221,7 @@ class Dispatcher:
 
     def _post(self, flight: Flight, replica: str | None) -> None:
         if not self._unsent and len(self.flights) > 1:
-            self._loop.call_soon(self._send)  # with whatever else becomes ready in this turn of the loop
+            self._call_soon(self._send)  # with whatever else becomes ready in this turn of the loop
         if replica:
             flight.tried |= {replica}
         flight.target = replica
@@ -259,21 +259,22 @@ class Dispatcher:
         if due < self._timer_at:
             self.close()
             self._timer_at = due
-            self._timer = self._loop.call_later(max(due - monotonic(), 0.002), self._sweep)
+            self._timer = self._call_later(max(due - self._now(), 0.002), self._sweep)
 
     def _sweep(self) -> None:
-        now = monotonic()
-        late, self._timer_at = now - self._timer_at > 0.05, inf
-        self._excused = late and not self._excused
-        if self._excused:  # we were the ones who stalled: first read the answers that came meanwhile
+        now = self._now()
+        late, self._timer_at = now - self._timer_at > _LATE_S, inf
+        if late and not self._was_put_off:  # first read the answers that came during the stall, but only once
+            self._was_put_off = True
             self._wake_at(now + 0.02)
             return
-        due = min((self._look_after(flight, now) for flight in list(self.flights.values())), default=inf)
+        self._was_put_off = False
+        due = min((self._check(flight, now) for flight in list(self.flights.values())), default=inf)
         self._wake_at(max(due, now + len(self.flights) * 1e-5))
         if len(self._heard) > 10_000:
             self._heard.clear()
 
-    def _look_after(self, flight: Flight, now: float) -> float:
+    def _check(self, flight: Flight, now: float) -> float:
         """Does what is due for one call. Returns when to look again."""
         emission, down_since = flight.emission, self._link.down_since
         assert emission.decision

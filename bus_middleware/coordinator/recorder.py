@@ -13,7 +13,9 @@ from bus_middleware.engine.plan import Plan
 from bus_middleware.errors import BusError, UnavailableError
 from bus_middleware.hooks.model import Json
 from bus_middleware.protocol.codec import pack, unpack
-from bus_middleware.protocol.log import MAX_BATCH, cut
+from bus_middleware.protocol.cutting import cut
+from bus_middleware.protocol.log import MAX_BATCH, Records
+from bus_middleware.protocol.operations import STORE_RECORDS
 from bus_middleware.protocol.roster import POLICY_PLUGIN
 from bus_middleware.tools.outcomes import with_failure_noted
 from bus_middleware.transport.link import Link, NoRespondersError
@@ -34,13 +36,12 @@ _ARRAY_OF_3 = b"\x93"
 
 
 class _Batch:
-    size = 0
-    first_sent: float | None = None
-    """Once sent, it never changes: the service knows a repeat by its number."""
-
     def __init__(self, number: int, hook: str, plan: Plan | None) -> None:
         self.number, self.hook, self.plan = number, hook, plan
         self.entries: list[bytes] = []
+        self.size = 0
+        self.first_sent: float | None = None
+        """Once sent, it never changes: the service knows a repeat by its number."""
         self.revisions: dict[str, str] = {}
         if plan:
             plugins = [POLICY_PLUGIN, *(handler.plugin for handler in plan.handlers.get(hook, ()))]
@@ -66,7 +67,7 @@ class Recorder:
     def add(self, emission: Emission) -> None:
         """Takes a copy, so the host may go on to change its verdict."""
         v = emission.verdict
-        more = _more(emission) if v.approval or emission.trace_id or emission.unchecked else None
+        more = _more(emission) if v.approval or emission.trace or emission.stage == "unchecked" else None
         head = (v.id, emission.now_ms, emission.ms, v.outcome, v.reason, v.result, v.warnings, v.steps, more)
         entry = b"".join((_ARRAY_OF_3, pack(head), emission.event, emission.ctx))
         size = len(entry)
@@ -144,7 +145,7 @@ class Recorder:
             del self._open[batch.hook]
         now = time.time()  # not the monotonic clock, which stops while the machine sleeps
         batch.first_sent = batch.first_sent or now
-        body = {
+        body: Records = {
             "recorder": self._id,
             "number": batch.number,
             "ageMs": int(abs(now - batch.first_sent) * 1000),
@@ -154,7 +155,7 @@ class Recorder:
             "entries": batch.entries,
         }
         try:
-            await self._link.request(self._link.subjects.service("records"), body, 2.5 + batch.size / 2e6)
+            await self._link.call(STORE_RECORDS, body, 2.5 + batch.size / 2e6)
         except UnavailableError as error:
             self._fault = error
             return
@@ -174,9 +175,9 @@ def _more(emission: Emission) -> Json:
     more: Json = {}
     if approval := emission.verdict.approval:
         more["approval"] = {key: value for key, value in approval.items() if key != "token"}
-    if emission.trace_id:
-        more["traceId"] = emission.trace_id
-    if emission.unchecked:
+    if emission.trace:
+        more["traceId"] = emission.trace.id
+    if emission.stage == "unchecked":
         more["unchecked"] = True
         if emission.event == pack({}):  # past a limit, so it was never taken in
             more["cut"] = ["event"]

@@ -6,10 +6,10 @@ from time import monotonic
 
 from bus_middleware.engine.plan import Plan
 from bus_middleware.errors import BusError
-from bus_middleware.hooks.model import Json
 from bus_middleware.masking import name_secret_variables
+from bus_middleware.protocol.operations import POLL_ROSTER
 from bus_middleware.protocol.roster import Roster
-from bus_middleware.protocol.wire import FRESH_S, POLL_S
+from bus_middleware.protocol.wire import FRESH_S, POLL_S, Poll, PollReply
 from bus_middleware.transport.link import Link, Message, NoRespondersError
 
 _ANSWER_S = 0.5
@@ -18,12 +18,11 @@ _ANSWER_S = 0.5
 class View:
     """A fixed roster."""
 
-    fresh_until = float("inf")
-    problem = ""
-    """Why there is no plan."""
-
     def __init__(self, roster: Roster | None) -> None:
         self.plan = Plan(roster) if roster else None
+        self.problem = ""
+        """Why there is no plan."""
+        self.fresh_until = float("inf")
         self.replicas: dict[str, list[str]] = {}
         """The live ones, by revision."""
         self.followers: list[Callable[[], Awaitable[None]]] = []
@@ -53,6 +52,7 @@ class LiveView(View):
         self._notified = False
         self._settled = asyncio.Event()
         self._polling: asyncio.Task[None] | None = None
+        self._ticking: asyncio.Task[None] | None = None
 
     async def open(self) -> None:
         await self._link.subscribe(self._link.subjects.roster_changed, self._on_notice)
@@ -61,10 +61,9 @@ class LiveView(View):
         self._ticking = self._link.spawn(self._tick())
 
     def close(self) -> None:
-        self._ticking.cancel()
-        if self._polling:
-            self._polling.cancel()
-        self._link.notify(self._link.subjects.service("roster"), self._body() | {"leaving": True})
+        for task in filter(None, (self._ticking, self._polling)):
+            task.cancel()
+        self._link.announce(POLL_ROSTER, self._body() | {"leaving": True})
 
     async def refresh(self) -> None:
         self._settled.clear()
@@ -72,7 +71,7 @@ class LiveView(View):
         await self._settled.wait()
 
     def _mark_stale(self) -> None:
-        """The roster may have changed: no poll that is already under way can vouch for it."""
+        """The roster may have changed: a poll that is already under way may bring the old one."""
         self.fresh_until, self._notified = 0.0, True
 
     def _on_notice(self, message: Message) -> None:
@@ -90,7 +89,7 @@ class LiveView(View):
             await asyncio.sleep(POLL_S / 5 if self.problem else POLL_S)
             self._poll_soon()
 
-    def _body(self) -> Json:
+    def _body(self) -> Poll:
         return {
             "coordinator": self._coordinator,
             "have": self._have,
@@ -105,7 +104,7 @@ class LiveView(View):
             asked, self._notified = monotonic(), False
             try:
                 timeout = _ANSWER_S if self.plan else 3 * _ANSWER_S
-                reply = await self._link.request(self._link.subjects.service("roster"), self._body(), timeout)
+                reply = await self._link.call(POLL_ROSTER, self._body(), timeout)
             except BusError as error:
                 self.problem = str(error)
                 if not self._notified or self._link.down_since is not None:
@@ -126,7 +125,7 @@ class LiveView(View):
         if self._link.down_since is None:  # it is the service that is away: events need not wait on each poll
             self.fresh_until = monotonic() + POLL_S + 2 * _ANSWER_S
 
-    def _adopt(self, reply: Json) -> None:
+    def _adopt(self, reply: PollReply) -> None:
         self._have = reply["version"]
         try:
             self.plan = Plan(Roster.model_validate(reply["roster"]))

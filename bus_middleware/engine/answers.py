@@ -8,6 +8,7 @@ from bus_middleware.engine.plan import Handler
 from bus_middleware.errors import BusError, explain
 from bus_middleware.hooks.catalog import Hook
 from bus_middleware.hooks.model import Json
+from bus_middleware.hooks.outage import outage_reason
 from bus_middleware.hooks.verdict import FailureKind
 from bus_middleware.protocol.codec import check
 
@@ -30,10 +31,8 @@ class Failure:
     """Completes a sentence that starts with the handler's name."""
 
     def reason(self, handler: Handler) -> str:
-        return (
-            f"Validator outage, not a policy decision: {handler.plugin}/{handler.name} {self.detail}. Try again later. "
-            f"The operator can {_REMEDIES[self.kind]}, or run `busmw plugins disable {handler.plugin}`."
-        )
+        remedy = f"{_REMEDIES[self.kind]}, or run `busmw plugins disable {handler.plugin}`"
+        return outage_reason(f"{handler.plugin}/{handler.name} {self.detail}", remedy)
 
 
 def read(hook: Hook, answer: object) -> Json | Failure:

@@ -41,18 +41,20 @@ class Decision:
     Whenever new calls are returned, or a ruling is made, all earlier calls are over.
     """
 
-    ruling: Ruling | None = None
-    index = 0
-    """Which of its calls' tiers is being waited for."""
-    tiers_asked = 0
-    """Rises each time a tier begins, which is when its handlers' budgets start."""
-
     def __init__(self, route: Route, event: bytes, max_bytes: int = MAX_EVENT_BYTES) -> None:
         self.hook = route.hook
         self.event = self._original = event
         self.steps: list[Step] = []
         self.warnings: dict[Handler, str] = {}
-        self._whole = route
+        self.ruling: Ruling | None = None
+        self.index = 0
+        """Which of its calls' tiers is being waited for."""
+        self.tiers_asked = 0
+        """Rises each time a tier begins, which is when its handlers' budgets start."""
+        self._whole = self._route = route
+        self._folded = 0  # handlers of that tier
+        self._quiet = True  # every answer to the current calls has been null
+        self._again: Tier = ()
         self._max_bytes = max_bytes
         self._results: dict[Handler, Json | Failure] = {}
         self._seen: set[Handler] = set()  # on the current value
@@ -91,7 +93,7 @@ class Decision:
         self._route = route
         self.index = self._folded = 0
         self._quiet = True
-        self._again: Tier = ()
+        self._again = ()
         self.tiers_asked += 1
         self._calls = {}
         calls = []
@@ -176,7 +178,7 @@ class Decision:
         if field not in result:
             return None
         event = unpack(call.event)
-        value = event.get(field, {}) | result[field] if field == "params" else result[field]
+        value = event.get(field, {}) | result[field] if self.hook.overlays else result[field]
         if same(value, event.get(field, {})):
             return None
         if handler in self._rewrote:

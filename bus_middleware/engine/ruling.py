@@ -35,15 +35,8 @@ def refused(hook: Hook, reason: str, result: Json, earlier: list[Json], event: b
     final |= hook.refusal.result(reason)
     if "metadata" in final:
         final["metadata"] = bounded(final["metadata"], MAX_METADATA_BYTES)
-    if hook.name == "before_install":
-        final |= hook.merge([*earlier, result])
-    elif hook.name == "before_agent_run":
-        final.setdefault("reason", reason)
-    elif hook.name == "tool_result_persist":
-        # The transcript needs a result for every call, so the reason takes the content's place.
-        message = unpack(event).get("message", {})
-        kept = {key: message[key] for key in ("role", "toolCallId", "toolName", "timestamp") if key in message}
-        final["message"] = kept | {"content": [{"type": "text", "text": reason}], "isError": True}
+    if hook.refusal.adds:
+        final |= hook.refusal.adds(reason, [*earlier, result], unpack(event))
     label = hook.refusal.label
     return Ruling(hook.refusal.outcome, f"{label}: {reason}" if label else reason, final)
 

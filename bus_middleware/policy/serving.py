@@ -1,19 +1,16 @@
 """`busmw worker`: serving a policy file, which is reloaded when it changes, or the plugins of a Python module."""
 
 import asyncio
-import importlib
-import importlib.util
 import logging
-import sys
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 from math import inf
 from pathlib import Path
-from traceback import extract_tb
 
-from bus_middleware.errors import BusError, PluginError
-from bus_middleware.policy import Policy, load_policy
+from bus_middleware.errors import BusError
+from bus_middleware.policy.loading import Policy, load_policy
+from bus_middleware.policy.plugins import load_plugins
 from bus_middleware.policy.watch import watch_policy
 from bus_middleware.protocol.roster import POLICY_PLUGIN
 from bus_middleware.runtime.retrying import retry
@@ -25,31 +22,6 @@ from bus_middleware.worker.replica import PATIENCE_S, Replica
 log = logging.getLogger(__name__)
 
 POLICY_ENDINGS = (".yaml", ".yml", ".json", ".jsonc", ".json5")
-
-
-def load_plugins(target: str) -> list[Plugin]:
-    """The plugins of `file.py` or `module`, or the one that `:name` picks."""
-    source, _, name = target.partition(":")
-    path = Path(source)
-    try:
-        if path.suffix == ".py":
-            sys.path.insert(0, str(path.resolve(strict=True).parent))
-            spec = importlib.util.spec_from_file_location(f"busmw_plugin_{path.stem}", path)
-            assert spec and spec.loader
-            module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-            spec.loader.exec_module(module)
-        else:
-            sys.path.insert(0, str(Path.cwd()))
-            module = importlib.import_module(source)
-    except BusError:
-        raise
-    except Exception as error:
-        lines = [frame.lineno for frame in extract_tb(error.__traceback__) if Path(frame.filename).name == path.name]
-        raise PluginError(f"{source}{f':{lines[-1]}' if lines else ''}: {type(error).__name__}: {error}") from None
-    found = [value for key, value in vars(module).items() if isinstance(value, Plugin) and name in ("", key)]
-    if not found:
-        raise PluginError(f'{target} holds no Plugin; declare one with `{name or "plugin"} = Plugin("name")`')
-    return list(dict.fromkeys(found))
 
 
 @asynccontextmanager

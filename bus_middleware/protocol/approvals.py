@@ -1,12 +1,12 @@
-"""Approvals on the wire: what coordinators, hosts and operators send to the service."""
+"""Approvals and grants: what is sent to the service, what it replies, and what it stores."""
 
-from typing import Annotated, NotRequired
+from typing import Annotated, Literal, NotRequired
 
 from pydantic import Field
 from typing_extensions import TypedDict
 
 from bus_middleware.hooks.model import Json, Token
-from bus_middleware.hooks.results import Choice, Resolution
+from bus_middleware.hooks.results import Choice, Resolution, Severity
 
 MAX_PENDING = 1_000
 MAX_WAIT_MS = 30_000
@@ -37,7 +37,7 @@ class Asker(TypedDict):
 
 
 class Ask(Held):
-    """`host-ask`. The id is the event's. Sending it again changes nothing."""
+    """The id is the event's. Sending it again changes nothing."""
 
     hook: str
     event: Json
@@ -54,27 +54,140 @@ class Ask(Held):
 
 
 class Wait(Held):
-    """`host-wait`."""
-
     waitMs: NotRequired[Annotated[int, Field(ge=0)]]
 
 
 class Report(Held):
-    """`host-resolve`."""
-
     decision: Resolution
     by: NotRequired[Name | None]
 
 
 class Resolve(Named):
-    """`resolve`."""
-
     decision: Choice
     by: NotRequired[Name | None]
 
 
 class Listing(TypedDict):
-    """`approvals` and `grants`. A reply that could not hold them all has a `cursor`, to send back as `after`."""
+    """A reply that could not hold them all has a `cursor`, to send back as `after`."""
 
     id: NotRequired[Token]
     after: NotRequired[Token]
+
+
+class ApprovalOutcome(TypedDict):
+    """For the host, which may go on only if `allowed`."""
+
+    resolution: Resolution | None
+    allowed: bool
+    expiresAt: NotRequired[int]
+    by: NotRequired[str | None]
+    grant: NotRequired[str]
+    reason: NotRequired[str]
+    """Why it may not, for the model."""
+
+
+class Resolved(Named):
+    resolution: Resolution
+
+
+class Revoked(Named):
+    revoked: bool
+
+
+class Coverage(TypedDict):
+    """Whose call it is. Records of 0.1.0 have no host or workspace."""
+
+    toolName: str | None
+    agentId: str | None
+    host: NotRequired[str | None]
+    workspace: NotRequired[str | None]
+    askers: list[str]
+    """Each is `plugin/handler`."""
+
+
+class ApprovalSummary(Named, Coverage):
+    hook: str
+    sessionKey: str | None
+    title: str
+    severity: Severity
+    allowedDecisions: list[Choice]
+    timeoutBehavior: Literal["allow", "deny"]
+    createdAt: int
+    expiresAt: int
+    resolution: Resolution | None
+    allowed: NotRequired[bool]
+    by: NotRequired[str | None]
+    resolvedAt: NotRequired[int]
+    grant: NotRequired[str]
+    """The grant that resolved it."""
+    overruled: NotRequired[str]
+    """Why a change of policy cancelled it."""
+
+
+class ListedApproval(ApprovalSummary):
+    """Has the call too, until its askers have been told how it ended."""
+
+    description: NotRequired[str]
+    params: NotRequired[Json]
+    cwd: NotRequired[str | None]
+
+
+class ApprovalPage(TypedDict):
+    approvals: list[ListedApproval]
+    cursor: NotRequired[str]
+
+
+class StoredApproval(ApprovalSummary):
+    token: str
+    """A digest of the host's."""
+    digest: str
+    """Of the call before it was masked, and of its coverage. A grant matches by this."""
+    timeoutReason: str | None
+    revisions: NotRequired[dict[str, str] | None]
+    untold: dict[str, str]
+    """The plugins whose `onResolution` is yet to be called, by their place among the call's askers."""
+    lease: NotRequired[list[str | int]]
+    """The coordinator that is calling them, and until when."""
+    granting: NotRequired[bool]
+    """Its grant is yet to be stored."""
+    nobody: NotRequired[bool]
+
+
+class StoredCall(TypedDict):
+    """Masked."""
+
+    event: Json
+    original: NotRequired[Json]
+    ctx: Json
+    now: int
+    request: Json
+    askers: list[Asker]
+
+
+class OpenApprovals(TypedDict):
+    ids: dict[str, list[int]]
+    """For each, the time from which it needs attention, and the size of its call."""
+
+
+class ListedGrant(Named, Coverage):
+    params: Json
+    by: str | None
+    approval: str
+    createdAt: int
+    lapsed: NotRequired[bool]
+    """It matches nothing."""
+
+
+class GrantPage(TypedDict):
+    grants: list[ListedGrant]
+    cursor: NotRequired[str]
+
+
+class Grant(ListedGrant):
+    digest: str
+
+
+class StoredGrant(TypedDict):
+    """A `Grant` or, once that is revoked, only the approval that made it, which so can never make it again."""
+
+    approval: str

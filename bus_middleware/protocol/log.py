@@ -1,14 +1,12 @@
-"""The log's messages. docs/log.md describes a stored record field by field."""
+"""The log's messages and records. docs/log.md describes a stored record field by field."""
 
-from typing import Annotated, Any, Final, NotRequired
+from typing import Annotated, Final, Literal, NotRequired
 
 from pydantic import Field
 from typing_extensions import TypedDict
 
 from bus_middleware.hooks.model import Json, Token
-from bus_middleware.hooks.verdict import Outcome
-from bus_middleware.protocol.codec import pack
-from bus_middleware.protocol.wire import Envelope
+from bus_middleware.hooks.verdict import Outcome, Status
 
 FORMAT: Final = 1
 MAX_BATCH = 1000
@@ -16,18 +14,18 @@ MAX_BATCH = 1000
 MAX_PAGE = 5000
 """Records in one reply."""
 
-Count = Annotated[int, Field(ge=0, lt=2**53)]
+Natural = Annotated[int, Field(ge=0, lt=2**53)]
 
 
-class Records(Envelope):
+class Records(TypedDict):
     """Coordinator to service: events of one hook, decided by one roster. It is sent until it is acknowledged."""
 
     recorder: Token
-    number: Count
+    number: Natural
     """With `recorder`, it names the batch, however often that is sent."""
-    ageMs: Count
+    ageMs: Natural
     """Since it was first sent."""
-    dropped: Count
+    dropped: Natural
     """How many records this recorder has lost in all."""
     hook: str
     revisions: dict[str, str]
@@ -42,10 +40,10 @@ class Query(TypedDict):
     """Operator to service. With `after` it reads forward from there; otherwise back from `before`, or the end."""
 
     limit: NotRequired[Annotated[int, Field(gt=0)] | None]
-    since: NotRequired[Count | None]
-    after: NotRequired[Count | None]
-    before: NotRequired[Count | None]
-    newerThan: NotRequired[Count | None]
+    since: NotRequired[Natural | None]
+    after: NotRequired[Natural | None]
+    before: NotRequired[Natural | None]
+    newerThan: NotRequired[Natural | None]
     """Reading back stops at this cursor: for a reader that would rather skip records than fall behind."""
     id: NotRequired[str | None]
     hook: NotRequired[str | None]
@@ -55,25 +53,60 @@ class Query(TypedDict):
     outcome: NotRequired[Outcome | None]
 
 
-def cut(value: Any, limit: int) -> Any:
-    """`value` within about `limit` bytes. Texts go whole, since half a secret would no longer be recognised."""
-    if len(pack(value)) <= limit:
-        return value
-    for longest in (limit // 4, limit // 64, 256):
-        shorter = _without_long_texts(value, max(longest, 256))
-        if len(pack(shorter)) <= limit:
-            return shorter
-    if isinstance(shorter, dict):
-        plain: Json = {key: item for key, item in shorter.items() if not isinstance(item, dict | list)}
-        return plain if len(pack(plain)) <= limit else {}
-    return [] if isinstance(shorter, list) else shorter
+class LoggedStep(TypedDict):
+    plugin: str
+    handler: str
+    tier: int
+    status: Status
+    ms: float
+    endMs: float
+    detail: NotRequired[str]
 
 
-def _without_long_texts(value: Any, longest: int) -> Any:
-    if isinstance(value, str) and len(value) > longest:
-        return f"[cut: {len(value):,} characters]"
-    if isinstance(value, list | tuple):
-        return [_without_long_texts(item, longest) for item in value]
-    if isinstance(value, dict):
-        return {key: _without_long_texts(item, longest) for key, item in value.items()}
-    return value
+class LogRecord(TypedDict):
+    format: Literal[1]
+    id: str
+    at: int
+    hook: str
+    outcome: Outcome
+    reason: str | None
+    result: Json
+    warnings: list[str]
+    steps: list[LoggedStep]
+    ms: float
+    event: Json
+    ctx: Json
+    revisions: dict[str, str]
+    approval: NotRequired[Json]
+    traceId: NotRequired[str]
+    unchecked: NotRequired[bool]
+    masked: NotRequired[list[str]]
+    cut: NotRequired[list[str]]
+    withheld: NotRequired[list[str]]
+
+
+class LogPage(TypedDict):
+    records: list[LogRecord]
+    """Oldest first."""
+    cursor: int
+    """Goes in the next `after` or `newerThan`."""
+    end: int
+    older: NotRequired[int | None]
+    """Goes in the next `before`."""
+
+
+class DroppedRecords(TypedDict):
+    total: int
+    at: int
+    bySource: dict[str, int]
+
+
+class GivenUp(TypedDict):
+    total: int
+    at: int
+
+
+class GivenUpEvents(TypedDict):
+    """Observed events that were given up."""
+
+    byPlugin: dict[str, GivenUp]

@@ -78,7 +78,7 @@ class Count(Request):
 
 
 class Occasion(TypedDict):
-    """Coordinator to service: an event that ends a session (`host-forget`) or begins a turn (`host-drain`)."""
+    """Coordinator to service: an event that ends a session or begins a turn."""
 
     session: str
     eventId: Token
@@ -91,13 +91,54 @@ class Candidate(TypedDict):
 
 
 class Retries(Occasion):
-    """Coordinator to service (`host-retry`). The reply is {chosen}: the first with an attempt left, or null."""
+    """Coordinator to service: the retries that handlers of `before_agent_finalize` want."""
 
     run: str
     candidates: list[Candidate]
 
 
+class ChosenRetry(TypedDict):
+    chosen: int | None
+    """The first candidate with an attempt left."""
+
+
+class Injection(TypedDict):
+    id: str
+    pluginId: str
+    text: str
+    createdAt: int
+    placement: Placement
+    ttlMs: int
+    idempotencyKey: NotRequired[str]
+
+
+class Drained(TypedDict):
+    injections: list[Injection]
+
+
+class InjectionQueue(TypedDict):
+    queued: list[Injection]
+    seen: list[str]
+    """The ids of requests that have been taken, so that an event delivered again queues nothing."""
+    drainedBy: str | None
+    drained: list[Injection]
+
+
+class StoredReset(TypedDict):
+    """The event that last reset a session."""
+
+    eventId: str
+    now: int
+
+
+class StoredState(TypedDict):
+    after: str | None
+    """The reset that it was written after. After any other, it counts as absent."""
+    data: Any
+    """A plugin's values, each `[value, revision]` by key; a count's hits; or an `InjectionQueue`."""
+
+
 class RefusedEvents(TypedDict):
-    """Service to every service (`refused`): events that no longer count."""
+    """Service to every service: events that no longer count."""
 
     ids: list[str]

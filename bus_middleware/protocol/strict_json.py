@@ -10,12 +10,12 @@ from bus_middleware.masking import shorten
 from bus_middleware.protocol.codec import MAX_DEPTH
 
 
-def unique_keys(pairs: list[tuple[str, Any]]) -> Json:
+def unique_keys(pairs: Any) -> Json:
     """An `object_pairs_hook` that raises ValueError for a repeated key."""
     value = dict(pairs)
     if len(value) < len(pairs):
         [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
-        raise ValueError(f"the key {shorten(key, 80)!r} is there twice")
+        raise ValueError(f"the key {shorten(key, 80)!r} appears twice")
     return value
 
 

@@ -1,6 +1,6 @@
 """The messages between coordinators, workers and the service. docs/protocol.md says who sends what, and when."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cache
 from typing import Annotated, Any, Final, Literal, NotRequired, TypeVar, cast
 
@@ -113,7 +113,7 @@ class Heartbeat(Envelope):
     """Something that the operator should see in `busmw status`."""
 
 
-class Poll(Envelope):
+class Poll(TypedDict):
     """Coordinator to service. The reply has the roster only if it is not the one that `have` names."""
 
     coordinator: Token
@@ -121,6 +121,17 @@ class Poll(Envelope):
     atLeast: NotRequired[int]
     inFlight: NotRequired[Annotated[int, Field(ge=0)]]
     leaving: NotRequired[bool]
+
+
+class PollReply(TypedDict):
+    replicas: dict[str, list[str]]
+    """The live ones, by revision."""
+    version: NotRequired[str]
+    roster: NotRequired[Json]
+
+
+class Empty(TypedDict):
+    """A request or a reply with no fields."""
 
 
 class Emit(TypedDict):
@@ -141,6 +152,11 @@ def validate(shape: type[Message], message: object) -> Message:
         return cast(Message, _adapter(shape).validator.validate_python(message, strict=True))
     except ValidationError as error:
         raise ProtocolError(f"not a valid {shape.__name__} message: {explain(error)}") from None
+
+
+def fields_of(shape: type[Message], record: Mapping[str, Any]) -> Message:
+    """The record without the fields that `shape` does not have."""
+    return cast(Message, {key: record[key] for key in shape.__annotations__ if key in record})
 
 
 def read(shape: type[Message], data: bytes) -> Message:

@@ -2,7 +2,6 @@
 
 import fcntl
 import json
-import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,15 +9,14 @@ from pathlib import Path
 from tempfile import NamedTemporaryFile
 from typing import IO, Any
 
-from platformdirs import user_state_path
-
 from bus_middleware.errors import BusError
+from bus_middleware.runtime.home_path import find_home
 
 _LOCK = "up.lock"
 
 
 def home_folder() -> Path:
-    return Path(os.environ.get("BUSMW_HOME") or user_state_path("busmw")).expanduser().absolute()
+    return Path(find_home())
 
 
 def make_home() -> Path:

@@ -1,7 +1,6 @@
-"""Riding out a service or a store that is restarting, or that died with our request in its hands."""
+"""Sending a request again while the service or the store restarts."""
 
 import asyncio
-import logging
 from collections.abc import Awaitable, Callable
 from itertools import count
 from time import monotonic
@@ -9,7 +8,6 @@ from typing import TypeVar
 
 from bus_middleware.errors import UnavailableError
 
-log = logging.getLogger(__name__)
 Reply = TypeVar("Reply")
 
 
@@ -23,19 +21,3 @@ async def retry(request: Callable[[], Awaitable[Reply]], patience_s: float = 1) 
             if next(attempts) > 1 and monotonic() > end:
                 raise
             await asyncio.sleep(0.1)
-
-
-async def repeat(chore: Callable[[], Awaitable[object]], pause_s: float) -> None:
-    """Does it again and again, whatever it raises. An outage is expected; any other fault is logged when it starts."""
-    last_fault = None
-    while True:
-        try:
-            await chore()
-            last_fault = None
-        except UnavailableError:
-            pass
-        except Exception as error:
-            if type(error) is not last_fault:
-                log.exception("a background task failed, and will be tried again")
-            last_fault = type(error)
-        await asyncio.sleep(pause_s)

@@ -1,168 +1,133 @@
-"""`busmw serve`: a coordinator for hosts that embed none, and the only writer of KV and streams."""
+"""`busmw serve`: makes each part of the service, gives it what it needs, and starts and stops them in order."""
 
-import asyncio
 import secrets
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
-from math import inf
-from time import monotonic
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from functools import partial
+from typing import NamedTuple
 
-from bus_middleware.coordinator.bus import Bus, open_bus
-from bus_middleware.errors import BusError, PolicyError
-from bus_middleware.hooks.model import Json
+from bus_middleware.approvals.follow_up import TICK_S
+from bus_middleware.approvals.grants import Grants
+from bus_middleware.approvals.operations import ApprovalOperations
+from bus_middleware.coordinator.bus import open_bus
+from bus_middleware.coordinator.view import View
+from bus_middleware.errors import UnavailableError
 from bus_middleware.policy import Policy
-from bus_middleware.policy.watch import watch_policy
-from bus_middleware.protocol import wire
+from bus_middleware.protocol.log import LogRecord
+from bus_middleware.protocol.operations import LIST_APPROVALS, UNCOUNT
+from bus_middleware.protocol.state import KEEP_MS, RefusedEvents
+from bus_middleware.runtime.clock import clock_ms
+from bus_middleware.runtime.loops import Loop, running
 from bus_middleware.runtime.retrying import retry
-from bus_middleware.service import approvals, log, recovery, state
-from bus_middleware.service.health import activity, stats
+from bus_middleware.service.health.activity import SAVE_S, Activity
+from bus_middleware.service.health.metrics import read_metrics
+from bus_middleware.service.health.stats import Statistics
+from bus_middleware.service.health.status import StatusReporter
+from bus_middleware.service.health.unguarded import GRACE_S, UnguardedCalls
+from bus_middleware.service.hosts import HostRequests
+from bus_middleware.service.log.log import REFRESH_S, Log
 from bus_middleware.service.log.store import LogStore
-from bus_middleware.service.observers import supervisor as observers
-from bus_middleware.service.roster import operations as plugins
-from bus_middleware.service.roster.keeper import RosterKeeper
-from bus_middleware.service.roster.stored import StoredRoster
-from bus_middleware.telemetry.metrics import Metrics
+from bus_middleware.service.observers import supervisor
+from bus_middleware.service.roster.held_policy import HeldPolicy
+from bus_middleware.service.roster.keeper import CHECK_S, RosterKeeper
+from bus_middleware.service.roster.operations import RosterOperations
+from bus_middleware.service.state_bucket import MEASURE_S, StateBucket
+from bus_middleware.state.plugin_state import PluginState
+from bus_middleware.storage.buckets import Bucket
+from bus_middleware.storage.marks import MarkedBucket
+from bus_middleware.telemetry.export import exporter
+from bus_middleware.telemetry.metrics import Family, Metrics
+from bus_middleware.transport.answering import Answerer
 from bus_middleware.transport.connection import NatsLink
-
-Verb = Callable[[Json], Awaitable[Json]]
-Part = Callable[["Service"], AbstractAsyncContextManager[object]]
 
 STORE_WAIT_S = 30
 """A cluster that has just started takes some seconds to elect its leaders."""
-DRAIN_S = 15
 
 
-class Service:
-    """What the service's parts share."""
+class Service(NamedTuple):
+    """What the HTTP API stands on."""
 
-    bus: Bus
-    log_store: LogStore
-    http: str | None = None
-    """The address of the HTTP API, once it listens."""
-
-    def __init__(self, link: NatsLink, policy: Policy | None) -> None:
-        self.id = secrets.token_hex(6)
-        self.link = link
-        self.policy = policy
-        self.roster = RosterKeeper(link)
-        self.metrics = Metrics()
-        self.verbs: dict[str, Verb] = {}
-        """What `busmw.service.<verb>` answers; the HTTP API calls the same functions."""
-        self.reporters: list[Callable[[], Awaitable[Json]]] = []
-        """Each adds its keys to the status, and its `problems` to the list."""
-        self.listeners: list[Callable[[str, list[Json]], None]] = []
-        """Each is given the hook and the masked records of every batch that this service stores."""
-        self.policy_problem: str | None = None
-        self._deciding = 0
-
-    async def offer(self, verb: str, answer: Verb) -> None:
-        self.verbs[verb] = answer
-        await self.link.respond(self.link.subjects.service(verb), lambda _, body: answer(body))
-
-    async def decide(self, hook: str, body: Json) -> Json:
-        """A host's event in, its verdict out."""
-        emit = wire.validate(wire.Emit, body)
-        self._deciding += 1
-        try:
-            verdict = await self.bus.emit(
-                hook,
-                emit["event"],
-                emit.get("ctx"),
-                deadline_ms=emit.get("deadlineMs"),
-                approval=emit.get("approval", "ask"),
-            )
-        finally:
-            self._deciding -= 1
-        return verdict.to_json()
-
-    async def status(self, _: Json) -> Json:
-        described = plugins.describe(self.roster)
-        problems = [*recovery.problems(self.roster.stored), *plugins.problems(described)]
-        problems += [*filter(None, [self.roster.store_problem])]
-        if self.policy_problem and not any(self.policy_problem in problem for problem in problems):
-            problems.append(self.policy_problem)
-        elif self.policy and not (problems or self.roster.stored.runs_policy(self.policy.overrides)):
-            problems.append(
-                f"the policy's worker runs other validators than those of {self.policy.path}: start it on that file"
-            )
-        status: Json = {
-            "nats": str(self.link.address),
-            "http": self.http,
-            "policy": self.policy and str(self.policy.path),
-            "coordinators": self.roster.coordinators,
-            "plugins": described,
-        }
-        for report in await asyncio.gather(*(report() for report in self.reporters), return_exceptions=True):
-            if isinstance(report, BaseException):
-                problems.append(str(report))
-            else:
-                problems += report.pop("problems", [])
-                status |= report
-        return {"ok": not problems, "problems": list(dict.fromkeys(problems))} | status
-
-    async def follow(self, policy: Policy) -> None:
-        async with asyncio.TaskGroup() as tasks:
-            adopting: asyncio.Task[None] | None = None
-            async for change in watch_policy(policy):
-                if adopting:
-                    adopting.cancel()
-                if isinstance(change, PolicyError):
-                    self.policy_problem = f"kept the last good policy, since the edit is broken: {change}"
-                else:
-                    self.policy_problem = None
-                    adopting = tasks.create_task(self._adopt(change))
-
-    async def _adopt(self, policy: Policy) -> None:
-        """Waits for a worker to take the edit's validators: if none can, no part of the edit may apply."""
-        assert self.policy
-        self.roster.awaited = policy.overrides
-        try:
-            while self.policy.overrides.policy_version != policy.overrides.policy_version and not (
-                self.roster.stored.runs_policy(policy.overrides)
-            ):
-                self.policy_problem = f"no worker has taken the last edit of {policy.path} yet"
-                await asyncio.sleep(0.02)
-        finally:
-            if self.roster.awaited is policy.overrides:
-                self.roster.awaited = None
-        self.policy = policy
-        try:
-            await retry(lambda: self.roster.change(self.apply_policy), patience_s=inf)
-            self.policy_problem = None
-        except BusError as error:
-            self.policy_problem = f"the last edit of {policy.path} could not be stored: {error}"
-
-    def apply_policy(self, ledger: StoredRoster) -> StoredRoster:
-        """A service with no policy file leaves the stored overrides as they are."""
-        return ledger.override(self.policy.overrides) if self.policy else ledger
-
-    async def drain(self) -> None:
-        end = monotonic() + DRAIN_S
-        while self._deciding and monotonic() < end:
-            await asyncio.sleep(0.01)
+    link: NatsLink
+    answerer: Answerer
+    hosts: HostRequests
+    view: View
+    status: StatusReporter
+    read_metrics: Callable[[], Awaitable[list[Family]]]
 
 
 @asynccontextmanager
-async def serving(link: NatsLink, policy: Policy | None, fronts: Sequence[Part] = ()) -> AsyncIterator[Service]:
-    """Runs the service. `fronts`, such as the HTTP API, start last and stop first."""
-    service = Service(link, policy)
+async def serving(link: NatsLink, policy_file: Policy | None) -> AsyncIterator[Service]:
+    service_id, answerer, metrics = secrets.token_hex(6), Answerer(link), Metrics()
     async with AsyncExitStack() as stack:
-        await retry(lambda: service.roster.open(service.apply_policy), STORE_WAIT_S)
-        for keeper in (log.run, state.run):  # these outlast the coordinator, which sends its last records on closing
-            await stack.enter_async_context(keeper(service))
-        service.bus = await stack.enter_async_context(open_bus(link))
-        for part in (approvals.run, observers.run, activity.run, stats.run):
-            await stack.enter_async_context(part(service))
-        await service.offer("plugins", lambda body: plugins.switch(service, body))
-        await service.offer("accept-loss", lambda _: recovery.accept(service.roster))
-        await service.offer("status", service.status)
-        if policy:
-            stack.callback(link.spawn(service.follow(policy)).cancel)
-        hosts = await link.respond(
-            link.subjects.hook("*"), lambda subject, body: service.decide(subject.rpartition(".")[2], body)
+
+        async def start(part: object, *loops: Loop) -> None:
+            await answerer.offer(part)
+            await stack.enter_async_context(running(*loops))
+
+        def uncount(event_ids: list[str]) -> None:
+            if event_ids:
+                link.announce(UNCOUNT, RefusedEvents(ids=event_ids))
+
+        def uncount_refused(_: str, records: list[LogRecord]) -> None:
+            uncount([record["id"] for record in records if record["outcome"] in ("block", "cancel")])
+
+        roster = RosterKeeper(link)
+        policy = HeldPolicy(policy_file, roster)
+        await retry(lambda: roster.open(policy.apply), STORE_WAIT_S)
+        await start(roster, Loop(roster.check, CHECK_S))
+
+        # The log and the state outlast the coordinator, which sends its last records and resets on closing.
+        log_store, state_bucket = LogStore(link, roster, policy), StateBucket(link, roster)
+        with suppress(UnavailableError):  # hosts can be served meanwhile: their records wait
+            await log_store.prepare()
+            await state_bucket.check()
+        log = Log(link, log_store, lambda approval_id: answerer.run(LIST_APPROVALS, {"id": approval_id}))
+        await start(log, Loop(log.refresh, REFRESH_S))
+        state = PluginState(state_bucket, lambda: roster.stored.overrides)
+        await link.respond(link.subjects.plugin("*", "state"), state.answer)
+        await start(state, Loop(state_bucket.measure, MEASURE_S))
+        log.listeners.append(uncount_refused)
+
+        bus = await stack.enter_async_context(open_bus(link))
+        coordinator = bus.coordinator
+
+        grants = MarkedBucket(link, "grants", lambda store: Grants(store).lapse_all())
+        approvals = ApprovalOperations(
+            Bucket(link, "approvals", max_age_s=KEEP_MS / 1000), grants, coordinator, uncount
         )
-        stack.push_async_callback(service.drain)
+        approvals.approvals.reachable = clock_ms(), clock_ms()
+        stack.callback(approvals.close)
+        await start(approvals, Loop(approvals.follow_up.check_open, TICK_S))
+
+        observers = supervisor.Observers(log_store, roster, coordinator, metrics)
+        stack.push_async_callback(observers.close)
+        await start(observers, Loop(observers.refresh, supervisor.REFRESH_S), Loop(observers.sweep, supervisor.SWEEP_S))
+
+        activity = Activity(Bucket(link, "activity"))
+        unguarded = UnguardedCalls(service_id, link, log, activity.flag)
+        statistics = Statistics(service_id, link, metrics, coordinator.view, roster)
+        log.listeners += [activity.note, unguarded.note, metrics.count]
+        stack.push_async_callback(activity.close)
+        await start(activity, Loop(activity.save_news, SAVE_S))
+        await start(unguarded, Loop(unguarded.check, GRACE_S / 5))
+        await start(statistics, Loop(statistics.share_on_the_second, 0))
+
+        reports = [log.report, state_bucket.report, approvals.report, observers.report, activity.report]
+        status = StatusReporter(str(link.address), roster, policy, reports)
+        readings = partial(read_metrics, link, metrics, roster, status)
+        await start(status)
+        await start(RosterOperations(roster, has_policy=policy_file is not None))
+        if policy_file:
+            await start(policy, Loop(policy.follow, 1))
+        if chosen := exporter("metrics"):
+            from bus_middleware.telemetry.metric_export import exporting
+
+            await stack.enter_async_context(exporting(readings, chosen))
+
+        hosts = HostRequests(bus)
+        subscription = await link.respond(
+            link.subjects.hook("*"), lambda subject, body: hosts.decide(subject.rpartition(".")[2], body)
+        )
         stack.push_async_callback(hosts.drain)
-        for front in fronts:
-            await retry(lambda front=front: stack.enter_async_context(front(service)), STORE_WAIT_S)  # type: ignore[misc]
-        yield service
+        stack.push_async_callback(subscription.drain)
+        yield Service(link, answerer, hosts, coordinator.view, status, readings)

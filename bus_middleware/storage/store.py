@@ -16,6 +16,8 @@ class Store(ABC):
     """Values are JSON data, which callers must not edit in place; keys are tokens, joined by dots."""
 
     def __init__(self) -> None:
+        self.held_bytes = 0
+        """Its size when it was last measured, if it is measured."""
         self._changes: dict[str, list[tuple[Change, asyncio.Future[Any]]]] = {}
         self._commits: set[asyncio.Task[None]] = set()
 

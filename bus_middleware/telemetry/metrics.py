@@ -6,7 +6,7 @@ listed as they come, and put into buckets a second's worth at a time.
 
 from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate, pairwise
 from operator import add
@@ -84,7 +84,7 @@ class Metrics:
         )
         self._unusual: defaultdict[tuple[str, str, str], list[str]] = defaultdict(list)  # all but `allow` and `pass`
 
-    def count(self, hook: str, records: list[dict[str, Any]]) -> None:
+    def count(self, hook: str, records: Sequence[Record]) -> None:
         times = self._times[hook][""][""]
         for record in records:
             times.append(record["ms"])

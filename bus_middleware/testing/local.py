@@ -14,10 +14,12 @@ from bus_middleware.hooks.model import Json
 from bus_middleware.hooks.results import Resolution
 from bus_middleware.hooks.verdict import Verdict
 from bus_middleware.protocol.approvals import MAX_PENDING
+from bus_middleware.protocol.codec import unpack
 from bus_middleware.protocol.roster import Overrides, Roster
 from bus_middleware.protocol.wire import ApprovalMode
 from bus_middleware.state.plugin_state import PluginState
 from bus_middleware.storage.store import MemoryStore
+from bus_middleware.transport.answering import Answerer
 from bus_middleware.transport.memory import MemoryLink
 from bus_middleware.worker.plugin import Plugin
 from bus_middleware.worker.replica import Replica
@@ -35,13 +37,14 @@ class LocalBus(Bus):
         self._observed: dict[str, Emission] = {}
         self._asked: deque[str] = deque()
         self._state = PluginState(MemoryStore(), lambda: overrides, waits=False)
-        self._desk = ApprovalOperations(MemoryStore(), MemoryStore(), coordinator, self._refused.extend)
+        self._approvals = ApprovalOperations(MemoryStore(), MemoryStore(), coordinator, self._refused.extend)
 
     async def open(self) -> None:
         link = self.coordinator.link
         await link.respond(link.subjects.plugin("*", "state"), self._state.answer)
-        verbs = self._state.verbs | self._desk.verbs
-        await link.respond(link.subjects.service("*"), lambda subject, body: verbs[subject.rpartition(".")[2]](body))
+        answerer = Answerer(link)
+        for part in (self._state, self._approvals):
+            await answerer.offer(part)
         await self.coordinator.open()
 
     async def emit(
@@ -57,13 +60,14 @@ class LocalBus(Bus):
         approval = "ask" if approval == "wait" else approval
         verdict = await super().emit(hook, event, ctx, deadline_ms=deadline_ms, approval=approval, now=now)
         if emission := self._observed.pop(verdict.id, None):
-            delivery = Emission(emission.id, emission.hook, emission.event, emission.ctx, emission.now_ms)
-            await self.coordinator.decide(delivery)
+            delivery = await self.coordinator.decide_stored(
+                emission.id, emission.hook, unpack(emission.event), unpack(emission.ctx), emission.now_ms
+            )
             verdict.steps = delivery.verdict.steps
         if verdict.approval:
             self._asked.append(verdict.id)
             if len(self._asked) > _REMEMBERED:
-                await self._desk.approvals.close(self._asked.popleft(), forget=True)
+                await self._approvals.approvals.close(self._asked.popleft(), forget=True)
         return await self._caught_up(verdict)
 
     async def wait_for_approval(self, verdict: Verdict) -> Verdict:
@@ -75,15 +79,15 @@ class LocalBus(Bus):
     def _note(self, emission: Emission) -> None:
         if emission.verdict.outcome in ("block", "cancel"):
             self._refused.append(emission.id)
-        elif emission.hook.kind == "observe" and not emission.unchecked:
+        elif emission.hook.kind == "observe" and emission.stage == "decided":
             self._observed[emission.id] = emission
 
     async def _caught_up(self, verdict: Verdict) -> Verdict:
-        if verdict.approval and (telling := self._desk.follow_up.tasks.get(verdict.id)):
+        if verdict.approval and (telling := self._approvals.follow_up.tasks.get(verdict.id)):
             await asyncio.wait([telling])
         if refused := self._refused.copy():
             self._refused.clear()
-            await self._state.uncount(refused)
+            await self._state.uncount({"ids": refused})
         return verdict
 
 

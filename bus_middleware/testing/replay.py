@@ -11,16 +11,15 @@ from typing import Literal, NamedTuple
 from bus_middleware.coordinator.bus import Bus
 from bus_middleware.errors import EventError
 from bus_middleware.hooks.catalog import HOOKS
-from bus_middleware.hooks.model import Json
 from bus_middleware.hooks.verdict import FAILURES, Verdict
 from bus_middleware.policy import Policy
 from bus_middleware.policy.entries import ScriptUse
 from bus_middleware.protocol.codec import same
+from bus_middleware.protocol.log import LogRecord
 from bus_middleware.protocol.roster import POLICY_PLUGIN
-from bus_middleware.testing import local_bus
+from bus_middleware.testing.local import local_bus
 from bus_middleware.transport.link import batches
-from bus_middleware.validators.limit import Limit
-from bus_middleware.validators.sequence import Sequence
+from bus_middleware.validators.base import Validator
 
 Obstacle = Literal["masked", "cut", "withheld", "plugin", "outage", "malformed"]
 OBSTACLES: dict[Obstacle, str] = {
@@ -38,14 +37,14 @@ _WITHOUT_HANDLERS = Verdict("", "", "allow", None, {}, [], [])
 
 
 class Replayed(NamedTuple):
-    record: Json
+    record: LogRecord
     verdict: Verdict | None = None
     """The new one, if it differs."""
     obstacle: Obstacle | None = None
     """Why it could not be judged."""
 
 
-def logged_outcome(record: Json) -> str:
+def logged_outcome(record: LogRecord) -> str:
     """As far as a policy goes, a call that was put to a person is an `ask`, whatever they said."""
     return "ask" if record.get("approval") else record["outcome"]
 
@@ -54,12 +53,12 @@ class Replay:
     def __init__(self, policy: Policy, bus: Bus) -> None:
         self.has_scripts = any(isinstance(entry.use, ScriptUse) for entry in policy.entries)
         self._bus = bus
-        self._waiting: list[Json] = []
+        self._waiting: list[LogRecord] = []
         self._page_sizes: deque[int] = deque(maxlen=_PAGES_AHEAD)
         self._hooks = {entry.site.hook for entry in policy.entries}
-        self._stateful = any(isinstance(entry.use, Limit | Sequence) for entry in policy.entries)
+        self._stateful = any(isinstance(entry.use, Validator) and entry.use.keeps_state for entry in policy.entries)
 
-    async def judge(self, records: list[Json], *, last: bool) -> list[Replayed]:
+    async def judge(self, records: list[LogRecord], *, last: bool) -> list[Replayed]:
         """A result for each decision. With state in play they run one at a time, and some wait for a later page."""
         if self._stateful:
             # Hosts batch by hook, so a result may be stored ahead of the call that it came from.
@@ -73,7 +72,7 @@ class Replay:
             results = [replayed for group in groups for replayed in await asyncio.gather(*map(self._judge, group))]
         return [replayed for replayed in results if replayed]
 
-    async def _judge(self, record: Json) -> Replayed | None:
+    async def _judge(self, record: LogRecord) -> Replayed | None:
         hook = HOOKS.get(record["hook"])
         if hook is None:
             return Replayed(record, obstacle="malformed")
@@ -93,7 +92,7 @@ class Replay:
             changed = not same(verdict.result.get(hook.rewrites), record["result"].get(hook.rewrites))
         return Replayed(record, verdict if changed else None)
 
-    def _obstacle(self, record: Json) -> Obstacle | None:
+    def _obstacle(self, record: LogRecord) -> Obstacle | None:
         steps = record["steps"]
         if "event" in record.get("cut", ()):
             return "cut"
@@ -106,12 +105,12 @@ class Replay:
             return None
         if "withheld" in record:
             return "withheld"
-        for mark in ("cut", "masked"):
-            if not {"event", "ctx", "result"}.isdisjoint(record.get(mark, ())):
-                return mark
-        return None
+        judged = {"event", "ctx", "result"}
+        if not judged.isdisjoint(record.get("cut", ())):
+            return "cut"
+        return None if judged.isdisjoint(record.get("masked", ())) else "masked"
 
-    async def _emit(self, record: Json) -> Verdict | None:
+    async def _emit(self, record: LogRecord) -> Verdict | None:
         now = datetime.fromtimestamp((record["at"] + 0.5) / 1000, UTC)  # so that no rounding loses a millisecond
         try:
             return await self._bus.emit(record["hook"], record["event"], record["ctx"], approval="ask", now=now)

@@ -49,6 +49,12 @@ def with_new_links(event: "Json", result: "Json", ctx: "Json") -> "Json | None":
     return None if links == event["linkedPaths"] else event | {"linkedPaths": links}
 
 
+def as_run(event: "Json", params: "Json") -> "Json":
+    """A call's event once it is rewritten. Where the old parameters' paths lead says nothing of the new ones."""
+    kept = {key: value for key, value in event.items() if key not in ("resolvedPaths", "linkedPaths")}
+    return kept | {"params": params}
+
+
 class _Folders:
     def __init__(self, ctx: "Json") -> None:
         self.cwd: str = os.path.abspath(ctx["cwd"])

@@ -1,8 +1,9 @@
-"""nats-py's client, mended where a peer or a frozen server can get the better of it."""
+"""nats-py's client, patched where a peer's bytes or a frozen server would stall it or mislead it."""
 
 import asyncio
 import random
 import re
+from types import FunctionType
 from typing import Any
 
 from nats.aio.client import Client
@@ -10,12 +11,23 @@ from nats.protocol import parser
 
 # The server splits a line at spaces and tabs alone. nats-py splits it at \v and \f too, so it would take the end of
 # the subject "busmw.hook.x\v7" for a subscription's number, and hand a host's message to the operator's verbs.
-parser.MSG_RE = re.compile(rb"\AMSG +([^ \n]+) +([^ \n]+) +(([^ \n]+) +)?(\d+)\r\n")
-parser.HMSG_RE = re.compile(rb"\AHMSG +([^ \n]+) +([^ \n]+) +(([^ \n]+) +)?(\d+) +(\d+)\r\n")
+_PATTERNS = {
+    "MSG_RE": re.compile(rb"\AMSG +([^ \n]+) +([^ \n]+) +(([^ \n]+) +)?(\d+)\r\n"),
+    "HMSG_RE": re.compile(rb"\AHMSG +([^ \n]+) +([^ \n]+) +(([^ \n]+) +)?(\d+) +(\d+)\r\n"),
+}
+
+
+class _Parser(parser.Parser):
+    # nats-py's own method, reading our patterns in place of its module's, which the application may be using too.
+    parse = FunctionType(parser.Parser.parse.__code__, vars(parser) | _PATTERNS, "parse", (b"",))
 
 
 class PatchedClient(Client):
     """Any exception while reading ends nats-py's read loop, and leaves the connection deaf until its pings fail."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._ps = _Parser(self)
 
     def _build_message(self, sid: int, subject: bytes, reply: bytes, data: bytes, headers: Any) -> Any:
         if subject.isascii() and reply.isascii():

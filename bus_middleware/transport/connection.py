@@ -26,15 +26,15 @@ _FAULTS = (nats.errors.Error, OSError, TimeoutError)
 
 
 class _Subscription:
-    _current: NatsSubscription
-
     def __init__(self, link: "NatsLink", subject: str, receive: Callable[[Message], None], queue: str) -> None:
         self._link, self._subject, self._receive, self._queue = link, subject, receive, queue
+        self._current: NatsSubscription | None = None
 
     async def open(self) -> None:
         self._current = await self._link.client.subscribe(self._subject, self._queue, self._deliver)
 
     async def drain(self) -> None:
+        assert self._current
         self._link.subscriptions.discard(self)
         with suppress(*_FAULTS):
             async with asyncio.timeout(2):
@@ -53,11 +53,10 @@ class _Subscription:
 
 
 class NatsLink(Link):
-    client: Client
-    """For this package's storage modules alone."""
-
     def __init__(self, address: Address) -> None:
-        super().__init__(Subjects(address.namespace))
+        super().__init__(Subjects(address.namespace), max_payload=0)  # the server tells, on connecting
+        self.client: Client = PatchedClient()
+        """For `storage` alone. Connecting anew replaces it."""
         self.address = address
         self.subscriptions: set[_Subscription] = set()
         self.denial: str | None = None

@@ -4,12 +4,13 @@ import asyncio
 import logging
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol, TypeVar, cast
 
 from bus_middleware import errors
 from bus_middleware.hooks.model import Json
 from bus_middleware.masking import process_masker
 from bus_middleware.protocol.codec import MAX_EVENT_BYTES, pack, unpack
+from bus_middleware.protocol.operations import Operation, Reply, Request
 from bus_middleware.protocol.wire import VERSION
 from bus_middleware.transport.subjects import INBOX, Subjects
 
@@ -50,13 +51,11 @@ _ERRORS: dict[str, type[errors.BusError]] = {
 
 
 class Link(ABC):
-    subjects: Subjects
-    max_payload: int
-    down_since: float | None = None
-    """By `time.monotonic`; None while connected."""
-
-    def __init__(self, subjects: Subjects) -> None:
+    def __init__(self, subjects: Subjects, max_payload: int) -> None:
         self.subjects = subjects
+        self.max_payload = max_payload
+        self.down_since: float | None = None
+        """By `time.monotonic`; None while connected."""
         self.on_down: list[Callable[[], None]] = []
         """Each is called when the connection is lost."""
         self._tasks: set[asyncio.Task[Any]] = set()
@@ -91,6 +90,13 @@ class Link(ABC):
         if "error" in reply:
             raise _ERRORS.get(reply.get("errorKind", ""), errors.RequestError)(reply["error"])
         return reply
+
+    async def call(self, operation: Operation[Request, Reply], request: Request, timeout: float = 5) -> Reply:
+        return cast(Reply, await self.request(self.subjects.service(operation.name), request, timeout))
+
+    def announce(self, operation: Operation[Request, Any], request: Request) -> None:
+        """As `call`, with no reply."""
+        self.notify(self.subjects.service(operation.name), request)
 
     async def respond(self, subject: str, responder: Responder, queue: str = "service") -> Subscription:
         """Answers requests, each in a task of its own. With `queue=""`, every service hears each one."""

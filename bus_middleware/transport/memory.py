@@ -31,10 +31,8 @@ class _MemorySubscription:
 class MemoryLink(Link):
     """Holds one subscriber for each subject."""
 
-    max_payload = MAX_EVENT_BYTES + ENVELOPE_BYTES
-
     def __init__(self) -> None:
-        super().__init__(Subjects())
+        super().__init__(Subjects(), MAX_EVENT_BYTES + ENVELOPE_BYTES)
         self._loop = asyncio.get_running_loop()
         self._receivers: dict[str, Callable[[Message], None]] = {}
         self._inboxes = count()

@@ -12,14 +12,11 @@ from pathlib import Path
 from typing import Any, Literal, get_args
 
 from bus_middleware.errors import BusError
+from bus_middleware.protocol.operations import OPERATIONS, Caller
 from bus_middleware.runtime.home import read_json, write_json, write_private
 from bus_middleware.transport.subjects import INBOX, Subjects
 
 Role = Literal["host", "coordinator", "plugin", "service", "operator", "listener"]
-
-HOST_VERBS = ("host-wait", "host-resolve")
-"""Each needs the token of the host's own approval."""
-COORDINATOR_VERBS = ("roster", "records", "host-ask", "host-forget", "host-drain", "host-retry", *HOST_VERBS)
 
 _MIB = 1024 * 1024
 SERVER_SETTINGS = {
@@ -57,9 +54,9 @@ class User:
         hearing = [subjects.reply("*", "*"), subjects.roster_changed]
         match self.role:
             case "host":
-                return [subjects.hook("*"), *map(subjects.service, HOST_VERBS)], []
+                return [subjects.hook("*"), *_operations(subjects, "host")], []
             case "coordinator":
-                return [*calling, *map(subjects.service, COORDINATOR_VERBS)], hearing
+                return [*calling, *_operations(subjects, "coordinator", "host")], hearing
             case "plugin":
                 name = self.name or "*"
                 # In any other queue, or none, a subscriber would get a copy of each call.
@@ -72,6 +69,10 @@ class User:
             case "service":
                 everything = f"{subjects.namespace}.>"
                 return [everything, f"{INBOX}.>", "$JS.>", "$KV.>"], [everything]
+
+
+def _operations(subjects: Subjects, *callers: Caller) -> list[str]:
+    return [subjects.service(operation.name) for operation in OPERATIONS if operation.caller in callers]
 
 
 def users_in(folder: Path) -> dict[User, dict[str, Any]]:

@@ -31,6 +31,8 @@ class Validator(Closed):
     default_hooks: ClassVar[tuple[str, ...]] = ("before_tool_call",)
     possible_hooks: ClassVar[tuple[str, ...]] = ("before_tool_call",)
     default_priority: ClassVar[int] = 0
+    keeps_state: ClassVar[bool] = False
+    """Its verdicts depend on earlier events, so a replay must give it every event, in order."""
     names_its_tools: ClassVar[bool] = False
     """It must see every call on all its hooks, so the policy may not narrow it."""
 

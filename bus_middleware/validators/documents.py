@@ -3,12 +3,12 @@
 import json
 import re
 import warnings
-from collections import Counter
 from pathlib import Path
 from typing import Any
 
 from bus_middleware.errors import BusError
 from bus_middleware.protocol.codec import MAX_DEPTH, check
+from bus_middleware.protocol.strict_json import unique_keys
 
 MAX_BYTES = 512 * 1024
 MAX_EXPANDED = 4 * MAX_BYTES  # characters, once every YAML alias is written out
@@ -41,21 +41,14 @@ def read_document(path: Path) -> Any:
 
 def _json(text: str) -> Any:
     try:
-        return json.loads(text, object_pairs_hook=_unique)  # hundreds of times quicker, where it is enough
+        return json.loads(text, object_pairs_hook=unique_keys)  # hundreds of times quicker, where it is enough
     except json.JSONDecodeError:
         import json5
 
     try:
-        return json5.loads(text, object_pairs_hook=_unique)
+        return json5.loads(text, object_pairs_hook=unique_keys)
     except ValueError as error:
         raise ValueError(str(error).replace("<string>:", "not JSON5: line ")) from None
-
-
-def _unique(pairs: Any) -> dict[str, Any]:
-    for key, count in Counter(key for key, _ in pairs).items():
-        if count > 1:
-            raise ValueError(f"the key {key!r:.100} appears twice; join the two")
-    return dict(pairs)
 
 
 def _yaml(text: str) -> Any:

@@ -24,6 +24,7 @@ Parts = Annotated[
 
 class Limit(Validator):
     possible_hooks: ClassVar[tuple[str, ...]] = ("before_tool_call", "message_sending")
+    keeps_state: ClassVar[bool] = True
     default_priority: ClassVar[int] = -1000
     """Last, so that it sees the final parameters, and few calls that another validator refuses."""
 

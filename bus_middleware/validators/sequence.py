@@ -5,9 +5,9 @@ from typing import Annotated, ClassVar
 
 from pydantic import Field
 
-from bus_middleware.hooks.catalog import BLOCK
 from bus_middleware.hooks.events import ToolCall, ToolOutcome
 from bus_middleware.hooks.model import Json
+from bus_middleware.hooks.refusals import BLOCK
 from bus_middleware.protocol.digest import digest
 from bus_middleware.protocol.state import session_of
 from bus_middleware.tools.globs import ToolGlobs
@@ -28,6 +28,7 @@ Progress = Json | None
 class Sequence(Validator):
     default_hooks: ClassVar[tuple[str, ...]] = ("before_tool_call", "after_tool_call")
     possible_hooks: ClassVar[tuple[str, ...]] = default_hooks
+    keeps_state: ClassVar[bool] = True
     names_its_tools: ClassVar[bool] = True
     default_priority: ClassVar[int] = -900
     """Late, so that a call which another validator refuses is not waited for."""

@@ -1,4 +1,4 @@
-"""What the endpoints do that is more than passing a request on to one of the service's verbs."""
+"""What the endpoints do."""
 
 import asyncio
 from collections.abc import Awaitable
@@ -10,8 +10,8 @@ from starlette.responses import JSONResponse, Response
 
 from bus_middleware.errors import UnavailableError
 from bus_middleware.hooks.model import Json
+from bus_middleware.protocol.operations import READ_LOG, Operation
 from bus_middleware.service.app import Service
-from bus_middleware.service.health.metrics import read_metrics
 from bus_middleware.web.wanted_hooks import WantedHooks
 
 Result = TypeVar("Result")
@@ -33,7 +33,7 @@ class Api:
             body.pop("ctx", None)
         if (traceparent := headers.get("traceparent")) and isinstance(ctx := body.setdefault("ctx", {}), dict):
             ctx.setdefault("traceparent", traceparent)
-        return await self.service.decide(request.path_params["hook"], body)
+        return await self.service.hosts.decide(request.path_params["hook"], body)
 
     async def hooks(self, request: Request, query: Json) -> Response:
         wanted, have = self._wanted, request.headers.get("if-none-match")
@@ -42,20 +42,20 @@ class Api:
         headers = {"etag": wanted.etag, "cache-control": "no-store"}
         return Response(None, 304, headers) if have == wanted.etag else JSONResponse(wanted.listing, 200, headers)
 
-    async def wait(self, request: Request, body: Json) -> Json:
-        return await self._until_stopping(self.service.verbs["host-wait"](body | request.path_params))
+    async def operate(self, operation: Operation[Any, Any], request: Request, body: Json) -> Json:
+        answer: Awaitable[Json] = self.service.answerer.run(operation, body | request.path_params)
+        return await (self._until_stopping(answer) if operation.long_poll else answer)
 
     async def decision(self, request: Request, _: Json) -> Json:
-        found = await self.service.verbs["log"](request.path_params | {"limit": 1})
+        found = await self.service.answerer.run(READ_LOG, request.path_params | {"limit": 1})
         if not found["records"]:
             raise HTTPException(404, "the log holds no decision with that id")
-        record: Json = found["records"][0]
-        return record
+        return dict(found["records"][0])
 
     async def metrics(self, *_: object) -> Response:
         from bus_middleware.telemetry.prometheus import CONTENT_TYPE, render
 
-        return Response(await asyncio.to_thread(render, await read_metrics(self.service)), media_type=CONTENT_TYPE)
+        return Response(await asyncio.to_thread(render, await self.service.read_metrics()), media_type=CONTENT_TYPE)
 
     async def health(self, *_: object) -> Json:
         return {"ok": True}

@@ -17,7 +17,8 @@ from bus_middleware.errors import BusError, LimitError, RequestError, Unavailabl
 from bus_middleware.hooks.model import Json
 from bus_middleware.masking import process_masker
 from bus_middleware.web.api import Api
-from bus_middleware.web.endpoints import ENDPOINTS, Endpoint
+from bus_middleware.web.endpoint import Endpoint
+from bus_middleware.web.endpoints import ENDPOINTS
 from bus_middleware.web.gate import Gate, read_body
 
 logger = logging.getLogger(__name__)

@@ -12,7 +12,8 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 from bus_middleware.errors import EventError, LimitError
 from bus_middleware.hooks.model import Json
 from bus_middleware.protocol.strict_json import read_json
-from bus_middleware.web.tokens import Role, Tokens
+from bus_middleware.protocol.tokens import TokenRole
+from bus_middleware.web.tokens import Tokens
 
 MAX_HEAD_BYTES = 64 * 1024
 _LOCAL_NAME = re.compile(r"localhost|[\d.]+|\[[\da-f:.]+\]")  # no DNS server has a say in what these mean
@@ -25,7 +26,7 @@ class Gate:
         self._names = set(os.environ.get("BUSMW_HTTP_HOSTS", "").lower().replace(",", " ").split())
         self._any_name = not self._names and not ip_address(address).is_loopback
 
-    def admit(self, request: Request, roles: Collection[Role]) -> None:
+    def admit(self, request: Request, roles: Collection[TokenRole]) -> None:
         """With no `roles`, no token is needed."""
         headers = request.headers
         host = headers.get("host", "localhost").lower()

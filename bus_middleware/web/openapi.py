@@ -15,7 +15,7 @@ from bus_middleware.hooks.catalog import HOOKS
 from bus_middleware.hooks.events import HostContext
 from bus_middleware.hooks.model import Json
 from bus_middleware.hooks.verdict import Step
-from bus_middleware.web.endpoints import Endpoint
+from bus_middleware.web.endpoint import Endpoint
 
 _PARAMETER = re.compile(r"{(\w+)}")
 

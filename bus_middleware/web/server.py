@@ -7,13 +7,17 @@ import os
 import socket
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
-from weakref import WeakKeyDictionary
+from typing import NamedTuple
 
 import uvicorn
 
 from bus_middleware.errors import BusError
+from bus_middleware.protocol.wire import POLL_S
 from bus_middleware.runtime.home import write_home
-from bus_middleware.service.app import DRAIN_S, Service
+from bus_middleware.runtime.loops import Loop, running
+from bus_middleware.runtime.retrying import retry
+from bus_middleware.service.app import STORE_WAIT_S, Service
+from bus_middleware.service.hosts import DRAIN_S
 from bus_middleware.web.api import Api
 from bus_middleware.web.app import build_app
 from bus_middleware.web.gate import BoundedProtocol, Gate
@@ -26,8 +30,6 @@ DEFAULT_PORT = 7411
 KEEP_ALIVE_S = 620
 """Longer than load balancers keep an idle connection, so that they are the ones to close it."""
 
-_tokens: WeakKeyDictionary[Service, Tokens] = WeakKeyDictionary()
-
 
 class _Server(uvicorn.Server):
     @contextmanager
@@ -36,42 +38,41 @@ class _Server(uvicorn.Server):
         yield
 
 
-def login_link(service: Service) -> str:
-    """Browsers send a fragment to no server, so the token is in no proxy's log."""
-    return f"{service.http}/#token={_tokens[service].by_role['operator']}"
+class HttpSite(NamedTuple):
+    url: str
+    login_link: str
+    """The operator's token is in its fragment, which browsers send to no server, so it is in no proxy's log."""
 
 
 @asynccontextmanager
-async def run(service: Service, host: str, port: int | None) -> AsyncIterator[None]:
+async def serving_http(service: Service, host: str, port: int | None) -> AsyncIterator[HttpSite]:
     with _listen(host, DEFAULT_PORT if port is None else port) as listener:
         address, port = listener.getsockname()[:2]
         reachable = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(address, address)
-        service.http = f"http://[{reachable}]:{port}" if ":" in reachable else f"http://{reachable}:{port}"
+        url = f"http://[{reachable}]:{port}" if ":" in reachable else f"http://{reachable}:{port}"
 
-        tokens = _tokens[service] = Tokens(service.link)
-        await tokens.load()
-        await service.offer("token", tokens.tell)
-        view = service.bus.coordinator.view
-        wanted = WantedHooks(view)
-        view.followers.append(wanted.follow)
+        tokens, wanted = Tokens(service.link), WantedHooks(service.view)
+        await retry(tokens.load, STORE_WAIT_S)
+        await service.answerer.offer(tokens)
+        service.view.followers.append(wanted.follow)
 
         def tell_local_hosts() -> None:
             try:
-                write_home("host.json", {"url": service.http, "token": tokens.by_role["host"], "hooks": wanted.handled})
+                write_home("host.json", {"url": url, "token": tokens.by_role["host"], "hooks": wanted.handled})
             except OSError as error:
                 logger.warning("hosts on this machine need BUSMW_HTTP_URL and BUSMW_TOKEN: %s", error)
 
         tokens.on_change = wanted.on_change = tell_local_hosts
         tell_local_hosts()
+        service.status.http = url
 
         api = Api(service, wanted)
         server = _Server(_config(api, Gate(tokens, address)))
         serving = service.link.spawn(server.serve([listener]))
-        following = service.link.spawn(tokens.follow())
         try:
-            yield
+            async with running(Loop(tokens.load, POLL_S)):
+                yield HttpSite(url, f"{url}/#token={tokens.by_role['operator']}")
         finally:
-            following.cancel()
             api.stopping.set_result(None)
             server.should_exit = True
             await asyncio.wait([serving])

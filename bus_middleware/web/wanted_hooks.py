@@ -15,12 +15,6 @@ from bus_middleware.protocol.codec import pack
 ACKNOWLEDGE_S = 0.25
 """How long a change waits for the hosts that were told of it to ask again."""
 
-_ALWAYS_WANTED = {
-    *("before_tool_call", "after_tool_call", "message_sending", "reply_payload_sending"),  # recorded for replay
-    "agent_turn_prepare",  # carries queued injections
-    *("session_start", "session_end", "before_reset"),  # end a session's state and grants
-}
-
 
 class HookWanted(TypedDict):
     kind: Kind
@@ -49,7 +43,7 @@ def _describe(hook: Hook, plan: Plan | None, complete: bool) -> HookWanted:
         "kind": hook.kind,
         "guarding": hook.guarding,
         "handlers": len(handlers),
-        "wanted": bool(handlers) or hook.name in _ALWAYS_WANTED or (hook.guarding and not complete),
+        "wanted": bool(handlers) or hook.always_wanted or (hook.guarding and not complete),
         "conversation": list(hook.conversation),
         "wantsConversation": bool(hook.conversation and readers),
     }
@@ -61,7 +55,7 @@ class WantedHooks:
         self._view = view
         self._changed = asyncio.Event()
         self._waiting = 0  # hosts that wait with the current ETag
-        self._read()
+        self.listing, self.etag = self._read()
 
     @property
     def handled(self) -> list[str] | None:
@@ -72,7 +66,7 @@ class WantedHooks:
     async def follow(self) -> None:
         """Takes the view's new roster, and returns once the waiting hosts have it."""
         before = self.etag
-        self._read()
+        self.listing, self.etag = self._read()
         if self.etag == before:
             return
         told, self._waiting = self._waiting, 0
@@ -95,9 +89,9 @@ class WantedHooks:
             if changed is self._changed:
                 self._waiting -= 1
 
-    def _read(self) -> None:
+    def _read(self) -> tuple[HookList, str]:
         plan = self._view.plan
         complete = plan is not None and not plan.roster.missing
         hooks = {name: _describe(hook, plan, complete) for name, hook in HOOKS.items()}
-        self.listing = HookList(complete=complete, hooks=hooks)
-        self.etag = f'"{hashlib.sha256(pack(self.listing)).hexdigest()[:16]}"'
+        listing = HookList(complete=complete, hooks=hooks)
+        return listing, f'"{hashlib.sha256(pack(listing)).hexdigest()[:16]}"'

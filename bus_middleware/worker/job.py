@@ -14,14 +14,6 @@ from bus_middleware.worker.context import Context
 
 
 class Job:
-    tier = 0
-    """An index into the call's tiers."""
-    left = 0
-    """Handlers of that tier which have not answered; 0 until the job starts."""
-    has_result = False
-    over = False
-    answer_bytes = 100
-
     def __init__(self, call: Call, message: Calls, now: float, waits: bool) -> None:
         self.call = call
         self.waits = waits
@@ -29,6 +21,12 @@ class Job:
         self.message = message
         self.size = len(call["event"]) + len(call["ctx"])
         self.received = self.started = self.tier_since = now
+        self.tier = 0
+        """An index into the call's tiers."""
+        self.left = 0
+        """Handlers of that tier which have not answered; 0 until the job starts."""
+        self.has_result = self.over = False
+        self.answer_bytes = 100
         self.running: dict[str, tuple[asyncio.Task[Any], Context]] = {}
         self.results: dict[str, Any] = {}
         self.errors: dict[str, str] = {}

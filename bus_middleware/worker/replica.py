@@ -20,12 +20,11 @@ PATIENCE_S = 3
 
 
 class Replica:
-    problem: str | None = None
-    """Shown to the operator in `busmw status`."""
-
     def __init__(self, plugin: Plugin, link: Link) -> None:
         self.id = secrets.token_hex(6)
         self.manifest = plugin.manifest()
+        self.problem: str | None = None
+        """Shown to the operator in `busmw status`."""
         self._link = link
         self._waiting: str | None = None  # the last reason that was logged
         self._runner = Runner(plugin, link, self.id)
@@ -56,7 +55,7 @@ class Replica:
         self._heartbeats = self._link.spawn(self._beat(monotonic()))
 
     async def leave(self, drain_s: float = 30) -> None:
-        """Says goodbye first, so that coordinators turn elsewhere before this replica stops listening."""
+        """Tells the service first, so that coordinators turn elsewhere before this replica stops listening."""
         if self._heartbeats:
             self._heartbeats.cancel()
             with suppress(BusError):

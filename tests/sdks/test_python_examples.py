@@ -7,7 +7,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from bus_middleware import connect
-from bus_middleware.policy.serving import load_plugins
+from bus_middleware.policy.plugins import load_plugins
 from bus_middleware.testing import local_bus
 from tests.sdks.conftest import WORKERS
 from tests.support import eventually, tool_call

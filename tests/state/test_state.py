@@ -47,11 +47,11 @@ async def test_an_observer_that_is_behind_writes_nothing_into_the_next_session()
         origin = {"v": 1, "hook": "after_tool_call", "eventId": f"{'c' * 12}{number:x}", "now": 5, "session": "s"}
         return state.answer("busmw.plugin.p.state", origin | {"op": op, "key": "k", **fields})
 
-    await state.verbs["host-forget"]({"session": "s", "eventId": f"{'c' * 12}f", "now": 5})
+    await state.reset({"session": "s", "eventId": f"{'c' * 12}f", "now": 5})
     await ask("swap", 14, value="old", revision=0)
     assert not (await ask("inject", 14, text="old"))["enqueued"]
     assert (await ask("swap", 16, value="new", revision=0))["swapped"]
-    await state.verbs["host-forget"]({"session": "s", "eventId": f"{'c' * 12}f", "now": 5})  # sent again
+    await state.reset({"session": "s", "eventId": f"{'c' * 12}f", "now": 5})  # sent again
     assert (await ask("get", 17))["value"] == "new"
 
 

@@ -28,7 +28,7 @@ async def test_messages_and_results_are_redacted_once(tmp_path, monkeypatch, hoo
         verdict = await bus.emit(hook, event(f"plum-otter, {GITHUB_TOKEN}"))
         assert (verdict.outcome, verdict.result) == ("allow", event("[REDACTED], [REDACTED]"))
         assert (await bus.emit(hook, verdict.result)).result == {}
-    assert load_policy(tmp_path / "busmw.json").secrets == ["plum-otter"]
+    assert load_policy(tmp_path / "busmw.json").overrides.secret_variables == ["GUARDED"]
 
 
 async def test_a_value_too_short_to_guard_fails_at_load(tmp_path, monkeypatch):

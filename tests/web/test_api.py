@@ -65,7 +65,7 @@ def params(text):
         (b'{"event": {"toolName": "a"}, "ctx": 1}', 400, "ctx"),
         (b'{"event": {"toolName": "\\ud800"}}', 400, "event.toolName"),
         (b'{"event": {"toolName": "a", "\\ud800": 1}}', 400, "event"),
-        (params(b'{"a": 1, "a": 2}'), 400, "the key 'a' is there twice"),
+        (params(b'{"a": 1, "a": 2}'), 400, "the key 'a' appears twice"),
         (params(b'{"\\ud800": 1, "\\ud801": 2}'), 400, "lone surrogates"),
         (params(b'{"a": NaN}'), 400, "NaN is not a JSON number"),
         (params(b'{"a": 1e999}'), 400, "inf is not JSON"),

@@ -2,7 +2,6 @@
 
 import _socket
 import os
-import sys
 
 from bus_middleware.hosts.own_verdicts import unchecked
 from bus_middleware.quick_json import dumps, loads
@@ -15,13 +14,6 @@ if TYPE_CHECKING:
 
 SILENCE_S = 3
 """A service that says nothing for this long is asked whether it is alive, and has as long again to answer."""
-
-
-def find_home() -> str:
-    """The same folder as `transport.home.home_folder`."""
-    state = os.environ.get("XDG_STATE_HOME", "").strip()
-    state = state or ("~/Library/Application Support" if sys.platform == "darwin" else "~/.local/state")
-    return os.path.expanduser(os.environ.get("BUSMW_HOME") or f"{state}/busmw")
 
 
 class Client:

@@ -7,18 +7,20 @@ import _signal  # type: ignore[import-not-found]
 import sys
 from time import monotonic
 
-from bus_middleware.hosts.agents.client import Client, find_home
-from bus_middleware.hosts.agents.dialect import DIALECTS
+from bus_middleware.hosts.agents.client import Client
+from bus_middleware.hosts.agents.known import agent_names, load_agent
 from bus_middleware.hosts.agents.run import Run
 from bus_middleware.hosts.own_verdicts import GUARDING, unchecked
 from bus_middleware.quick_json import dumps, loads
+from bus_middleware.runtime.home_path import find_home
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from bus_middleware.hooks.model import Json
     from bus_middleware.hosts.agents.dialect import Dialect
 
-USAGE = f"usage: busmw-hook {'|'.join(DIALECTS)} [--home BUSMW_HOME] [--timeout THE_AGENTS_SECONDS] < PAYLOAD"
+AGENTS = agent_names()
+USAGE = f"usage: busmw-hook {'|'.join(AGENTS)} [--home BUSMW_HOME] [--timeout THE_AGENTS_SECONDS] < PAYLOAD"
 MAX_INPUT_BYTES = 64 * 1024 * 1024
 INPUT_S = 10
 OBSERVING_S = 2
@@ -36,9 +38,9 @@ def main() -> int:
         return 0
     try:
         options = dict(zip(arguments[1::2], arguments[2::2], strict=False))
-        if len(arguments) % 2 == 0 or arguments[0] not in DIALECTS or options.keys() - {"--home", "--timeout"}:
+        if len(arguments) % 2 == 0 or arguments[0] not in AGENTS or options.keys() - {"--home", "--timeout"}:
             raise ValueError(USAGE)
-        dialect = DIALECTS[arguments[0]]
+        dialect = load_agent(arguments[0])
         timeout_s = float(options.get("--timeout", dialect.timeout_s))
         answer = _answer(dialect, options.get("--home") or find_home(), max(timeout_s - 5, timeout_s * 0.6))
         _signal.setitimer(_signal.ITIMER_REAL, 0)
@@ -78,13 +80,15 @@ def _find_hook(dialect: "Dialect", payload: "Json") -> str | None:
     if not isinstance(payload, dict):
         raise ValueError("the input is not a JSON object")
     name = payload["hook_event_name"].lower()  # Cursor spells Claude Code's events in its own way
-    for speaker in (dialect, *DIALECTS.values()):
-        hook = next((hook for event, hook in speaker.events.items() if event.lower() == name), None)
-        if speaker is dialect and hook:
-            return hook
-        if hook in GUARDING:
-            raise ValueError(f"{payload['hook_event_name']} is not an event of {dialect.name}; run `busmw install`")
+    if hook := _hook_of(dialect, name):
+        return hook
+    if any(_hook_of(load_agent(other), name) in GUARDING for other in AGENTS):
+        raise ValueError(f"{payload['hook_event_name']} is not an event of {dialect.name}; run `busmw install`")
     return None
+
+
+def _hook_of(dialect: "Dialect", name: str) -> str | None:
+    return next((hook for event, hook in dialect.events.items() if event.lower() == name), None)
 
 
 def _give_up_after(seconds: float, why: str) -> None:

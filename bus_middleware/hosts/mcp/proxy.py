@@ -17,10 +17,10 @@ from bus_middleware.hosts.mcp import messages, results
 from bus_middleware.hosts.mcp.messages import Id, encode, id_of
 from bus_middleware.hosts.mcp.root import Root
 from bus_middleware.hosts.output import Output
-from bus_middleware.hosts.own_verdicts import as_run, unchecked
+from bus_middleware.hosts.own_verdicts import unchecked
 from bus_middleware.hosts.reconnecting import ReconnectingBus
 from bus_middleware.protocol.strict_json import read_json
-from bus_middleware.tools.links import tool_call
+from bus_middleware.tools.links import as_run, tool_call
 
 log = logging.getLogger(__name__)
 

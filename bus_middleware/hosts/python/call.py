@@ -17,14 +17,13 @@ from bus_middleware.errors import BusError
 from bus_middleware.hooks.model import Json
 from bus_middleware.hooks.verdict import Verdict
 from bus_middleware.hosts.output import Output, joined, text_block
-from bus_middleware.hosts.own_verdicts import as_run
 from bus_middleware.hosts.python.arguments import Arguments
 from bus_middleware.hosts.python.blocking import LoopThread
 from bus_middleware.hosts.python.exceptions import RaisedError
 from bus_middleware.hosts.python.parameters import annotations_of, is_injected
 from bus_middleware.hosts.python.values import as_json, describe_result, like
 from bus_middleware.hosts.reconnecting import ReconnectingBus
-from bus_middleware.tools.links import tool_call
+from bus_middleware.tools.links import as_run, tool_call
 
 _NOT_RUN = "was not run"
 _RESULT_WITHHELD = "ran, but its result is withheld"

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from bus_middleware.errors import BusError
 from bus_middleware.hooks.model import Json
-from bus_middleware.hosts.agents.dialect import DIALECTS
+from bus_middleware.hosts.agents.dialect import Dialect
 from bus_middleware.hosts.agents.run import PROBE
 from bus_middleware.hosts.own_verdicts import GUARDING
 from bus_middleware.hosts.setup.installer import Change, Diagnosis, Installer, judge_probe, read_text
@@ -29,8 +29,13 @@ PROBE_S = 30
 _OR_REFUSE = ' || { echo "busmw-hook failed, so this is refused. The operator can run: busmw doctor" >&2; exit 2; }'
 
 
-def _folder(variable: str, default: str) -> Path:
-    return Path(os.environ.get(variable) or default).expanduser().absolute()
+def _read_settings(path: Path) -> Json:
+    if path.suffix != ".toml":
+        return SettingsFile(path).value
+    try:
+        return tomllib.loads(read_text(path) or "")
+    except tomllib.TOMLDecodeError as error:
+        raise BusError(f"{path} is not valid TOML ({error})") from None
 
 
 def _words(entry: object) -> list[str]:
@@ -42,15 +47,14 @@ def _words(entry: object) -> list[str]:
     return []
 
 
-class _Agent(Installer):
-    path: Path
-    ticks_per_second = 1
-    reads_comments = False
-    guarding_fields: Json = {}
+class AgentInstaller(Installer):
+    def __init__(self, agent: Dialect) -> None:
+        self.name, self._agent = agent.name, agent
+        self.path = Path(agent.settings_path()).expanduser().absolute()
 
     def install(self) -> list[Change]:
         settings = SettingsFile(self.path)
-        for event, hook in DIALECTS[self.name].events.items():
+        for event, hook in self._agent.events.items():
             wanted = {"hooks": [self._entry(hook)]}
             places = self._ours(settings, event)
             if len(places) == 1 and len(settings.get(["hooks", event, places[0][0], "hooks"])) == 1:
@@ -70,18 +74,18 @@ class _Agent(Installer):
         return PROGRAM in (read_text(self.path) or "") and bool(self.remove())
 
     def next_steps(self) -> list[str]:
-        return [
-            *(f"{fault.text}: {fault.remedy}" for fault in self._faults(SettingsFile(self.path))),
-            "restart the agent",
-        ]
+        faults = [f"{fault.text}: {fault.remedy}" for fault in self._faults(SettingsFile(self.path))]
+        return [*faults, "restart the agent", *(self._agent.manual_step or ())[:1]]
 
     def examine(self, probe_tool: str) -> Iterator[Diagnosis]:
         settings = SettingsFile(self.path)
         faults = list(self._faults(settings))
         yield from faults or [Diagnosis(self.name, f"its hooks are in {self.path}")]
-        event = next(event for event, hook in DIALECTS[self.name].events.items() if hook == "before_tool_call")
+        event = next(event for event, hook in self._agent.events.items() if hook == "before_tool_call")
         for group, index in self._ours(settings, event)[:1]:
             yield self._probe(settings.get(["hooks", event, group, "hooks", index]), event, probe_tool)
+        if self._agent.manual_step:
+            yield Diagnosis(self.name, self._agent.manual_step[1])
 
     def _entry(self, hook: str) -> Json:
         folders = [sysconfig.get_path("scripts"), *os.get_exec_path()]
@@ -89,10 +93,10 @@ class _Agent(Installer):
             raise BusError(f"cannot find {PROGRAM} beside this Python or on PATH; install bus-middleware again")
         command = shlex.join([str(Path(program).absolute()), self.name, "--home", str(home_folder())])
         if hook not in GUARDING:  # here an exit code of 2 would make some agents carry on with a turn that is over
-            return {"type": "command", "command": command, "timeout": OBSERVING_S * self.ticks_per_second}
+            return {"type": "command", "command": command, "timeout": OBSERVING_S * self._agent.ticks_per_second}
         command += f" --timeout {GUARDING_S}{_OR_REFUSE}"
-        entry = {"type": "command", "command": command, "timeout": GUARDING_S * self.ticks_per_second}
-        return entry | self.guarding_fields
+        entry = {"type": "command", "command": command, "timeout": GUARDING_S * self._agent.ticks_per_second}
+        return entry | self._agent.guarding_fields
 
     def _ours(self, settings: SettingsFile, event: str) -> list[tuple[int, int]]:
         groups = settings.get(["hooks", event])
@@ -110,11 +114,11 @@ class _Agent(Installer):
             settings.delete(group if len(settings.get([*group, "hooks"])) == 1 else [*group, "hooks", index])
 
     def _faults(self, settings: SettingsFile) -> Iterator[Diagnosis]:
-        if settings.has_comments and not self.reads_comments:
+        if settings.has_comments and not self._agent.reads_comments:
             yield Diagnosis(self.name, f"{self.path} has comments, which are not JSON to this agent", "take them out")
-        yield from self._switched_off(settings)
+        yield from self._switched_off()
         by_fault: dict[str, list[str]] = {}
-        for event, hook in DIALECTS[self.name].events.items():
+        for event, hook in self._agent.events.items():
             if hook in GUARDING and (fault := self._fault(settings, event)):
                 by_fault.setdefault(fault, []).append(event)
         for fault, events in by_fault.items():
@@ -127,7 +131,7 @@ class _Agent(Installer):
         entry = group["hooks"][places[0][1]]
         words = _words(entry)
         options = dict(zip(words[2::2], words[3::2], strict=False))
-        default_s = DIALECTS[self.name].timeout_s
+        default_s = self._agent.timeout_s
         if not shutil.which(os.path.expandvars(Path(words[0]).expanduser())):
             return f"{words[0]} cannot be run"
         if group.get("matcher") not in (None, "", "*", ".*") or entry.get("if") or entry.get("async"):
@@ -135,13 +139,17 @@ class _Agent(Installer):
         if Path(options.get("--home", home_folder())).resolve() != home_folder().resolve():
             return f"it uses the bus of {options['--home']}, and this one is in {home_folder()}"
         with suppress(TypeError, ValueError):
-            waited_s = entry.get("timeout", default_s * self.ticks_per_second) / self.ticks_per_second
+            waited_s = entry.get("timeout", default_s * self._agent.ticks_per_second) / self._agent.ticks_per_second
             if waited_s >= float(options.get("--timeout", default_s)):
                 return None
         return "the agent's timeout is shorter than the hook's --timeout, so a slow check would let a call through"
 
-    def _switched_off(self, settings: SettingsFile) -> Iterator[Diagnosis]:
-        raise NotImplementedError
+    def _switched_off(self) -> Iterator[Diagnosis]:
+        try:
+            for text, remedy in self._agent.switched_off(self.path, _read_settings):
+                yield Diagnosis(self.name, text, remedy)
+        except BusError as error:
+            yield Diagnosis(self.name, str(error), "mend it")
 
     @property
     def _again(self) -> str:
@@ -162,56 +170,3 @@ class _Agent(Installer):
                 return judge_probe(self.name, json.loads(done.stderr.splitlines()[-1]))
         said = " ".join((done.stderr or done.stdout).split())[-300:]
         return Diagnosis(self.name, f"the hook gave no verdict (exit code {done.returncode}): {said}", self._again)
-
-
-class ClaudeCode(_Agent):
-    name = "claude-code"
-    guarding_fields = {"onFailure": "block"}
-
-    def __init__(self) -> None:
-        self.path = _folder("CLAUDE_CONFIG_DIR", "~/.claude") / "settings.json"
-
-    def _switched_off(self, settings: SettingsFile) -> Iterator[Diagnosis]:
-        project = (SettingsFile(Path(".claude", name).absolute()) for name in ("settings.json", "settings.local.json"))
-        for each in (settings, *project):
-            if each.get(["disableAllHooks"]):
-                yield Diagnosis(self.name, f"{each.path} sets disableAllHooks", "take that setting out")
-
-
-class Codex(_Agent):
-    name = "codex"
-
-    def __init__(self) -> None:
-        self.path = _folder("CODEX_HOME", "~/.codex") / "hooks.json"
-
-    def next_steps(self) -> list[str]:
-        return [*super().next_steps(), "open /hooks in Codex and trust these hooks: it skips them until you do"]
-
-    def examine(self, probe_tool: str) -> Iterator[Diagnosis]:
-        yield from super().examine(probe_tool)
-        yield Diagnosis(self.name, "not checked: whether you have trusted the hooks in Codex's /hooks")
-
-    def _switched_off(self, settings: SettingsFile) -> Iterator[Diagnosis]:
-        config = self.path.with_name("config.toml")
-        try:
-            features = tomllib.loads(read_text(config) or "").get("features", {})
-        except tomllib.TOMLDecodeError as error:
-            yield Diagnosis(self.name, f"{config} is not valid TOML ({error})", "mend it")
-            return
-        if isinstance(features, dict) and features.get("hooks", features.get("codex_hooks")) is False:
-            yield Diagnosis(self.name, f"{config} turns hooks off", "set `hooks = true` under [features]")
-
-
-class Gemini(_Agent):
-    name = "gemini"
-    ticks_per_second = 1000
-    reads_comments = True
-
-    def __init__(self) -> None:
-        self.path = _folder("GEMINI_CLI_HOME", "~") / ".gemini" / "settings.json"
-
-    def _switched_off(self, settings: SettingsFile) -> Iterator[Diagnosis]:
-        if settings.get(["hooksConfig", "enabled"]) is False:
-            yield Diagnosis(self.name, f"{self.path} turns hooks off", "set hooksConfig.enabled to true")
-        if PROGRAM in str(settings.get(["hooksConfig", "disabled"])):
-            yield Diagnosis(self.name, f"{self.path} disables {PROGRAM}", "take it out of hooksConfig.disabled")

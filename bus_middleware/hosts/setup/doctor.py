@@ -5,22 +5,26 @@ from collections.abc import Callable, Iterator
 
 from bus_middleware.errors import BusError
 from bus_middleware.hooks.model import Json
-from bus_middleware.hosts.setup.installer import HOSTS, Diagnosis, find_installer
-from bus_middleware.service.health.unguarded import host_name
+from bus_middleware.hosts.setup.hosts import HOSTS, find_installer
+from bus_middleware.hosts.setup.installer import Diagnosis
+from bus_middleware.protocol.status import BusStatus, PluginStatus, host_name
 
 PROBE_TOOL = "busmw_doctor_probe"
+_OWN_REMEDIES = {"unguarded-tool": "mend what is reported for that host, then restart it so that it loads its hooks"}
+"""Where the status says to run `doctor`."""
 
 
-def examine(ask_status: Callable[[], Json]) -> Iterator[Diagnosis]:
+def examine(ask_status: Callable[[], BusStatus]) -> Iterator[Diagnosis]:
+    plugins, hosts = [], []
     try:
         status = ask_status()
     except BusError as error:
-        status = {"plugins": []}
         yield Diagnosis("bus", str(error), "start it with `busmw up`, or point BUSMW_HOME or BUSMW_URL at it")
     else:
+        plugins, hosts = status["plugins"], status.get("hosts", [])
         yield from _examine_bus(status)
-    diagnoses = [diagnosis for host in HOSTS for diagnosis in _examine_host(host, _probe_tool(status))]
-    seen = [host["name"] for host in status.get("hosts", ()) if host["name"] not in (*HOSTS, "doctor", host_name(None))]
+    diagnoses = [diagnosis for host in HOSTS for diagnosis in _examine_host(host, _probe_tool(plugins))]
+    seen = [host["name"] for host in hosts if host["name"] not in (*HOSTS, "doctor", host_name(None))]
     yield from diagnoses
     yield from (Diagnosis(name, "has sent events to the bus") for name in seen)
     if not seen and not any(diagnosis.ok for diagnosis in diagnoses):
@@ -28,24 +32,16 @@ def examine(ask_status: Callable[[], Json]) -> Iterator[Diagnosis]:
         yield Diagnosis("hosts", "none is wired to the bus, so nothing is guarded", remedy)
 
 
-def _examine_bus(status: Json) -> Iterator[Diagnosis]:
+def _examine_bus(status: BusStatus) -> Iterator[Diagnosis]:
     yield Diagnosis("bus", f"NATS is at {status['nats']}, and the HTTP API at {status['http']}")
-    for problem in status["problems"]:
-        fault, _, advice = problem.rpartition(": ")
-        if "busmw doctor" in advice:
-            yield Diagnosis(
-                "bus", fault, "mend what is reported for that host, then restart it so that it loads its hooks"
-            )
-        elif advice.startswith(("start ", "run ")):
-            yield Diagnosis("bus", fault, advice)
-        else:
-            yield Diagnosis("bus", problem, "see `busmw status`, and the output of `busmw up`")
+    for problem in status["problemDetails"]:
+        yield Diagnosis("bus", problem["text"], _OWN_REMEDIES.get(problem["kind"], problem["remedy"]))
     for plugin in status["plugins"]:
         if plugin["state"] == "live":
             yield Diagnosis("bus", f"{plugin['name']} is live (replicas: {plugin['replicas']})")
         elif plugin["state"] == "disabled":
             yield Diagnosis("bus", f"{plugin['name']} is disabled", f"run `busmw plugins enable {plugin['name']}`")
-    if not _tool_checks(status):
+    if not _tool_checks(status["plugins"]):
         yield Diagnosis(
             "bus", "no handler checks tool calls", "write a policy with `busmw init`, and restart `busmw up`"
         )
@@ -56,19 +52,17 @@ def _examine_host(host: str, probe_tool: str) -> Iterator[Diagnosis]:
         installer = find_installer(host)
         if installer.installed():
             yield from installer.examine(probe_tool)
-    except ImportError as error:
-        yield Diagnosis(host, f"its adapter cannot be loaded ({error})", "install bus-middleware again")
     except (BusError, OSError) as error:
         yield Diagnosis(host, str(error), f"mend that, then run `busmw install {host}`")
 
 
-def _tool_checks(status: Json) -> list[Json]:
-    plugins = [plugin for plugin in status["plugins"] if plugin["state"] != "disabled"]
+def _tool_checks(plugins: list[PluginStatus]) -> list[Json]:
+    plugins = [plugin for plugin in plugins if plugin["state"] != "disabled"]
     return [handler for plugin in plugins for handler in plugin["handlers"] if handler["hook"] == "before_tool_call"]
 
 
-def _probe_tool(status: Json) -> str:
+def _probe_tool(plugins: list[PluginStatus]) -> str:
     """A name that some handler is asked about, so that the probe has to reach a worker; a made-up one if possible."""
-    globs = [glob for handler in _tool_checks(status) for glob in handler.get("tools") or ["*"]]
+    globs = [glob for handler in _tool_checks(plugins) for glob in handler.get("tools") or ["*"]]
     glob = min(globs, key=lambda glob: (glob != "*", "*" not in glob), default="*")
     return re.sub(r"\?|\[(.).*?\]", lambda part: part[1] or "x", glob).replace("*", PROBE_TOOL)

@@ -1,4 +1,4 @@
-"""What `busmw install` and `busmw doctor` ask of each host, and the table of hosts."""
+"""What `busmw install` and `busmw doctor` ask of each host."""
 
 import os
 import shutil
@@ -7,21 +7,14 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from difflib import unified_diff
-from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from bus_middleware.errors import BusError, did_you_mean
+from bus_middleware.errors import BusError
 from bus_middleware.hooks.model import Json
 from bus_middleware.hooks.verdict import FAILURES
 
 MAX_FILE_BYTES = 4 * 1024 * 1024
-HOSTS = {
-    "claude-code": "agents:ClaudeCode",
-    "codex": "agents:Codex",
-    "gemini": "agents:Gemini",
-    "openclaw": "openclaw:OpenClaw",
-}
 
 
 def read_text(path: Path) -> str | None:
@@ -85,7 +78,7 @@ class Diagnosis:
 
 
 class Installer(ABC):
-    """One host's settings. It is made with no arguments, finds them by the host's own variables, and writes nothing.
+    """One host's settings. It finds them by the host's own variables, and writes nothing.
 
     Any method may raise BusError, for a settings file that is broken: `install` stops, and `doctor` reports it.
     `settings.SettingsFile` edits JSON and JSON5 files without loss.
@@ -133,10 +126,3 @@ def judge_probe(host: str, verdict: Json) -> Diagnosis:
     return Diagnosis(
         host, f"the probe reached no worker: {reason}", "start the bus with `busmw up`, and mend it as above"
     )
-
-
-def find_installer(host: str) -> Installer:
-    if host not in HOSTS:
-        raise BusError(f"no such host: {host}{did_you_mean(host, HOSTS)}; the hosts are {', '.join(HOSTS)}")
-    module, _, name = HOSTS[host].partition(":")
-    return getattr(import_module(f"{__package__}.{module}"), name)()  # type: ignore[no-any-return]

@@ -2,24 +2,24 @@
 
 import asyncio
 from contextlib import suppress
-from typing import TYPE_CHECKING, get_args
+from typing import get_args
 
-from bus_middleware.hooks.model import Json
 from bus_middleware.hooks.verdict import FAILURES, Outcome
-from bus_middleware.telemetry.metrics import UNCHECKED, Family, Series, Tallies
-
-if TYPE_CHECKING:
-    from bus_middleware.service.app import Service
+from bus_middleware.protocol.status import BusStatus, Figures
+from bus_middleware.service.health.status import StatusReporter
+from bus_middleware.service.roster.keeper import RosterKeeper
+from bus_middleware.telemetry.metrics import UNCHECKED, Family, Metrics, Series, Tallies
+from bus_middleware.transport.link import Link
 
 STATUS_S = 2
 """With the store away a status is slow, and that is when the other metrics matter most."""
 
 
-async def read_metrics(service: "Service") -> list[Family]:
-    status: Json = {}
+async def read_metrics(link: Link, metrics: Metrics, roster: RosterKeeper, reporter: StatusReporter) -> list[Family]:
+    status = None
     with suppress(TimeoutError):
-        status = await asyncio.wait_for(service.status({}), STATUS_S)
-    return [*_counted(service.metrics.totals()), *_observed(service, status)]
+        status = await asyncio.wait_for(reporter.status({}), STATUS_S)
+    return [*_counted(metrics.totals()), *_observed(status, int(link.down_since is None), roster.in_flight)]
 
 
 def _counted(totals: Tallies) -> list[Family]:
@@ -41,20 +41,20 @@ def _counted(totals: Tallies) -> list[Family]:
     ]
 
 
-def _observed(service: "Service", status: Json) -> list[Family]:
+def _observed(whole: BusStatus | None, connected: int, in_flight: int) -> list[Family]:
     """These describe the whole bus, so every service reports the same. What is not known is left out."""
 
     def one(value: int | None) -> dict[tuple[()], int]:
         return {} if value is None else {(): value}
 
-    in_use = [p for p in status.get("plugins", ()) if p["state"] != "disabled"]
+    status: Figures = whole or {}
+    in_use = [p for p in (whole["plugins"] if whole else ()) if p["state"] != "disabled"]
     replicas = {(p["name"],): p["replicas"] for p in in_use}
     lag = {(plugin,): count for plugin, count in status.get("observerLag", {}).items()}
     unguarded = sum(len(host["unguarded"]) for host in status["hosts"]) if "hosts" in status else None
-    connected = int(service.link.down_since is None)
     return [
         Family("busmw.connected", "gauge", "1 while this service is connected to NATS.", (), one(connected)),
-        Family("busmw.in_flight", "gauge", "Events being decided.", (), one(service.roster.in_flight)),
+        Family("busmw.in_flight", "gauge", "Events being decided.", (), one(in_flight)),
         Family("busmw.plugin.live_replicas", "gauge", "Live replicas of each enabled plugin.", ("plugin",), replicas),
         Family(
             "busmw.pending_approvals", "gauge", "Calls that wait for a person.", (), one(status.get("pendingApprovals"))

@@ -1,72 +1,23 @@
-"""The `stats` verb: the last minutes of the whole bus. Each second, every service tells the others what it counted."""
+"""The last minutes of the whole bus. Each second, every service tells the others what it counted."""
 
 import asyncio
 import time
 from collections import Counter, defaultdict
-from collections.abc import AsyncIterator, Iterable
-from contextlib import AsyncExitStack, asynccontextmanager
-from typing import TYPE_CHECKING, Annotated, NotRequired, cast
+from collections.abc import Iterable
+from typing import cast
 
-from pydantic import Field
-from typing_extensions import TypedDict
-
-from bus_middleware.engine.plan import Plan
-from bus_middleware.hooks.model import Json
+from bus_middleware.coordinator.view import View
 from bus_middleware.hooks.verdict import FAILURES
-from bus_middleware.protocol import wire
-from bus_middleware.runtime.retrying import repeat
-from bus_middleware.service.health.metrics import read_metrics
-from bus_middleware.telemetry.export import exporter
-from bus_middleware.telemetry.metrics import UNCHECKED, Series, Tallies, Tally
+from bus_middleware.protocol.operations import SHARE_COUNTS, STATS
+from bus_middleware.protocol.stats import HISTORY_S, STEP_S, Counted, Plot, Row, Stats, StatsQuery
+from bus_middleware.protocol.wire import Empty
+from bus_middleware.service.roster.keeper import RosterKeeper
+from bus_middleware.telemetry.metrics import UNCHECKED, Metrics, Series, Tallies, Tally
+from bus_middleware.transport.answering import answers
+from bus_middleware.transport.link import Link
 
-if TYPE_CHECKING:
-    from bus_middleware.service.app import Service
-
-STEP_S = 5
-HISTORY_S = 300
 MAX_PLOTS = 100
 _TOTAL = Series("")
-
-
-class StatsQuery(TypedDict, total=False):
-    windowS: Annotated[int, Field(ge=STEP_S, le=HISTORY_S, description="The seconds to sum over; 60 by default.")]
-    history: Annotated[bool, Field(description="Whether to include the history; true by default.")]
-
-
-class Plot(TypedDict):
-    """One value for each step, oldest first; the last step ends at `historyEnd`."""
-
-    rate: list[float]
-    p50: list[float | None]
-    p99: list[float | None]
-    refusals: list[int]
-    failures: list[int]
-
-
-class Row(TypedDict):
-    """`rate` is per second, over the last few seconds. The rest covers the window; times are in milliseconds."""
-
-    hook: NotRequired[str]
-    plugin: NotRequired[str]
-    handler: NotRequired[str]
-    rate: float
-    count: int
-    p50: float | None
-    p99: float | None
-    refusals: int
-    failures: int
-    statuses: dict[str, int]
-    history: NotRequired[Plot]
-
-
-class Stats(TypedDict):
-    windowS: int
-    stepS: int
-    historyEnd: int
-    inFlight: int
-    total: Row
-    hooks: list[Row]
-    handlers: list[Row]
 
 
 def _refusals(tally: Tally) -> int:
@@ -150,47 +101,35 @@ class History:
         )
 
 
-def _handlers(plan: Plan | None) -> list[Series]:
-    return [Series(hook, h.plugin, h.name) for hook, all_ in plan.handlers.items() for h in all_] if plan else []
+class Statistics:
+    def __init__(self, service_id: str, link: Link, metrics: Metrics, view: View, roster: RosterKeeper) -> None:
+        self._service_id, self._link, self._metrics, self._view, self._roster = service_id, link, metrics, view, roster
+        self._history = History(time.time())
 
+    async def share_on_the_second(self) -> None:
+        await asyncio.sleep(1.01 - time.time() % 1)
+        self._share()
 
-@asynccontextmanager
-async def run(service: "Service") -> AsyncIterator[None]:
-    link, history = service.link, History(time.time())
-    subject = link.subjects.service("counted")
+    @answers(STATS)
+    async def report(self, query: StatsQuery) -> Stats:
+        self._share()
+        by_hook = self._view.plan.handlers if self._view.plan else {}
+        idle = [Series(hook, h.plugin, h.name) for hook, handlers in by_hook.items() for h in handlers]
+        return self._history.report(query, idle, self._roster.in_flight, time.time())
 
-    def share() -> None:
-        recent = service.metrics.take_recent()
-        history.add(recent.items(), time.time())
+    @answers(SHARE_COUNTS)
+    async def add_others(self, counted: Counted) -> Empty:
+        if counted["service"] != self._service_id:
+            tallies = [
+                (Series(*series), Tally(buckets, ms, Counter(counts), most))
+                for series, buckets, ms, counts, most in counted["tallies"]
+            ]
+            self._history.add(tallies, time.time())
+        return {}
+
+    def _share(self) -> None:
+        recent = self._metrics.take_recent()
+        self._history.add(recent.items(), time.time())
         if recent:
             tallies = [[series, t.buckets, t.sum_ms, t.statuses, t.max_ms] for series, t in recent.items()]
-            link.notify(subject, {"service": service.id, "tallies": tallies})
-
-    async def share_on_the_second() -> None:
-        await asyncio.sleep(1.01 - time.time() % 1)
-        share()
-
-    async def hear(_: str, body: Json) -> None:
-        if body["service"] != service.id:
-            tallies = [
-                (Series(*s), Tally(buckets, ms, Counter(counts), most))
-                for s, buckets, ms, counts, most in body["tallies"]
-            ]
-            history.add(tallies, time.time())
-
-    async def stats(body: Json) -> Json:
-        query = wire.validate(StatsQuery, body)
-        share()
-        idle = _handlers(service.bus.coordinator.view.plan)
-        return dict(history.report(query, idle, service.roster.in_flight, time.time()))
-
-    service.listeners.append(service.metrics.count)
-    await link.respond(subject, hear, queue="")
-    await service.offer("stats", stats)
-    async with AsyncExitStack() as stack:
-        stack.callback(link.spawn(repeat(share_on_the_second, 0)).cancel)
-        if chosen := exporter("metrics"):
-            from bus_middleware.telemetry.metric_export import exporting
-
-            await stack.enter_async_context(exporting(lambda: read_metrics(service), chosen))
-        yield
+            self._link.announce(SHARE_COUNTS, Counted(service=self._service_id, tallies=tallies))

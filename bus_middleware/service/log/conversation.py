@@ -7,7 +7,7 @@ from itertools import groupby
 from typing import Any
 
 from bus_middleware.hooks.catalog import Hook
-from bus_middleware.hooks.model import Json
+from bus_middleware.protocol.log import LogRecord
 
 WITHHELD = "[withheld]"
 QUOTE = 16
@@ -18,23 +18,23 @@ MAX_SEARCH = 100_000_000
 _EXCEPTION_TYPE = re.compile(r"failed \((\w{0,60}(?:Error|Exception)):")
 
 
-def without_conversation(hook: Hook, records: list[Json]) -> list[Json]:
+def without_conversation(hook: Hook, records: list[LogRecord]) -> list[LogRecord]:
     return [_strip(hook, record) for record in records] if hook.conversation else records
 
 
-def _strip(hook: Hook, record: Json) -> Json:
+def _strip(hook: Hook, record: LogRecord) -> LogRecord:
     event = dict(record["event"])
     said = {field: event.pop(field) for field in hook.conversation if field in event}
     if not said:
         return record
     stripped = record | {"event": event, "withheld": list(said)}
     if record["reason"] or any("detail" in step for step in record["steps"]):
-        stripped |= _words(hook, record, {text for text in _texts(said) if len(text) >= QUOTE // 2})
+        return _unquoted_record(hook, stripped, {text for text in _texts(said) if len(text) >= QUOTE // 2})
     return stripped
 
 
-def _words(hook: Hook, record: Json, said: set[str]) -> Json:
-    """An exception's text goes whole: its author did not choose what it shows, and the worker's output has it."""
+def _unquoted_record(hook: Hook, record: LogRecord, said: set[str]) -> LogRecord:
+    """An exception's text goes whole: its author did not choose what it shows, and the verdict has it."""
     steps, result = record["steps"], record["result"]
     exceptions = [step["detail"] for step in steps if step["status"] == "error" and "detail" in step]
 
@@ -46,7 +46,7 @@ def _words(hook: Hook, record: Json, said: set[str]) -> Json:
         return _unquoted(text, said)
 
     shown = hook.refusal and hook.refusal.reason
-    return {
+    return record | {
         "reason": record["reason"] and clean(record["reason"]),
         "warnings": [clean(warning) for warning in record["warnings"]],
         "steps": [step | {"detail": clean(step["detail"])} if "detail" in step else step for step in steps],

@@ -12,7 +12,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from zlib import crc32
 
-from bus_middleware.hooks.model import Json
+from bus_middleware.protocol.log import LogRecord
 from bus_middleware.storage.streams import Stream, StreamMessage, StreamState
 
 KEYS = "Busmw-Keys"
@@ -22,7 +22,7 @@ HEADER_BYTES = 32
 FILTERS = ("id", "hook", "tool", "agent", "session", "outcome")
 
 
-def facets(record: Json) -> tuple[object, ...]:
+def facets(record: LogRecord) -> tuple[object, ...]:
     """What each of FILTERS is compared with."""
     event, ctx = record["event"], record["ctx"]
     session = ctx.get("sessionKey") or ctx.get("sessionId") or event.get("sessionKey") or event.get("sessionId")
@@ -35,7 +35,7 @@ def key(name: str, value: str) -> bytes:
     return crc32(f"{name}={text}".encode(errors="replace")).to_bytes(4)
 
 
-def headers(records: list[Json]) -> dict[str, str]:
+def headers(records: list[LogRecord]) -> dict[str, str]:
     ids, *others = zip(*map(facets, records), strict=True)
     columns = [{event_id[:-2]: event_id for event_id in ids}.values(), *others]
     keys = {
@@ -60,14 +60,14 @@ class Index:
     def __init__(self, stream: Stream) -> None:
         self._stream = stream
         self._updating = asyncio.Lock()
-        self._clear(None)
-
-    def _clear(self, created: object) -> None:
-        self._created = created
+        self._created: object = None
         self._last = 0
         self._keys = bytearray()
-        self._sequences = array("Q")
-        self._starts = array("Q")  # where each message's keys begin
+        self._sequences, self._starts = array("Q"), array("Q")  # each message, and where its keys begin
+
+    def _clear(self, created: object) -> None:
+        self._created, self._last = created, 0
+        self._keys, self._sequences, self._starts = bytearray(), array("Q"), array("Q")
 
     async def update(self) -> StreamState:
         """Takes in all that was stored before this call."""

@@ -1,4 +1,4 @@
-"""Answers the `log` verb, a page at a time. A cursor is a record's place: its message, then its place in that."""
+"""Reads the log, a page at a time. A cursor is a record's place: its message, then its place in that."""
 
 import asyncio
 from collections.abc import AsyncGenerator, Iterable
@@ -8,9 +8,8 @@ from time import monotonic
 from typing import cast
 
 from bus_middleware.hooks.catalog import find_hook
-from bus_middleware.hooks.model import Json
 from bus_middleware.protocol.codec import pack
-from bus_middleware.protocol.log import MAX_BATCH, MAX_PAGE, Query
+from bus_middleware.protocol.log import MAX_BATCH, MAX_PAGE, LogPage, LogRecord, Query
 from bus_middleware.service.log.index import FILTERS, Index, facets, keys_of, wanted_keys
 from bus_middleware.service.log.records import stored_records
 from bus_middleware.storage.streams import Stream, StreamMessage
@@ -23,7 +22,7 @@ PAGE_S = 2.0
 
 class Page:
     def __init__(self, query: Query, max_payload: int) -> None:
-        self.records: list[Json] = []
+        self.records: list[LogRecord] = []
         self.since = query.get("since")
         self.filters = {name: cast(str, value) for name in FILTERS if (value := query.get(name)) is not None}
         if "hook" in self.filters:
@@ -38,7 +37,7 @@ class Page:
     def over(self) -> bool:
         return len(self.records) >= self._limit or monotonic() > self._ends
 
-    def matches(self, message: StreamMessage) -> list[tuple[int, Json]]:
+    def matches(self, message: StreamMessage) -> list[tuple[int, LogRecord]]:
         """The wanted records of a message, each with its cursor."""
         keys = keys_of(message)
         if not all(key in keys for key in self.keys):
@@ -50,7 +49,7 @@ class Page:
             if self._wants(record)
         ]
 
-    def take(self, record: Json) -> bool:
+    def take(self, record: LogRecord) -> bool:
         """False if the page is full."""
         self.room -= len(pack(record))
         if len(self.records) >= self._limit or (self.records and self.room < 0):
@@ -61,7 +60,7 @@ class Page:
         self.records.append(record)
         return True
 
-    def _wants(self, record: Json) -> bool:
+    def _wants(self, record: LogRecord) -> bool:
         if self.since is not None and record["at"] < self.since:
             return False
         if not self.filters:
@@ -73,7 +72,7 @@ class Page:
         )
 
 
-async def read_forward(stream: Stream, page: Page, after: int) -> Json:
+async def read_forward(stream: Stream, page: Page, after: int) -> LogPage:
     state = await stream.state()
     end = _end_of(state.last)
     if after > end:  # a cursor from a store that was lost
@@ -95,7 +94,7 @@ async def read_forward(stream: Stream, page: Page, after: int) -> Json:
     return {"records": page.records, "cursor": cursor, "end": max(end, cursor)}
 
 
-async def read_back(stream: Stream, index: Index, page: Page, before: int | None, newer_than: int) -> Json:
+async def read_back(stream: Stream, index: Index, page: Page, before: int | None, newer_than: int) -> LogPage:
     state = await (index.update() if page.keys else stream.state())
     end = _end_of(state.last)
     before = end + 1 if before is None else min(before, end + 1)

@@ -1,16 +1,18 @@
 """From a coordinator's entries to records, masked and cut to fit a message, and back from a stored message."""
 
 from collections.abc import Iterable
+from typing import Literal, cast
 
 import msgpack
 
 from bus_middleware.errors import ProtocolError
 from bus_middleware.hooks.catalog import Hook
-from bus_middleware.hooks.events import DERIVED_FIELDS
+from bus_middleware.hooks.events import DERIVED_FIELDS, ToolOutcome
 from bus_middleware.hooks.model import Json
 from bus_middleware.masking import MASK, Masker, mask_quotes, without_settings
 from bus_middleware.protocol.codec import pack, unpack
-from bus_middleware.protocol.log import FORMAT, Records, cut
+from bus_middleware.protocol.cutting import cut
+from bus_middleware.protocol.log import FORMAT, LogRecord, Records
 from bus_middleware.protocol.wire import VERSION
 from bus_middleware.tools.outcomes import with_failure_noted
 
@@ -21,9 +23,10 @@ _NOT_CONVERSATION = frozenset(
 )
 """All that is kept of a result, on a hook that deals in conversation."""
 _FREE_TEXT = ("event", "ctx", "result", "reason", "warnings", "approval", "steps")
+_MORE = ("approval", "traceId", "unchecked", "cut")
 
 
-def read_entries(hook: Hook, batch: Records, masker: Masker) -> list[Json]:
+def read_entries(hook: Hook, batch: Records, masker: Masker) -> list[LogRecord]:
     """A record for each entry that can be read, conversation included. Only what was said of the event is masked."""
     records, name, revisions = [], hook.name, batch["revisions"]
     suspect = masker.suspect(b"".join(batch["entries"]))
@@ -33,7 +36,7 @@ def read_entries(hook: Hook, batch: Records, masker: Masker) -> list[Json]:
             event_id, at, ms, outcome, reason, result, warnings, steps, more = head
             if not (type(event) is type(ctx) is type(result) is dict and type(event_id) is str and type(at) is int):
                 continue
-            record = {
+            record: LogRecord = {
                 "format": FORMAT,
                 "id": event_id,
                 "at": at,
@@ -54,19 +57,19 @@ def read_entries(hook: Hook, batch: Records, masker: Masker) -> list[Json]:
                 "revisions": revisions,
             }
             if more:
-                record |= {key: more[key] for key in ("approval", "traceId", "unchecked", "cut") if key in more}
+                record = cast(LogRecord, {**record, **{key: more[key] for key in _MORE if key in more}})
         except (ValueError, TypeError, msgpack.UnpackException):
             continue
         if suspect and masker.suspect(entry):
             record = _without_quoted_secrets(hook, record, masker)
-        if len(entry) > MAX_DETAILS_BYTES and name == "after_tool_call":
+        if len(entry) > MAX_DETAILS_BYTES and hook.event is ToolOutcome:
             record["event"] = _with_bounded_details(record["event"])
         records.append(record)
     return records
 
 
 def _kept_result(hook: Hook, result: Json) -> Json:
-    if hook.name == "resolve_exec_env":  # a credential of any form may be among the variables
+    if hook.secret_result:
         return dict.fromkeys(result, MASK)
     if not (hook.conversation or hook.needs):
         return result
@@ -74,10 +77,12 @@ def _kept_result(hook: Hook, result: Json) -> Json:
     return {key: value for key, value in result.items() if key in _NOT_CONVERSATION or key == shown}
 
 
-def _without_quoted_secrets(hook: Hook, record: Json, masker: Masker) -> Json:
+def _without_quoted_secrets(hook: Hook, record: LogRecord, masker: Masker) -> LogRecord:
     """A handler's words may hold a piece of a secret, and so may a host's resolved paths."""
     event, result = record["event"], record["result"]
-    said = {key: record[key] for key in ("reason", "warnings")} | {
+    said: Json = {
+        "reason": record["reason"],
+        "warnings": record["warnings"],
         "details": [step.get("detail") for step in record["steps"]],
         "result": {key: value for key, value in result.items() if key != hook.rewrites},
         "event": {key: event[key] for key in DERIVED_FIELDS if key in event},
@@ -98,7 +103,7 @@ def _with_bounded_details(event: Json) -> Json:
     return with_failure_noted(event) | {"result": event["result"] | {"details": summary}}
 
 
-def seal(records: list[Json], masker: Masker, limit: int) -> tuple[list[Json], bytes]:
+def seal(records: list[LogRecord], masker: Masker, limit: int) -> tuple[list[LogRecord], bytes]:
     """The records masked, and cut if they must be, with the message of at most `limit` bytes that holds them."""
     data = _message(records)
     if masker.suspect(data):
@@ -111,31 +116,32 @@ def seal(records: list[Json], masker: Masker, limit: int) -> tuple[list[Json], b
     return records, data
 
 
-def _message(records: list[Json]) -> bytes:
+def _message(records: list[LogRecord]) -> bytes:
     return pack({"v": VERSION, "records": records})
 
 
-def _masked(record: Json, masker: Masker) -> Json:
-    masked = {key: masker.value(record[key]) for key in _FREE_TEXT if key != "steps" and key in record}
+def _masked(record: LogRecord, masker: Masker) -> LogRecord:
+    masked = {key: masker.value(value) for key, value in record.items() if key in _FREE_TEXT and key != "steps"}
     masked["steps"] = [s | {"detail": masker.value(s["detail"])} if "detail" in s else s for s in record["steps"]]
     return _changed(record, masked, "masked")
 
 
-def _cut(record: Json, room: int) -> Json:
+def _cut(record: LogRecord, room: int) -> LogRecord:
     if len(pack(record)) <= room:
         return record
     shares = dict.fromkeys(_FREE_TEXT, room // 16) | {"event": room // 2}
     whole = record | {"event": with_failure_noted(record["event"])}
-    return _changed(whole, {key: cut(whole[key], share) for key, share in shares.items() if key in record}, "cut")
+    return _changed(whole, {key: cut(value, shares[key]) for key, value in whole.items() if key in shares}, "cut")
 
 
-def _changed(record: Json, fields: Json, mark: str) -> Json:
+def _changed(record: LogRecord, fields: Json, mark: Literal["masked", "cut"]) -> LogRecord:
     """The record with these fields, and with the names of those that differ listed under `mark`."""
-    changed = [key for key, value in fields.items() if value != record[key]]
-    return record | fields | {mark: sorted({*record.get(mark, ()), *changed})} if changed else record
+    changed = [key for key, value in fields.items() if value != record.get(key)]
+    marks = sorted({*(record.get("cut", ()) if mark == "cut" else record.get("masked", ())), *changed})
+    return cast(LogRecord, {**record, **fields, mark: marks}) if changed else record
 
 
-def stored_records(data: bytes, holding: bytes = b"") -> Iterable[tuple[int, Json]]:
+def stored_records(data: bytes, holding: bytes = b"") -> Iterable[tuple[int, LogRecord]]:
     """Each record of a stored message, with its place there. What this release did not write is passed over.
 
     Only those whose msgpack has the bytes `holding` are decoded, which takes ten times as long as passing over.

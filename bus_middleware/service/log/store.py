@@ -3,19 +3,21 @@
 import asyncio
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from bus_middleware.errors import UnavailableError
 from bus_middleware.hooks.catalog import HOOKS
 from bus_middleware.policy.model import LogSettings
+from bus_middleware.service.roster.held_policy import HeldPolicy
+from bus_middleware.service.roster.keeper import RosterKeeper
 from bus_middleware.service.roster.stored import StoredRoster
 from bus_middleware.storage.buckets import Bucket
 from bus_middleware.storage.streams import Limits, Stream
-
-if TYPE_CHECKING:
-    from bus_middleware.service.app import Service
+from bus_middleware.transport.connection import NatsLink
 
 CONSUMER_PREFIX = "observer-"
+LOSS_SHOWN_MS = 3_600_000
+"""For this long after a record or an observed event is lost, `status` calls that a problem."""
 
 
 class Observer(NamedTuple):
@@ -42,8 +44,7 @@ def observers_of(stored: StoredRoster) -> set[Observer]:
 
 
 class LogStore:
-    def __init__(self, service: "Service") -> None:
-        link = service.link
+    def __init__(self, link: NatsLink, roster: RosterKeeper, policy: HeldPolicy) -> None:
         self.events = Stream(link, "log", link.subjects.event("*"))
         self.conversation = Stream(link, "conversation", link.subjects.conversation("*"), until_consumed=True)
         self.losses = Bucket(link, "losses")
@@ -52,25 +53,24 @@ class LogStore:
         self.conversation_hooks: set[str] = set()
         """The hooks whose conversation fields are published."""
         self.max_bytes: dict[Stream, int] = {}
-        self._service = service
+        self._subjects, self._roster, self._policy = link.subjects, roster, policy
         self._settings: LogSettings | None = None
-        self._ledger: StoredRoster | None = None
+        self._prepared_for: StoredRoster | None = None
         self._preparing = asyncio.Lock()
 
     def place(self, observer: Observer) -> tuple[Stream, str]:
         """The stream and the subject that it reads."""
-        subjects = self._service.link.subjects
         if observer.conversation:
-            return self.conversation, subjects.conversation(observer.hook)
-        return self.events, subjects.event(observer.hook)
+            return self.conversation, self._subjects.conversation(observer.hook)
+        return self.events, self._subjects.event(observer.hook)
 
     async def prepare(self) -> None:
         """Makes whatever is missing. It runs before each batch is stored, so no event can get past a new observer."""
         async with self._preparing:
-            policy, stored = self._service.policy, self._service.roster.stored
+            policy, stored = self._policy.current, self._roster.stored
             settings = policy.log if policy else self._settings or LogSettings()
             unsure = self._settings is None
-            if settings is self._settings and stored is self._ledger:
+            if settings is self._settings and stored is self._prepared_for:
                 return
             with self.rechecking_after_outage():
                 if settings != self._settings:
@@ -78,7 +78,7 @@ class LogStore:
                         limits = Limits(settings.max_age.total_seconds(), settings.max_bytes // share)
                         self.max_bytes[stream] = (await stream.ensure(limits, update=policy is not None)).max_bytes
                 await self._follow(stored, unsure)
-            self._settings, self._ledger = settings, stored
+            self._settings, self._prepared_for = settings, stored
 
     @contextmanager
     def rechecking_after_outage(self) -> Iterator[None]:

@@ -9,19 +9,18 @@ import logging
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, nullcontext
 from time import monotonic
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
-from bus_middleware.coordinator.emission import Emission
+from bus_middleware.coordinator.coordinator import Coordinator
+from bus_middleware.coordinator.emission import Delivery, Emission
 from bus_middleware.hooks.catalog import HOOKS
-from bus_middleware.hooks.model import Json
 from bus_middleware.hooks.verdict import FAILURES
-from bus_middleware.protocol.codec import pack
+from bus_middleware.protocol.log import LogRecord
 from bus_middleware.service.log.records import stored_records
-from bus_middleware.service.log.store import Observer
+from bus_middleware.service.log.store import LogStore, Observer
+from bus_middleware.service.roster.keeper import RosterKeeper
 from bus_middleware.storage.streams import ACK_WAIT_S, Puller, StreamMessage
-
-if TYPE_CHECKING:
-    from bus_middleware.service.app import Service
+from bus_middleware.telemetry.metrics import Metrics
 
 log = logging.getLogger(__name__)
 
@@ -57,20 +56,33 @@ class _Window:
         self._wanted = max(self._wanted // 2, MIN_WINDOW) if crowded else min(self._wanted + 1, MAX_WINDOW)
 
 
+class _Held(NamedTuple):
+    message: StreamMessage
+    records: int
+    delivering: asyncio.Task[None]
+
+
 class Feed:
-    def __init__(self, service: "Service", observer: Observer, give_up: Callable[[Observer], None]) -> None:
-        self._service, self._observer, self._give_up = service, observer, give_up
+    def __init__(
+        self,
+        observer: Observer,
+        store: LogStore,
+        roster: RosterKeeper,
+        coordinator: Coordinator,
+        metrics: Metrics,
+        give_up: Callable[[Observer], None],
+    ) -> None:
+        self._observer, self._store, self._roster = observer, store, roster
+        self._coordinator, self._metrics, self._give_up = coordinator, metrics, give_up
         self._hook = HOOKS[observer.hook]
         self._window = _Window()
         self._apart = asyncio.Lock()
         self._silent_at = 0.0
-        self._held: dict[
-            int, tuple[StreamMessage, int, asyncio.Task[None]]
-        ] = {}  # by sequence, with its number of records
+        self._held: dict[int, _Held] = {}  # by sequence
 
     async def run(self) -> None:
         """Goes on until something breaks, and may then be run again."""
-        store = self._service.log_store
+        store = self._store
         stream, _ = store.place(self._observer)
         with store.rechecking_after_outage():
             await store.prepare()
@@ -88,7 +100,7 @@ class Feed:
                 for message, _, _ in self._held.values():
                     puller.hold(message)
 
-        holding = self._service.link.spawn(hold())
+        holding = self._coordinator.link.spawn(hold())
         try:
             yield
         finally:
@@ -108,23 +120,23 @@ class Feed:
         message = await puller.next()
         if message and message.sequence not in self._held:
             records = [record for _, record in stored_records(message.data)]
-            work = self._service.link.spawn(self._deliver_all(puller, message, records))
-            self._held[message.sequence] = message, len(records), work
+            work = self._coordinator.link.spawn(self._deliver_all(puller, message, records))
+            self._held[message.sequence] = _Held(message, len(records), work)
 
     def _full(self) -> bool:
         held = self._held.values()
         return sum(n for _, n, _ in held) >= MAX_HELD_RECORDS or sum(len(m.data) for m, _, _ in held) >= MAX_HELD_BYTES
 
     def _live(self) -> bool:
-        plugin, plan = self._observer.plugin, self._service.bus.coordinator.view.plan
-        if not plan or self._observer not in self._service.log_store.observers:
+        plugin, plan = self._observer.plugin, self._coordinator.view.plan
+        if not plan or self._observer not in self._store.observers:
             return False
         if not any(h.plugin == plugin and not h.denial for h in plan.handlers.get(self._hook.name, ())):
             return False
-        replicas = self._service.roster.live.get(plan.revisions[plugin], {})
+        replicas = self._roster.live.get(plan.revisions[plugin], {})
         return any(seen.at > self._silent_at for seen in replicas.values())
 
-    async def _deliver_all(self, puller: Puller, message: StreamMessage, records: list[Json]) -> None:
+    async def _deliver_all(self, puller: Puller, message: StreamMessage, records: list[LogRecord]) -> None:
         faults = await asyncio.gather(*map(self._deliver, records), return_exceptions=True)
         for record, fault in zip(records, faults, strict=True):
             if fault:
@@ -134,7 +146,7 @@ class Feed:
         puller.acknowledge(message)
         self._held.pop(message.sequence, None)
 
-    async def _deliver(self, record: Json) -> str | None:
+    async def _deliver(self, record: LogRecord) -> str | None:
         """Returns why it was given up, if it was."""
         if record.get("unchecked"):
             return "it was past a limit, so the host did not send it"
@@ -150,7 +162,7 @@ class Feed:
                 silent = "unavailable" in statuses or ("timeout" in statuses and not heard)
                 if silent:
                     self._silent_at = monotonic()
-            if emission.unchecked or not emission.plan or self._observer.plugin not in emission.plan.revisions:
+            if emission.stage == "unchecked" or not self._was_asked(emission):
                 await asyncio.sleep(_POLL_S)
                 continue
             if not failed:
@@ -168,15 +180,21 @@ class Feed:
             else:
                 return why
 
-    async def _call(self, record: Json, names: frozenset[str] | None) -> Emission:
-        event = record["event"]
-        emission = Emission(record["id"], self._hook, pack(event), pack(record["ctx"]), record["at"])
-        emission.tool = event.get("toolName") if self._hook.has_tool else None
-        emission.only = self._observer.plugin, names
-        await self._service.bus.coordinator.decide(emission)
+    def _was_asked(self, emission: Emission) -> bool:
+        return emission.plan is not None and self._observer.plugin in emission.plan.revisions
+
+    async def _call(self, record: LogRecord, names: frozenset[str] | None) -> Emission:
+        emission = await self._coordinator.decide_stored(
+            record["id"],
+            self._hook,
+            record["event"],
+            record["ctx"],
+            record["at"],
+            Delivery(self._observer.plugin, names),
+        )
         if steps := emission.verdict.steps:
             assert emission.plan
-            self._service.metrics.count_steps(self._hook.name, [step.to_json() for step in steps])
+            self._metrics.count_steps(self._hook.name, [step.to_json() for step in steps])
             budget_ms = min(h.budget_ms for h in emission.plan.handlers[self._hook.name] if h.plugin == steps[0].plugin)
             queued_ms = emission.ms - max(step.ms for step in steps)
             refused = any(step.status in ("overloaded", "timeout") for step in steps)

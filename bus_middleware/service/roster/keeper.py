@@ -1,4 +1,4 @@
-"""Keeps the roster in KV, counts live replicas, and sees to it that coordinators know of each change.
+"""Keeps the roster in KV, counts live replicas, and tells coordinators of each change.
 
 Every service hears every heartbeat and every poll, so each has the whole picture and none leads.
 """
@@ -16,13 +16,16 @@ from bus_middleware.errors import BusError, PluginError, UnavailableError, expla
 from bus_middleware.hooks.model import Json
 from bus_middleware.protocol import wire
 from bus_middleware.protocol.codec import pack
+from bus_middleware.protocol.operations import POLL_ROSTER
 from bus_middleware.protocol.roster import POLICY_PLUGIN, Manifest, Overrides
 from bus_middleware.service.roster.stored import StoredRoster
 from bus_middleware.storage.marks import MarkedBucket
 from bus_middleware.storage.store import Store
+from bus_middleware.transport.answering import answers
 from bus_middleware.transport.connection import NatsLink
 from bus_middleware.transport.link import NoRespondersError
 
+CHECK_S = wire.HEARTBEAT_S / 2
 _KEY = "roster"
 _POLICY_VERSION = re.compile("[0-9a-f]{12}-[0-9a-f]{12}")
 _NOT_THE_POLICY = (
@@ -31,12 +34,12 @@ _NOT_THE_POLICY = (
 )
 
 
-class Seen(NamedTuple):
+class LastHeartbeat(NamedTuple):
     at: float
     problem: str | None = None
 
 
-class Polled(NamedTuple):
+class LastPoll(NamedTuple):
     at: float
     had: int
     """The number of the roster that it held."""
@@ -48,7 +51,7 @@ class RosterKeeper:
         self.stored = StoredRoster()
         self.awaited: Overrides | None = None
         """Those of an edit to this service's policy, which apply as soon as a worker has its validators."""
-        self.live: dict[str, dict[str, Seen]] = {}
+        self.live: dict[str, dict[str, LastHeartbeat]] = {}
         """By revision and replica."""
         self.missing: list[str] = []
         self.store_problem: str | None = None
@@ -57,9 +60,10 @@ class RosterKeeper:
         self._link = link
         self._bucket = MarkedBucket(link, "roster", self._repair)
         self._number = 0
-        self._coordinators: dict[str, Polled] = {}
-        self._counted_at = 0.0  # from then on, every live replica has had time to be heard
+        self._coordinators: dict[str, LastPoll] = {}
+        self._all_heard_at = 0.0  # from then on, every live replica has had time to be heard
         self._writing = asyncio.Lock()
+        self._checked_at = time.monotonic()
 
     @property
     def version(self) -> str:
@@ -77,22 +81,20 @@ class RosterKeeper:
         """Applies `first` before any coordinator can see the roster."""
         await self.change(first)
         if self.stored.plugins:
-            self._counted_at = time.monotonic() + 1.3 * wire.HEARTBEAT_S
+            self._all_heard_at = time.monotonic() + 1.3 * wire.HEARTBEAT_S
         link, subjects = self._link, self._link.subjects
         await link.respond(subjects.plugin("*", "heartbeat"), self._on_heartbeat, queue="")
         await link.respond(subjects.plugin("*", "register"), self._on_register, queue="")
-        while POLICY_PLUGIN in self.missing and time.monotonic() < self._counted_at:
+        while POLICY_PLUGIN in self.missing and time.monotonic() < self._all_heard_at:
             await asyncio.sleep(0.01)  # in a rolling change, the last policy's workers have yet to be heard
-        await link.respond(subjects.service("roster"), self._note_poll, queue="")
-        await link.respond(subjects.service("roster"), self._on_poll)
-        link.spawn(self._tend())
+        await link.respond(subjects.service(POLL_ROSTER.name), self._note_poll, queue="")
 
     async def change(self, rule: Callable[[StoredRoster], StoredRoster]) -> None:
         """Returns once the change is stored, and every coordinator has it or will poll before it next decides."""
         async with self._writing:
             before = self._number
             stored, number = await self._bucket.update(_KEY, lambda old: rule(self._read(old)).wire())
-            self._hold(stored, number)
+            self._take(stored, number)
         if number != before:
             self._announce()
         for follow in self.followers:
@@ -119,7 +121,7 @@ class RosterKeeper:
         except ValidationError as error:
             raise BusError(f"the stored roster is from a newer release or damaged ({explain(error)})") from None
 
-    def _hold(self, stored: Json, number: int) -> None:
+    def _take(self, stored: Json, number: int) -> None:
         if number != self._number or stored.get("epoch") != self.stored.epoch:
             self.stored, self._number = self._read(stored), number
         self.missing = self.stored.missing(self.live)
@@ -129,15 +131,15 @@ class RosterKeeper:
             stored, number = await self._bucket.get(_KEY)
             if stored is None:
                 stored, number = await self._bucket.update(_KEY, lambda old: self._read(old).wire())
-            self._hold(stored, number)
+            self._take(stored, number)
 
     def _announce(self) -> None:
         self._link.send(self._link.subjects.roster_changed, str(self._number).encode())
 
-    def _hear(self, revision: str, replica: str, problem: str | None = None) -> None:
+    def _note_replica(self, revision: str, replica: str, problem: str | None = None) -> None:
         replicas = self.live.setdefault(revision, {})
         is_new = replica not in replicas
-        replicas[replica] = Seen(time.monotonic(), problem)
+        replicas[replica] = LastHeartbeat(time.monotonic(), problem)
         if is_new:
             self.missing = self.stored.missing(self.live)
             self._announce()
@@ -149,8 +151,8 @@ class RosterKeeper:
             self.missing = self.stored.missing(self.live)
             self._announce()
 
-    def _settle(self, ledger: StoredRoster) -> StoredRoster:
-        return ledger.settle(self.live) if time.monotonic() > self._counted_at else ledger
+    def _settle(self, roster: StoredRoster) -> StoredRoster:
+        return roster.settle(self.live) if time.monotonic() > self._all_heard_at else roster
 
     async def _on_register(self, subject: str, body: Json) -> Json:
         message = wire.validate(wire.Registration, body)
@@ -167,28 +169,28 @@ class RosterKeeper:
             return {"revision": revision}
         joins = returns or await self._joins(name, revision, message["replica"])
 
-        def register(ledger: StoredRoster) -> StoredRoster:
-            ledger = self._admit(ledger, manifest)
-            self._hear(revision, message["replica"])
-            known = ledger.find(name, revision)
-            if known and (returns or (known.appeared_ms and known is ledger.plugins[name][-1]) or joins):
-                return ledger.mark(name, revision, left=False)
-            return ledger.appear(manifest, 0 if returns else int(time.time() * 1000))
+        def register(roster: StoredRoster) -> StoredRoster:
+            roster = self._admit(roster, manifest)
+            self._note_replica(revision, message["replica"])
+            known = roster.find(name, revision)
+            if known and (returns or (known.appeared_ms and known is roster.plugins[name][-1]) or joins):
+                return roster.mark(name, revision, left=False)
+            return roster.appear(manifest, 0 if returns else int(time.time() * 1000))
 
         await self.change(register)
         return {"revision": revision, "secretVariables": self.stored.overrides.secret_variables}
 
-    def _admit(self, ledger: StoredRoster, manifest: Manifest) -> StoredRoster:
+    def _admit(self, roster: StoredRoster, manifest: Manifest) -> StoredRoster:
         """Raises if the manifest may not serve. One that has this service's awaited edit puts that edit in force."""
         if manifest.name == POLICY_PLUGIN and self.awaited and self.awaited.is_the_policy(manifest):
-            ledger = ledger.override(self.awaited)
-        in_use = [revision.manifest.revision for revision in ledger.plugins.get(manifest.name, [])[-1:]]
-        if not (ledger.may_serve(manifest) or (manifest.revision in in_use and manifest.revision in self.live)):
+            roster = roster.override(self.awaited)
+        in_use = [revision.manifest.revision for revision in roster.plugins.get(manifest.name, [])[-1:]]
+        if not (roster.may_serve(manifest) or (manifest.revision in in_use and manifest.revision in self.live)):
             if not _POLICY_VERSION.match(manifest.version):
                 raise PluginError(f"the name {POLICY_PLUGIN} belongs to the policy file; give this plugin another")
             raise UnavailableError(_NOT_THE_POLICY)
-        ledger.overrides.admit(manifest)
-        return ledger
+        roster.overrides.admit(manifest)
+        return roster
 
     async def _joins(self, plugin: str, revision: str, replica: str) -> bool:
         """Whether a replica only adds to an older revision that runs beside the newest. If not, it is a rollback."""
@@ -219,11 +221,11 @@ class RosterKeeper:
         known = self.stored.find(name, revision)
         if known and beat.get("leaving"):
             self._forget(revision, beat["replica"])
-            await self.change(lambda ledger: self._settle(ledger.mark(name, revision, left=revision not in self.live)))
+            await self.change(lambda roster: self._settle(roster.mark(name, revision, left=revision not in self.live)))
         elif known:
-            self._hear(revision, beat["replica"], beat.get("problem"))
+            self._note_replica(revision, beat["replica"], beat.get("problem"))
             if known.left:
-                await self.change(lambda ledger: ledger.mark(name, revision, left=False))
+                await self.change(lambda roster: roster.mark(name, revision, left=False))
         return {"known": known is not None}
 
     def _number_in(self, version: str) -> int:
@@ -236,37 +238,36 @@ class RosterKeeper:
         if poll.get("leaving"):
             self._coordinators.pop(poll["coordinator"], None)
         else:
-            self._coordinators[poll["coordinator"]] = Polled(
+            self._coordinators[poll["coordinator"]] = LastPoll(
                 time.monotonic(), self._number_in(poll["have"]), poll.get("inFlight", 0)
             )
 
-    async def _on_poll(self, _: str, body: Json) -> Json:
-        poll = wire.validate(wire.Poll, body)
+    @answers(POLL_ROSTER)
+    async def answer_poll(self, poll: wire.Poll) -> wire.PollReply:
         had = self._number_in(poll["have"])
         if self._number < max(had, poll.get("atLeast", 0)):  # another service has changed it
             with suppress(BusError, TimeoutError):
                 await asyncio.wait_for(self._load(), 0.3)
-        reply: Json = {"replicas": {revision: list(replicas) for revision, replicas in self.live.items()}}
+        reply: wire.PollReply = {"replicas": {revision: list(replicas) for revision, replicas in self.live.items()}}
         if poll["have"] != self.version and had <= self._number:
             reply |= {"version": self.version, "roster": self.stored.roster(self.live).wire()}
         return reply
 
-    async def _tend(self) -> None:
-        while True:
-            slept = time.monotonic()
-            await asyncio.sleep(wire.HEARTBEAT_S / 2)
-            now = time.monotonic()
-            if self._link.down_since is not None or now - slept > wire.HEARTBEAT_S:
-                self._counted_at = now + 1.3 * wire.HEARTBEAT_S  # we were the ones who could not hear
-            if now > self._counted_at:
-                for revision, replicas in list(self.live.items()):
-                    for replica in [r for r, seen in replicas.items() if now - seen.at > wire.LAPSE_S]:
-                        self._forget(revision, replica)
-            self._coordinators = {c: seen for c, seen in self._coordinators.items() if now - seen.at < wire.LAPSE_S}
-            try:
-                await self._load()
-                if self._settle(self.stored) != self.stored:
-                    await self.change(self._settle)
-                self.store_problem = None
-            except BusError as error:
-                self.store_problem = str(error)
+    async def check(self) -> None:
+        """Forgets replicas and coordinators that have gone silent, and reads the store. To be called every CHECK_S."""
+        now = time.monotonic()
+        if self._link.down_since is not None or now - self._checked_at > wire.HEARTBEAT_S:
+            self._all_heard_at = now + 1.3 * wire.HEARTBEAT_S  # it was this service that could not hear
+        if now > self._all_heard_at:
+            for revision, replicas in list(self.live.items()):
+                for replica in [r for r, seen in replicas.items() if now - seen.at > wire.LAPSE_S]:
+                    self._forget(revision, replica)
+        self._coordinators = {c: seen for c, seen in self._coordinators.items() if now - seen.at < wire.LAPSE_S}
+        try:
+            await self._load()
+            if self._settle(self.stored) != self.stored:
+                await self.change(self._settle)
+            self.store_problem = None
+        except BusError as error:
+            self.store_problem = str(error)
+        self._checked_at = time.monotonic()

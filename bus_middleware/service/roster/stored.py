@@ -1,4 +1,4 @@
-"""The stored roster, and the rules by which it changes. Each rule returns a new ledger; none does I/O."""
+"""The stored roster, and the rules by which it changes. Each rule returns a new value; none does I/O."""
 
 import secrets
 from collections.abc import Container
@@ -22,7 +22,7 @@ class Revision(Model):
     appeared_ms: int
     """By the service's clock; 0 for one that was first heard of when it registered again."""
     left: bool = False
-    """Its last replica said goodbye."""
+    """Its last replica stopped cleanly."""
 
 
 class StoredRoster(Model):
@@ -40,7 +40,7 @@ class StoredRoster(Model):
         return next((r for r in self.plugins.get(plugin, ()) if r.manifest.revision == revision), None)
 
     def appear(self, manifest: Manifest, appeared_ms: int) -> Self:
-        """Adds a revision as the newest. With no time, it has been away for who knows how long, and is the oldest."""
+        """Adds a revision as the newest. With no time, it has been away for an unknown time, and is the oldest."""
         if manifest.name not in self.plugins and len(self.plugins) >= MAX_PLUGINS:
             raise LimitError(f"the roster is at its limit of {MAX_PLUGINS:,} plugins; remove some")
         others = [r for r in self.plugins.get(manifest.name, ()) if r.manifest.revision != manifest.revision]
@@ -86,6 +86,9 @@ class StoredRoster(Model):
 
     def lose(self, bucket: str) -> Self:
         return self.model_copy(update={"lost": sorted({*self.lost, bucket})})
+
+    def accept_loss(self, buckets: list[str]) -> Self:
+        return self.model_copy(update={"lost": [bucket for bucket in self.lost if bucket not in buckets]})
 
     def runs_policy(self, overrides: Overrides) -> bool:
         return any(overrides.is_the_policy(r.manifest) for r in self.plugins.get(POLICY_PLUGIN, [])[-1:])

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from bus_middleware.hosts.agents.client import find_home
 from bus_middleware.runtime.home import home_folder
+from bus_middleware.runtime.home_path import find_home
 from tests.hosts.support import ask, logged, pending
 from tests.support import BUSMW, until
 

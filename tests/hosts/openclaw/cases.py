@@ -46,8 +46,8 @@ FIELDS = {
     "reply_dispatch": {"handled": _FLAG, "queuedFinal": _FLAG, "counts": [{"final": 1}]},
     "subagent_spawning": {"status": ["ok", "error"]},
     "subagent_delivery_target": {"origin": [{"to": "a"}, {"to": "b"}, {}]},
-    "before_install": _BLOCK | {"diagnoses": _FINDINGS},
-    "skill_proposal_evaluate": {"decision": ["pass", "revise", "block"], "summary": _TEXT, "diagnoses": _FINDINGS},
+    "before_install": _BLOCK | {"findings": _FINDINGS},
+    "skill_proposal_evaluate": {"decision": ["pass", "revise", "block"], "summary": _TEXT, "findings": _FINDINGS},
 }
 _GATES = [{"outcome": "pass"}] * 4 + [{}, {"outcome": "block"}]
 _GATES += [{"outcome": "block", "reason": "r"}, {"outcome": "block", "reason": "s", "message": "m", "category": "c"}]

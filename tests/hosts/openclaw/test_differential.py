@@ -111,7 +111,7 @@ def theirs(case, outcome):
 def effect(name, result, asked):
     """What a host would do on a result. Two ways to write the same thing come out equal."""
     hook = HOOKS[name]
-    effect = {key: value for key, value in result.items() if value is not False and (key, value) != ("diagnoses", [])}
+    effect = {key: value for key, value in result.items() if value is not False and (key, value) != ("findings", [])}
     if hook.refusal and result.get(hook.refusal.field) == hook.refusal.value:
         unused = {hook.rewrites, "requireApproval", *(REASONS if name == "before_message_write" else ())}
         return {key: value for key, value in effect.items() if key not in unused}

@@ -2,7 +2,7 @@ import json5
 import pytest
 
 from bus_middleware.errors import BusError
-from bus_middleware.hosts.setup.installer import find_installer
+from bus_middleware.hosts.setup.hosts import find_installer
 from tests.hosts.openclaw.support import isolated
 
 CONFIG = """// my gateway

@@ -121,7 +121,7 @@ def test_verdicts_come_back_in_openclaws_shape(host):
     assert host("run", "skill_proposal_evaluate", {}) == {
         "decision": "block",
         "decisionReason": "too bold",
-        "diagnoses": [],
+        "findings": [],
     }
     assert host("warnings") == []
 

@@ -6,7 +6,7 @@ import pytest
 
 from bus_middleware.errors import BusError
 from bus_middleware.hosts.setup import doctor
-from bus_middleware.hosts.setup.installer import find_installer
+from bus_middleware.hosts.setup.hosts import find_installer
 from tests.hosts.support import ask
 
 FILES = {"claude-code": "claude/settings.json", "codex": "codex/hooks.json", "gemini": ".gemini/settings.json"}

@@ -1,4 +1,5 @@
-from bus_middleware.service.health.stats import HISTORY_S, History
+from bus_middleware.protocol.stats import HISTORY_S
+from bus_middleware.service.health.stats import History
 from bus_middleware.telemetry.metrics import Metrics, Series
 
 

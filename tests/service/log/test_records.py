@@ -17,7 +17,7 @@ def entry(event=None, ctx=None, result=None, reason=None, steps=(), event_id="e1
 
 
 def stored(hook, *entries, limit=1_000_000, named=()):
-    whole = read_entries(HOOKS[hook], {"entries": entries, "revisions": {}})
+    whole = read_entries(HOOKS[hook], {"entries": entries, "revisions": {}}, Masker(named))
     records, data = seal(without_conversation(HOOKS[hook], whole), Masker(named), limit)
     assert unpack(data) == {"v": 1, "records": records}
     assert len(data) <= limit

@@ -214,6 +214,20 @@ export interface HandlerSpec {
   onFailure?: "block" | "skip" | null;
 }
 
+/** Worker to service, each second. A reply with `known: false` asks it to register again. */
+export interface Heartbeat {
+  v: 1;
+  replica: string;
+  revision: string;
+  leaving?: boolean;
+  problem?: string;
+}
+
+export interface HeartbeatEvent {
+  heartbeatName?: string | null;
+  [field: string]: unknown;
+}
+
 export interface HostContext {
   agentId?: string | null;
   sessionKey?: string | null;
@@ -399,7 +413,6 @@ export interface ReplyPayloadResult {
   reason?: string | null;
 }
 
-/** `host-resolve`. */
 export interface Report {
   id: string;
   token: string;
@@ -528,7 +541,6 @@ export interface Verdict {
   approval?: Record<string, unknown> | null;
 }
 
-/** `host-wait`. */
 export interface Wait {
   id: string;
   token: string;
@@ -538,20 +550,6 @@ export interface Wait {
 export interface Wanted {
   name: string;
   budgetMs: number;
-}
-
-export interface HeartbeatEvent {
-  heartbeatName?: string | null;
-  [field: string]: unknown;
-}
-
-/** Worker to service, each second. A reply with `known: false` asks it to register again. */
-export interface Heartbeat {
-  v: 1;
-  replica: string;
-  revision: string;
-  leaving?: boolean;
-  problem?: string;
 }
 
 export interface Hooks {

@@ -1,13 +1,21 @@
-"""Tool output in a shape that Claude Code takes.
+"""Claude Code.
 
-It checks a replacement against the built-in tool's own schema, and gives the model the original if that does not fit.
+It checks a replaced output against the tool's own schema, and gives the model the original if that does not fit.
 """
 
+import os
+
+from bus_middleware.hosts.agents.dialect import Dialect, specific
 from bus_middleware.hosts.output_texts import is_field_name
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Collection, Iterator
+    from pathlib import Path
     from typing import Any
+
+    from bus_middleware.hooks.model import Json
+    from bus_middleware.hosts.agents.dialect import ReadSettings
 
 TAG_KEYS = frozenset(
     {"type", "mode", "status", "kind", "action", "method", "outcome", "level", "severity", "verdict", "scope"}
@@ -15,6 +23,47 @@ TAG_KEYS = frozenset(
     | {"unanswered", "disabledReason", "edit_mode", "folder_audience"}
 )
 """Where those schemas take only certain words."""
+
+
+class ClaudeCode(Dialect):
+    name = "claude-code"
+    workspace_variable = "CLAUDE_PROJECT_DIR"
+    guarding_fields = {"onFailure": "block"}
+    events = Dialect.events | {"PostToolUseFailure": "after_tool_call"}
+
+    def rewrite_input(self, params: "Json") -> "Json":
+        """With no decision, since "allow" would skip the user's own prompt."""
+        return specific("PreToolUse", updatedInput=params)
+
+    def tag_keys(self, payload: "Json") -> "Collection[str]":
+        return TAG_KEYS if is_built_in(payload["tool_name"]) else ()
+
+    def rewrite_output(self, payload: "Json", response: object, text: str) -> "Json":
+        if has_shape_of(payload.get("tool_response"), response):
+            return specific("PostToolUse", updatedToolOutput=response)
+        return self.replace_output(payload, text)
+
+    def replace_output(self, payload: "Json", text: str) -> "Json":
+        if output := holding_only(str(payload.get("tool_name")), text or "(no output)"):
+            return specific("PostToolUse", updatedToolOutput=output)
+        shape = emptied(payload.get("tool_response"))
+        return specific("PostToolUse", updatedToolOutput=shape or text, additionalContext=text)
+
+    def prompts(self, payload: "Json") -> bool:
+        unattended = payload.get("permission_mode") in ("bypassPermissions", "dontAsk")
+        return not unattended and "cursor_version" not in payload  # Cursor runs these hooks too, and ignores "ask"
+
+    def settings_path(self) -> str:
+        return f"{os.environ.get('CLAUDE_CONFIG_DIR') or '~/.claude'}/settings.json"
+
+    def switched_off(self, path: "Path", read: "ReadSettings") -> "Iterator[tuple[str, str]]":
+        project = path.cwd() / ".claude"
+        for file in (path, project / "settings.json", project / "settings.local.json"):
+            if read(file).get("disableAllHooks"):
+                yield f"{file} sets disableAllHooks", "take that setting out"
+
+
+AGENT = ClaudeCode()
 
 
 def is_built_in(tool: str) -> bool:

@@ -1,0 +1,120 @@
+"""The status of the whole bus: its plugins, what each part of the service reports, and one list of problems."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+
+from bus_middleware.hooks.catalog import HOOKS
+from bus_middleware.protocol.operations import STATUS
+from bus_middleware.protocol.roster import POLICY_PLUGIN, HandlerSpec
+from bus_middleware.protocol.status import BusStatus, Figures, PartReport, PluginStatus, Problem, sentence
+from bus_middleware.protocol.wire import Empty
+from bus_middleware.service.roster.held_policy import HeldPolicy
+from bus_middleware.service.roster.keeper import RosterKeeper
+from bus_middleware.transport.answering import answers
+
+_ROSTER_LOST = Problem(
+    kind="writes-lost",
+    subject="roster",
+    text="the store has lost its last changes to the roster, so guarded actions are refused",
+    remedy="start each plugin that `busmw plugins list` lacks, then run `busmw accept-loss`",
+)
+
+
+class StatusReporter:
+    def __init__(
+        self, nats: str, roster: RosterKeeper, policy: HeldPolicy, parts: Sequence[Callable[[], Awaitable[PartReport]]]
+    ) -> None:
+        self.http: str | None = None
+        """The address of the HTTP API, once it listens."""
+        self._nats, self._roster, self._policy, self._parts = nats, roster, policy, parts
+
+    @answers(STATUS)
+    async def status(self, _: Empty) -> BusStatus:
+        roster, policy = self._roster, self._policy.current
+        plugins = [
+            self._describe(name) for name in sorted({*roster.stored.plugins, *roster.missing, *roster.stored.disabled})
+        ]
+        problems = [_ROSTER_LOST] if "roster" in roster.stored.lost else []
+        problems += [problem for plugin in plugins for problem in self._plugin_problems(plugin)]
+        problems += [_store_problem(roster.store_problem)] if roster.store_problem else []
+        problems += self._policy_problems(problems)
+        figures = Figures()
+        for report in await asyncio.gather(*(part() for part in self._parts), return_exceptions=True):
+            if isinstance(report, BaseException):
+                problems.append(_store_problem(str(report)))
+            else:
+                figures |= report[0]
+                problems += report[1]
+        by_sentence = {sentence(problem): problem for problem in problems}
+        return BusStatus(
+            ok=not problems,
+            problems=list(by_sentence),
+            problemDetails=list(by_sentence.values()),
+            nats=self._nats,
+            http=self.http,
+            policy=str(policy.path) if policy else None,
+            coordinators=roster.coordinators,
+            plugins=plugins,
+            **figures,
+        )
+
+    def _describe(self, name: str) -> PluginStatus:
+        stored, overrides = self._roster.stored, self._roster.stored.overrides
+        older = [revision.manifest for revision in stored.plugins.get(name, ())]
+        manifest = older.pop() if older else None
+        replicas = self._roster.live.get(manifest.revision, {}) if manifest else {}
+        reported = [heartbeat.problem for heartbeat in replicas.values()]
+        status = PluginStatus(
+            name=name,
+            state="live" if replicas else "down",
+            revision=manifest.revision if manifest else None,
+            olderRevisions=[each.revision for each in older],
+            replicas=len(replicas),
+            required=name == POLICY_PLUGIN or overrides.entry(name).required,
+            problems=list(dict.fromkeys(filter(None, [*reported, *self._denials(name)]))),
+            handlers=[
+                spec.wire()
+                | {
+                    "timeoutMs": overrides.budget_ms(name, spec),
+                    "onFailure": spec.on_failure or HOOKS[spec.hook].on_failure,
+                }
+                for spec in self._handlers(name)
+            ],
+        )
+        if name in stored.disabled:
+            return status | {"state": "disabled"}
+        return status | {"state": "missing"} if name in self._roster.missing else status
+
+    def _handlers(self, plugin: str) -> list[HandlerSpec]:
+        revisions = self._roster.stored.plugins.get(plugin)
+        return revisions[-1].manifest.handlers if revisions else []
+
+    def _denials(self, plugin: str) -> list[str | None]:
+        return [self._roster.stored.overrides.denial(plugin, spec) for spec in self._handlers(plugin)]
+
+    def _plugin_problems(self, plugin: PluginStatus) -> Iterator[Problem]:
+        name = plugin["name"]
+        if plugin["state"] == "missing":
+            text = f"{name} is required and has not registered, so guarded actions are refused"
+            yield Problem(kind="plugin-missing", subject=name, text=text, remedy="start its worker")
+        elif plugin["state"] == "down" and plugin["handlers"]:
+            remedy = f"start its worker, or run `busmw plugins remove {name}`"
+            yield Problem(kind="plugin-down", subject=name, text=f"{name} has no live replica", remedy=remedy)
+        for text in plugin["problems"]:
+            if text in self._denials(name):
+                yield Problem(kind="permission-denied", subject=name, text=f"{name}: {text}", remedy="grant that")
+            else:
+                yield Problem(kind="plugin-reports", subject=name, text=f"{name}: {text}", remedy="see its output")
+
+    def _policy_problems(self, others: list[Problem]) -> list[Problem]:
+        policy, edit = self._policy.current, self._policy.problem
+        if edit:
+            return [] if any(edit["text"] in other["text"] for other in others) else [edit]  # its worker says it too
+        if not policy or others or self._roster.stored.runs_policy(policy.overrides):
+            return []
+        text = f"the policy's worker runs other validators than those of {policy.path}"
+        return [Problem(kind="policy-differs", subject=POLICY_PLUGIN, text=text, remedy="start it on that file")]
+
+
+def _store_problem(text: str) -> Problem:
+    return Problem(kind="store-unavailable", subject="", text=text, remedy="see the output of NATS")

@@ -1,0 +1,132 @@
+"""Stores what coordinators record, and answers questions about it."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+
+from bus_middleware.errors import BusError
+from bus_middleware.hooks.catalog import find_hook
+from bus_middleware.masking import process_masker
+from bus_middleware.protocol.approvals import ApprovalPage
+from bus_middleware.protocol.log import DroppedRecords, LogPage, LogRecord, Query, Records
+from bus_middleware.protocol.operations import READ_LOG, STORE_RECORDS
+from bus_middleware.protocol.status import LogSize, PartReport, Problem
+from bus_middleware.protocol.wire import Empty
+from bus_middleware.runtime.clock import clock_ms
+from bus_middleware.service.log import index, query, records
+from bus_middleware.service.log.conversation import without_conversation
+from bus_middleware.service.log.store import LOSS_SHOWN_MS, LogStore
+from bus_middleware.storage.streams import DEDUP_S, MESSAGE_ID, Stream
+from bus_middleware.storage.table import Table
+from bus_middleware.transport.answering import answers
+from bus_middleware.transport.link import Link
+
+logger = logging.getLogger(__name__)
+
+REFRESH_S = 3
+
+
+class Log:
+    def __init__(self, link: Link, store: LogStore, find_approval: Callable[[str], Awaitable[ApprovalPage]]) -> None:
+        self.listeners: list[Callable[[str, list[LogRecord]], None]] = []
+        """Each is given the hook and the masked records of every batch that this service stores."""
+        self._link, self._store, self._find_approval = link, store, find_approval
+        self._index = index.Index(store.events)
+        self._dropped = Table(store.losses, DroppedRecords)
+        self._counted: dict[str, int] = {}
+
+    @answers(STORE_RECORDS)
+    async def keep(self, batch: Records) -> Empty:
+        """Stores one batch as one message, so that it is either all there or not at all."""
+        hook, store, subjects = find_hook(batch["hook"]), self._store, self._link.subjects
+        batch_id = f"{batch['recorder']}-{batch['number']}"
+        whole = records.read_entries(hook, batch, process_masker())
+        await store.prepare()
+        with store.rechecking_after_outage():
+            await self._count_dropped(batch["recorder"], batch["dropped"])
+            await self._count_dropped(batch_id, len(batch["entries"]) - len(whole))
+            if not whole or (batch["ageMs"] > DEDUP_S * 500 and await self._has(batch_id, whole[0]["id"])):
+                return {}
+            if hook.name in store.conversation_hooks:
+                await self._publish(store.conversation, subjects.conversation(hook.name), batch_id, whole)
+            public = without_conversation(hook, whole)
+            stored = await self._publish(store.events, subjects.event(hook.name), batch_id, public)
+        for listener in self.listeners if stored else ():
+            try:
+                listener(hook.name, stored)
+            except Exception:
+                logger.exception("a listener to the log failed")
+        return {}
+
+    @answers(READ_LOG)
+    async def read(self, asked: Query) -> LogPage:
+        page = query.Page(asked, self._link.max_payload)
+        await self._store.prepare()
+        with self._store.rechecking_after_outage():
+            if (after := asked.get("after")) is not None:
+                reply = await query.read_forward(self._store.events, page, after)
+            else:
+                bounds = asked.get("before"), asked.get("newerThan") or 0
+                reply = await query.read_back(self._store.events, self._index, page, *bounds)
+        asks = [record for record in reply["records"] if record["outcome"] == "ask" and "approval" in record]
+        await asyncio.gather(*map(self._add_resolution, asks))
+        return reply
+
+    async def report(self) -> PartReport:
+        await self._store.prepare()
+        with self._store.rechecking_after_outage():
+            state, dropped = await asyncio.gather(self._store.events.state(), self._dropped.get("records"))
+        problems = []
+        if dropped and clock_ms() - dropped["at"] < LOSS_SHOWN_MS:
+            text = f"{dropped['total']:,} records were dropped before they reached the log"
+            remedy = "keep a service running, and give the store room"
+            problems.append(Problem(kind="records-dropped", subject="", text=text, remedy=remedy))
+        size = LogSize(bytes=state.bytes, maxBytes=state.limits.max_bytes, maxAgeMs=int(state.limits.max_age_s * 1e3))
+        return {"droppedRecords": dropped["total"] if dropped else 0, "log": size}, problems
+
+    async def dropped_records(self) -> int:
+        dropped = await self._dropped.get("records")
+        return dropped["total"] if dropped else 0
+
+    async def refresh(self) -> None:
+        """Applies a changed retention, notices a lost store, and keeps the index near the end of the log."""
+        with self._store.rechecking_after_outage():
+            await self._store.prepare()
+            await self._index.update()
+
+    async def _add_resolution(self, record: LogRecord) -> None:
+        """An `ask` is recorded when the host gets it, and resolved later."""
+        with suppress(BusError, LookupError):
+            approval = (await self._find_approval(record["id"]))["approvals"][0]
+            ending = {k: v for k, v in approval.items() if k in ("resolution", "allowed", "by") and v is not None}
+            if "resolution" in ending:
+                record["approval"] |= ending
+
+    async def _publish(self, stream: Stream, subject: str, batch_id: str, batch: list[LogRecord]) -> list[LogRecord]:
+        """Returns the records as stored, or none if they already were."""
+        room = min(self._link.max_payload, self._store.max_bytes[stream] // 2)
+        batch, data = records.seal(batch, process_masker(), room - 256 - index.HEADER_BYTES * len(batch))
+        return batch if await stream.publish(subject, data, {MESSAGE_ID: batch_id, **index.headers(batch)}) else []
+
+    async def _has(self, batch_id: str, first_id: str) -> bool:
+        """For a batch so old that the server may have forgotten its id."""
+        state = await self._index.update()
+        for sequence in self._index.search([index.key("id", first_id)], state.last):
+            message = await self._store.events.get(sequence)
+            if message and message.headers.get(MESSAGE_ID) == batch_id:
+                return True
+        return False
+
+    async def _count_dropped(self, source: str, dropped: int) -> None:
+        """`dropped` is all that this source has lost, so hearing it twice, or at two services, counts it once."""
+
+        def add(known: DroppedRecords | None) -> DroppedRecords | None:
+            total, by_source = (known["total"], known["bySource"]) if known else (0, {})
+            if (new := dropped - by_source.get(source, 0)) <= 0:
+                return known
+            recent = dict([*by_source.items(), (source, dropped)][-1000:])
+            return DroppedRecords(total=total + new, at=clock_ms(), bySource=recent)
+
+        if dropped > self._counted.get(source, 0) and (stored := await self._dropped.update("records", add)):
+            self._counted = stored["bySource"]
