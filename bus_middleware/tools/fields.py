@@ -7,6 +7,9 @@ if TYPE_CHECKING:
     Entry = Mapping[str, list[str]]
     """A kind of value (`command`, `read`, `url`...), to the dotted paths of the parameters that hold one."""
 
+SPACES = " \t\n\r\v\f\x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000\ufeff" + "".join(map(chr, range(0x2000, 0x200B)))
+"""What hosts trim: JavaScript's and Rust's white space."""
+
 _TYPE_NAMES = {dict: "an object", list: "a list", str: "text", bool: "a boolean", type(None): "null"}
 
 
@@ -21,13 +24,26 @@ def wrong_type(field: str, value: object, wanted: str) -> FieldError:
 def walk(params: object, dotted: str) -> "Iterable[tuple[str, object]]":
     """The values at a dotted path, each with its own name, such as `records[1].date`.
 
-    `*` is every element of a list or object, and digits index a list. An absent key gives nothing, and so does a
-    null under a key that ends in `?`. Raises FieldError where the path runs into something that has no parts.
+    `*` is every element of a list or object, `**` is every object at any depth, and digits index a list. An absent
+    key gives nothing, and so does a null under a key that ends in `?`. Raises FieldError where the path runs into
+    something that has no parts.
     """
     found: Iterable[tuple[str, object]] = [("", params)]
     for step in dotted.split("."):
-        found = _parts(found, step.removesuffix("?"), keep_null=not step.endswith("?"))
+        key = step.removesuffix("?")
+        found = _objects(found) if key == "**" else _parts(found, key, keep_null=key == step)
     return found
+
+
+def _objects(found: "Iterable[tuple[str, object]]") -> "Iterator[tuple[str, object]]":
+    """A key with spaces around it is also given without them, since OpenClaw trims the keys of a scheduled job."""
+    pending = list(found)
+    for field, value in pending:
+        if isinstance(value, dict):
+            yield field, value
+            yield from ((field, {key.strip(SPACES): value[key]}) for key in value if key != key.strip(SPACES))
+        if isinstance(value, dict | list):
+            pending += _parts([(field, value)], "*", keep_null=False)
 
 
 def _parts(found: "Iterable[tuple[str, object]]", key: str, *, keep_null: bool) -> "Iterator[tuple[str, object]]":

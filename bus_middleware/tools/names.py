@@ -4,7 +4,20 @@ The tool `pay` of the MCP server `bank` is `mcp__bank__pay` in Claude Code and C
 `bank__pay` in OpenClaw, and `pay` through `busmw mcp`. Each host also replaces the punctuation that its model refuses.
 """
 
-_PUNCTUATION = str.maketrans("-./: ", "_____")
+MAX_NAME = 128
+"""The longest name that MCP gives a tool."""
+
+_PUNCTUATION = dict.fromkeys(map(ord, " !\"#$%&'()+,-./:;<=>@\\^`{|}~"), "_")  # all but the wildcards of a glob
+_ALIASES = {
+    "exec": "bash",  # OpenClaw
+    "automations": "cron",
+    "cron": "automations",
+    "bash": "exec_command",  # Codex
+    "grep_search": "search_file_content",  # Gemini CLI
+}
+"""The name that a host's hooks report, to another that its model or its settings use for the same tool."""
+_CODEX_NAMESPACE = "collaboration"
+"""Codex's hooks join it to a tool's name with nothing between."""
 
 
 def without_punctuation(name: str) -> str:
@@ -14,16 +27,20 @@ def without_punctuation(name: str) -> str:
 def spellings(tool_name: str) -> list[str]:
     """Every name that the tool may go by, in lower case, starting with the one given. Shorter names come later."""
     name = tool_name.strip().lower()
-    found = [name]
+    found = [name, _ALIASES.get(name, name)]
+    if name.startswith(_CODEX_NAMESPACE) and (tool := name.removeprefix(_CODEX_NAMESPACE))[:1].isalpha():
+        found += [f"{_CODEX_NAMESPACE}.{tool}", tool]
     for server, tool in _splits(name):
         found += [f"mcp__{server}__{tool}", f"mcp_{server}_{tool}", f"{server}__{tool}", tool]
     return list(dict.fromkeys(each for spelling in found for each in (spelling, without_punctuation(spelling))))
 
 
 def _splits(name: str) -> list[tuple[str, str]]:
-    """Each way to read a name as a server's and a tool's. Either may itself hold the separator."""
-    separator = "__" if "__" in name else "_" if name.startswith("mcp_") else None
-    if separator is None:
-        return []
-    words = name.removeprefix(f"mcp{separator}").split(separator)
-    return [(separator.join(words[:at]), separator.join(words[at:])) for at in range(1, len(words))]
+    """Each way to read a name as a server's and a tool's. Either may hold the separator, and a server may be `mcp`."""
+    separator = "_" if name.startswith("mcp_") and not name.startswith("mcp__") else "__"
+    starts = range(max(1, len(name) - MAX_NAME - len(separator)), len(name) - len(separator))
+    return [
+        (name[:at].removeprefix(f"mcp{separator}")[:MAX_NAME], name[at + len(separator) :])
+        for at in starts
+        if name.startswith(separator, at)
+    ]

@@ -1,6 +1,6 @@
 """The paths in a call, as text."""
 
-from bus_middleware.tools.fields import FieldError, repaired, texts
+from bus_middleware.tools.fields import SPACES, FieldError, repaired, texts
 from bus_middleware.tools.table import built_in_entry
 
 TYPE_CHECKING = False
@@ -12,17 +12,17 @@ if TYPE_CHECKING:
 MAX_PATH = 4096
 PATH_KINDS = ("read", "write", "patch", "search", "cwd", "media")
 PATCH_START = "*** Begin Patch"
+WEB_SCHEMES = ("http", "https", "ftp", "ws", "wss")
 
 _PATCH_VERBS = ("*** Add File", "*** Delete File", "*** Update File", "*** Move to")
-# Hosts trim a header line with JavaScript's or Rust's idea of white space.
-_SPACES = " \t\r\v\f\x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000\ufeff" + "".join(map(chr, range(0x2000, 0x200B)))
+_CONTROLS = dict.fromkeys(range(ord(" ") + 1))
 
 
 def patch_paths(patch: str) -> "Iterator[str]":
     """Every file that an `apply_patch` envelope adds, deletes, updates or moves to."""
     updating = may_move = False
     for line in patch.split("\n"):
-        verb, _, path = line.strip(_SPACES).partition(": ") if "*** " in line else ("", "", "")
+        verb, _, path = line.strip(SPACES).partition(": ") if "*** " in line else ("", "", "")
         # Inside an update, an indented line is context, until some other `***` line ends the update.
         if line.startswith("***") or not updating or (may_move and verb == "*** Move to"):
             updating = verb in _PATCH_VERBS[2:]
@@ -31,13 +31,18 @@ def patch_paths(patch: str) -> "Iterator[str]":
         may_move = verb == "*** Update File"
 
 
+def scheme_of(source: str) -> str:
+    """What stands before the first colon, without the control characters that a URL parser drops. Empty if none."""
+    head, colon, _ = source.partition(":")
+    return head.strip(SPACES).translate(_CONTROLS).removeprefix("@").lower() if colon else ""
+
+
 def is_remote(source: str) -> bool:
     """Whether a parameter that takes a path or a URL holds a URL other than a `file:` one."""
-    head, colon, rest = source.partition(":")
-    scheme = "".join(char for char in head.strip()[:64] if char > " ").removeprefix("@").lower()
-    if not colon or scheme == "file" or len(scheme) < 2 or "/" in scheme:
+    scheme = scheme_of(source)
+    if scheme == "file" or len(scheme) < 2 or "/" in scheme:
         return False
-    return scheme in ("http", "https", "ftp", "ws", "wss", "data") or rest.startswith(("/", "\\"))
+    return scheme in (*WEB_SCHEMES, "data") or source.partition(":")[2].startswith(("/", "\\"))
 
 
 def paths_of(entry: "Entry", kind: str, params: object) -> "Iterator[tuple[str, str]]":
@@ -53,7 +58,7 @@ def paths_of(entry: "Entry", kind: str, params: object) -> "Iterator[tuple[str, 
 
 def plain_path(given: str) -> str:
     """A path as hosts read it: trimmed, and without an `@` or `file://` before it. `~` is left to the caller."""
-    path = repaired(given.strip().removeprefix("@"))
+    path = repaired(given.strip(SPACES).removeprefix("@").lstrip(SPACES))
     if path[:5].lower() != "file:":
         return path
     from urllib.parse import unquote, urlsplit

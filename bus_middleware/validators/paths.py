@@ -2,14 +2,15 @@
 
 import re
 from collections.abc import Iterator
+from fnmatch import fnmatchcase
 from itertools import islice
 from typing import NamedTuple
 
 from pydantic import Field
 
 from bus_middleware.hooks.events import ToolCall
-from bus_middleware.tools.fields import FieldError, texts
-from bus_middleware.tools.paths import MAX_PATH, PATH_KINDS, paths_of, plain_path, with_home
+from bus_middleware.tools.fields import SPACES, FieldError, texts
+from bus_middleware.tools.paths import MAX_PATH, PATH_KINDS, paths_of, plain_path, scheme_of, with_home
 from bus_middleware.validators.base import Check, Site
 from bus_middleware.validators.location import UNKNOWN_FOLDER, Location
 from bus_middleware.validators.places import GLOB_CHARACTER, Place, Placed, absolute, alternatives, within
@@ -22,6 +23,9 @@ CWD = "$CWD"
 
 # Another user's home, a drive letter, a Windows share or parent step, and a file: URL that names a machine.
 _FOREIGN = re.compile(r"(?i)@?(?:~[\w+-]+$|~[\w.+-]+/|~?\\|[a-z]:[/\\]|\.\.\\|file://(?!/|localhost/))")
+# One with a control character is a URL to some tools, and a relative path to others.
+_FILE_URL = re.compile(r"(?i)@?file:[^\0-\x1f]*")
+_ODD_SPACE = re.compile("[\xa0\u2000-\u200a\u202f\u205f\u3000]")
 
 
 class Paths(Placed):
@@ -44,6 +48,8 @@ class _Touch(NamedTuple):
     named: bool = True
     """The call holds this very path, so a host that resolves paths must have resolved it."""
     searches: bool = False
+    whole: bool = False
+    """All that it holds is copied or moved with it."""
 
 
 class _Fence:
@@ -80,15 +86,19 @@ class _Fence:
                 _require_no_link(touch, event, wrapped=use.wrapped)
                 targets = {absolute(reading, location.real_cwd) for reading in readings}
             seen |= spellings
-            for path in spellings | targets:
+            for path in spellings | targets | (set() if touch.writes else _lookalikes(spellings | targets)):
                 if glob := self._deny.match(path):
                     raise _refusal(touch, f"is denied by {glob}. Work without it, or ask the user.", path)
             for path in targets:
                 self._require_root(touch, path, workspaces)
-                if touch.searches and not any(self._is_project(path, workspace) for workspace in workspaces):
-                    for glob in self._deny.globs:
-                        if glob.startswith("/") and within(glob, path):
-                            raise _refusal(touch, f"holds {glob}, which is denied. Search a narrower folder.", path)
+                if touch.whole or (touch.searches and not any(self._is_project(path, each) for each in workspaces)):
+                    self._require_nothing_denied_inside(touch, path)
+
+    def _require_nothing_denied_inside(self, touch: _Touch, folder: str) -> None:
+        for glob in self._deny.globs:
+            if (touch.whole or glob.startswith("/")) and _leads_into(folder, glob):
+                advice = "Name the files that you need." if touch.whole else "Search a narrower folder."
+                raise _refusal(touch, f"holds {glob}, which is denied. {advice}", folder)
 
     def _is_project(self, folder: str, workspace: str) -> bool:
         """The agent's own project may be searched whatever it holds, or it could not work."""
@@ -99,7 +109,12 @@ class _Fence:
         given = touch.given
         if len(given) > MAX_PATH:
             raise _refusal(touch, f"is past the limit of {MAX_PATH} characters; send a shorter path.")
-        if "\0" in given or _FOREIGN.match(given.strip()):
+        trimmed = given.strip(SPACES)
+        if (
+            "\0" in given
+            or _FOREIGN.match(trimmed)
+            or (scheme_of(given) == "file" and not _FILE_URL.fullmatch(trimmed))
+        ):
             raise _refusal(touch, "is not a path that can be checked; send a plain absolute path.")
         try:
             plain = with_home(plain_path(given), self._home)
@@ -109,7 +124,7 @@ class _Fence:
             return {plain}
         if location.cwd_unknown:
             raise _refusal(touch, f"is relative, and {UNKNOWN_FOLDER}. Send an absolute path.")
-        return {plain, given} if given.startswith((" ", "@")) or given.endswith(" ") else {plain}
+        return {plain, given} if given != trimmed or given.startswith("@") else {plain}
 
     def _require_root(self, touch: _Touch, path: str, workspaces: set[str]) -> None:
         roots = self._writable if touch.writes else self._readable
@@ -122,6 +137,26 @@ class _Fence:
             verb = "written" if touch.writes else "read"
             advice = f"Use a path under {', '.join(dict.fromkeys(folders))}." if folders else "Ask the user."
             raise _refusal(touch, f"is outside the folders that may be {verb}. {advice}", path)
+
+
+def _lookalikes(paths: set[str]) -> set[str]:
+    """Where a file is missing, OpenClaw reads one whose name has plain spaces, or the other kind of apostrophe."""
+    plain = {_ODD_SPACE.sub(" ", path).replace("\u2018", "'").replace("\u2019", "'") for path in paths}
+    return plain | {path.replace("'", "\u2019") for path in plain}
+
+
+def _leads_into(folder: str, glob: str) -> bool:
+    """Whether the glob names the folder on its way: `/a` or `/a/b` for `/a/*/c`, and `/x/a` for `**/a/b`."""
+    steps, wanted = folder.lower().rstrip("/").split("/"), glob.lower().split("/")
+
+    def match(names: list[str]) -> bool:
+        pairs = zip(names, wanted, strict=False)
+        return len(names) < len(wanted) and all(b != "**" and (a == b or fnmatchcase(a, b)) for a, b in pairs)
+
+    if wanted[0] != "**":
+        return match(steps)
+    del wanted[0]
+    return any(match(steps[-count:]) for count in range(1, len(wanted)))
 
 
 def _require_no_link(touch: _Touch, event: ToolCall, *, wrapped: bool) -> None:
@@ -139,18 +174,19 @@ def _refusal(touch: _Touch, fault: str, path: str = "") -> FieldError:
 
 
 def _touches(use: ToolUse, event: ToolCall) -> Iterator[_Touch]:
-    entry, folder = use.entry, ""
+    entry, folders = use.entry, []
+    trees = {field for field, _ in texts(entry, "tree", use.params)}
     for kind in PATH_KINDS:
         if kind in entry:
             for field, given in paths_of(entry, kind, use.params):
-                folder = given if kind == "search" else folder
-                yield _Touch(
-                    field, given, writes=kind in ("write", "patch"), searches=kind == "search" and "glob" in entry
-                )
-    for field, url in texts(entry, "url", use.params):
-        if url.lstrip()[:5].lower() == "file:":
-            yield _Touch(field, url, named=False)
-    starts_here = "search" in entry and not folder
+                folders += [given] if kind == "search" else []
+                searches = kind == "search" and "glob" in entry
+                yield _Touch(field, given, writes=kind in ("write", "patch"), searches=searches, whole=field in trees)
+    for kind in ("url", "uri"):
+        for field, url in texts(entry, kind, use.params):
+            if scheme_of(url) == "file":
+                yield _Touch(field, url, named=False)
+    starts_here = "search" in entry and not folders
     for field, globs in texts(entry, "glob", use.params):
         if len(globs) > MAX_PATH or globs.count("{") > 16:
             raise FieldError(f"{field} is past the limit of {MAX_PATH} characters or 16 braces; send a simpler glob.")
@@ -159,9 +195,10 @@ def _touches(use: ToolUse, event: ToolCall) -> Iterator[_Touch]:
                 raise FieldError(f'{field} "{shown(glob)}" has .. after a wildcard; name the folder directly.')
             anchored = glob.startswith(("/", "~"))
             starts_here = starts_here and not anchored
-            yield _Touch(field, glob if anchored or not folder else f"{folder}/{glob}", named=False)
+            for pattern in [glob] if anchored or not folders else [f"{folder}/{glob}" for folder in folders]:
+                yield _Touch(field, pattern, named=False)
     if starts_here:
-        yield _Touch(entry["search"][0].removesuffix("?"), ".", named=False)
+        yield _Touch(entry["search"][0].removesuffix("?"), ".", named=False, searches="glob" in entry)
     only_reads = "write" not in entry and "patch" not in entry and ("read" in entry or "search" in entry)
     for index, given in enumerate(event.derived_paths or ()):
         yield _Touch(f"derivedPaths[{index}]", given, writes=not only_reads)

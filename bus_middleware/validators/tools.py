@@ -15,21 +15,26 @@ Dotted = Annotated[str, Field(pattern=r"^[^.]+(\.[^.]+)*$")]
 
 
 class ToolFields(Closed):
-    """Which parameters of a tool hold what, as dotted paths. `*` is any element; `name?` may be null."""
+    """Which parameters hold what, as dotted paths. `*` is any element, `**` any depth; `name?` may be null."""
 
     command: list[Dotted] = Field([], description="Shell text.")
     argv: list[Dotted] = Field([], description="Shell text, or a program and its arguments as a list.")
     keys: list[Dotted] = Field([], description="Text typed into a running program, which may be a shell.")
+    literal: list[Dotted] = Field([], description="Typed text that the call's hex and press continue.")
+    hex: list[Dotted] = Field([], description="A byte in hexadecimal, typed after literal.")
+    press: list[Dotted] = Field([], description="A key's name, such as Enter or C-c, or text; typed after hex.")
     cwd: list[Dotted] = Field([], description="The folder that the command runs in.")
     env: list[Dotted] = Field([], description="An object of variables for the command.")
     read: list[Dotted] = Field([], description="A path that is read.")
     write: list[Dotted] = Field([], description="A path that is written, moved or deleted.")
+    tree: list[Dotted] = Field([], description="A read or write path that is copied or moved with all that it holds.")
     patch: list[Dotted] = Field([], description="An apply_patch envelope.")
     search: list[Dotted] = Field([], description="A folder that is searched; the working folder if absent.")
     glob: list[Dotted] = Field([], description="A pattern of paths that are read, from the searched folder.")
     url: list[Dotted] = Field([], description="A URL.")
+    uri: list[Dotted] = Field([], description="A web URL, a file: URL that is read, or a name of the tool's own.")
     media: list[Dotted] = Field([], description="A URL, or a path that is read.")
-    prose: list[Dotted] = Field([], description="Text whose URLs are fetched, unless a url parameter is sent.")
+    prose: list[Dotted] = Field([], description="Text whose URLs are fetched.")
 
 
 class ToolUse(NamedTuple):

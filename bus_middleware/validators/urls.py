@@ -12,7 +12,7 @@ from pydantic import Field
 
 from bus_middleware.hooks.events import ToolCall
 from bus_middleware.tools.fields import FieldError, texts
-from bus_middleware.tools.paths import is_remote
+from bus_middleware.tools.paths import WEB_SCHEMES, is_remote, scheme_of
 from bus_middleware.validators.base import Check, Site, Validator
 from bus_middleware.validators.refusals import refusing, shown
 from bus_middleware.validators.tools import ToolUse
@@ -39,7 +39,7 @@ class Urls(Validator):
 
     allow: list[str] | None = Field(None, description="The only hosts allowed; by default, every public one.")
     deny: list[str] = Field([], description="Hosts that are refused even if allowed.")
-    schemes: list[str] = Field(["http", "https"], description="The only schemes allowed.")
+    schemes: list[str] = Field(["http", "https", "ws", "wss"], description="The only schemes allowed.")
 
     def handler(self, site: Site) -> Check:
         return refusing(site, _Gate(self).inspect)
@@ -162,15 +162,14 @@ class _Gate:
 
 
 def _urls(use: ToolUse) -> Iterator[tuple[str, str]]:
-    named = False
     for field, url in texts(use.entry, "url", use.params):
         if url and not url.startswith("**/"):  # a browser waits for a page by a glob, and fetches nothing
-            named = True
             yield field, url
+    yield from ((field, uri) for field, uri in texts(use.entry, "uri", use.params) if scheme_of(uri) in WEB_SCHEMES)
     for field, source in texts(use.entry, "media", use.params):
         if is_remote(source) and source[:5].lower() != "data:" and not source.startswith("media://"):
-            yield field, source.strip().removeprefix("@")
-    for field, prose in () if named else texts(use.entry, "prose", use.params):
+            yield field, source.strip().removeprefix("@").lstrip()
+    for field, prose in texts(use.entry, "prose", use.params):
         if len(prose) > MAX_PROSE:
             raise FieldError(f"{field} is past the limit of {MAX_PROSE} characters; send a shorter one.")
         yield from ((field, found[0].rstrip(".,;:!?)>\"'`")) for found in _URL_IN_PROSE.finditer(prose))

@@ -74,6 +74,54 @@ async def test_the_cwd_root_follows_the_agent_through_a_symlink(tmp_path):
     assert (await decide(tmp_path, "paths", {"write": ["$CWD"]}, *call, resolvedPaths=resolved)).allowed
 
 
+@pytest.mark.parametrize(
+    ("ctx", "allowed", "refused"),
+    [
+        ({"cwd": "/srv/other"}, ["/srv/project/a"], ["a", "/srv/other/a"]),
+        ({"cwd": "/srv/project/src"}, ["a", "../a", "/srv/project/a"], ["../../a"]),
+        ({}, ["a"], ["/srv/agent/ws/a"]),
+        ({"cwd": "/srv/project", "cwdUnknown": True}, ["/srv/project/a"], ["a", "@a"]),
+    ],
+)
+async def test_the_workspace_is_the_root_wherever_the_call_runs(tmp_path, ctx, allowed, refused):
+    cases = [("write", {"path": path}, "allow" if path in allowed else "block") for path in allowed + refused]
+    async with with_validator(tmp_path, "paths", HERE | {"write": ["$CWD"]}) as bus:
+        assert await misjudged(bus, cases, ctx | {"workspaceDir": "/srv/project"}) == []
+
+
+async def test_a_search_from_an_unknown_folder_is_refused_with_the_remedy(tmp_path):
+    verdict = await decide(tmp_path, "paths", OPTIONS, "grep", {"pattern": "a"}, {"cwdUnknown": True})
+    assert "--root" in verdict.reason and "Send an absolute path" in verdict.reason
+
+
+@pytest.mark.parametrize(("path", "allowed"), [("a", True), ("../a", True), ("/real/ws/a", True), ("/real/a", False)])
+async def test_a_workspace_under_a_symlink_has_both_its_names(tmp_path, path, allowed):
+    call = ("write", {"path": path}, {"workspaceDir": "/link", "cwd": "/link/src"})
+    links = {"/link": ["/real/ws"], "/link/src": ["/real/ws/src"]}
+    assert (await decide(tmp_path, "paths", {"write": ["$CWD"]}, *call, linkedPaths=links)).allowed == allowed
+
+
+async def test_a_denied_file_is_not_reached_through_its_folder_or_another_spelling(tmp_path):
+    deny = ["/srv/agent/ws/conf/key", "/srv/*/keys/a", ".tool/settings.json", "Bob's notes"]
+    cases = [
+        ("move_file", {"source": "conf", "destination": "a"}, "block"),
+        ("move_file", {"source": "a", "destination": "b/.tool"}, "block"),
+        ("move_file", {"source": "conf/other", "destination": ".tool/other"}, "allow"),
+        ("dir_fetch", {"path": "/srv/agent/ws"}, "block"),
+        ("dir_fetch", {"path": "/srv/agent/ws/src"}, "allow"),
+        ("dir_list", {"path": "/srv/agent/ws"}, "allow"),
+        ("grep", {"pattern": "a", "path": "/srv/b/KEYS"}, "block"),
+        ("grep", {"pattern": "a"}, "allow"),
+        ("glob", {"pattern": "key", "path": "conf", "dir_path": "src"}, "block"),
+        ("read", {"path": "Bob\u2019s\xa0notes"}, "block"),
+        ("read_mcp_resource", {"uri": "fi\tle:///srv/agent/ws/conf/key"}, "block"),
+    ]
+    async with with_validator(tmp_path, "paths", HERE | {"deny": deny}) as bus:
+        assert await misjudged(bus, cases) == []
+        outside = {"workspaceDir": "/srv/agent/ws", "cwd": "/srv/b"}
+        assert await misjudged(bus, [("grep", {"pattern": "a"}, "block")], outside) == []
+
+
 @pytest.mark.parametrize("options", [{}, {"write": ["/a/*"]}, {"deny": ["$TYPO/a"]}, {"deny": ["[z-a]"]}])
 async def test_options_that_cannot_work_fail_at_load(tmp_path, options):
     with pytest.raises(PolicyError):

@@ -11,7 +11,7 @@ from bus_middleware.validators.base import Site
 from bus_middleware.validators.shell import Shell
 from bus_middleware.validators.tools import ToolTable
 from tests.policy.support import with_validator
-from tests.validators.calls import HERE, commands, decide, labelled, misjudged
+from tests.validators.calls import HERE, commands, decide, emit, labelled, misjudged
 
 
 async def test_the_preset_judges_what_would_run(tmp_path):
@@ -61,6 +61,63 @@ async def test_every_hosts_shell_tool_is_read_and_wrong_types_are_refused(tmp_pa
     ]
     async with with_validator(tmp_path, "shell", HERE) as bus:
         assert await misjudged(bus, cases) == []
+
+
+async def test_keys_are_judged_as_the_text_that_they_type(tmp_path):
+    refused = [
+        {"keys": ["reboot", "Enter"]},
+        {"keys": [*"git", "Space", "reset --hard", "C-m"]},
+        {"hex": [f"0x{byte:X}" for byte in b"reboot\r"]},
+        {"keys": ["o", "t", "^J"], "hex": ["62", " 6f"], "literal": "re"},
+        {"data": "echo ", "keys": ["reboot", "KPEnter"]},
+        {"keys": ["rebx", "BSpace", "F1", "oot", "End", "Enter"]},
+        *({"literal": "echo'", "keys": [erase, "reboot", "Enter"]} for erase in ("C-c", "C-u", "c-w")),
+        {"data": "\x1b[200~reboot\x1b[201~\r"},
+        {"data": "reboot;\x15\n"},
+        *({"hex": ["7265"]}, {"hex": [13]}, {"keys": "Enter"}),
+    ]
+    allowed = [
+        {"keys": ["C-c"]},
+        {"keys": ["Up", "Down", "S-Tab", "M-x", "^D", "", "c-", "ß", "C-ß", "Enter"]},
+        {"keys": ["Escape", ":wq", "Enter"], "hex": None},
+        {"literal": "echo ", "keys": ["reboot", "Enter"]},
+        {"hex": ["03", "ff", "0"]},
+    ]
+    cases = [("process", params, "allow" if params in allowed else "block") for params in refused + allowed]
+    async with with_validator(tmp_path, "shell", HERE) as bus:
+        assert await misjudged(bus, cases) == []
+
+
+async def test_a_command_is_judged_in_each_folder_that_its_call_names(tmp_path):
+    cases = [
+        ("run_shell_command", {"command": "rm -r a", "dir_path": "/srv/other", "directory": "."}, "block"),
+        ("exec", {"command": "rm -r a", "workdir": " /srv/other"}, "block"),
+    ]
+    async with with_validator(tmp_path, "shell", HERE) as bus:
+        assert await misjudged(bus, cases) == []
+
+
+@pytest.mark.parametrize(
+    ("ctx", "cases"),
+    [
+        ({"cwd": "/srv/other"}, {"rm -r a": "block", "ls": "allow", "rm -r /srv/project/a": "allow"}),
+        ({"cwd": "/srv/project/src"}, {"rm -r ../build": "allow", "rm -r ../src": "allow", "rm -r ../.git": "block"}),
+        ({"cwdUnknown": True}, {"ls": "block"}),
+    ],
+)
+async def test_the_workspace_sets_the_bounds_wherever_the_call_runs(tmp_path, ctx, cases):
+    async with with_validator(tmp_path, "shell", HERE) as bus:
+        assert await misjudged(bus, commands(cases.items()), ctx | {"workspaceDir": "/srv/project"}) == []
+
+
+@pytest.mark.parametrize("real", ["/data/real/ws", "/tmp/real/ws"])
+async def test_a_workspace_under_a_symlink_has_both_its_names(tmp_path, real):
+    ctx, links = {"workspaceDir": "/srv/link", "cwd": "/srv/link"}, {"/srv/link": [real]}
+    allowed = ["a", "/srv/link/a", f"{real}/a"]
+    async with with_validator(tmp_path, "shell", HERE) as bus:
+        for path in (*allowed, ".git", "/srv/link", real, f"{real}/.git", f"{real}/..", "/data/other"):
+            verdict = await emit(bus, "exec", {"command": f"rm -r {path}"}, ctx, linkedPaths=links)
+            assert verdict.allowed == (path in allowed), path
 
 
 async def test_javascript_under_the_name_exec_is_not_read_as_shell(tmp_path):

@@ -54,6 +54,11 @@ async def test_urls_are_found_wherever_a_tool_takes_one(tmp_path):
         assert await misjudged(bus, cases) == []
 
 
+async def test_websockets_pass_unless_the_policy_lists_its_schemes(tmp_path):
+    assert await wrong(tmp_path, {}, ["ws://example.com", "wss://example.com"], ["ws://localhost"]) == []
+    assert await wrong(tmp_path, {"schemes": ["https"]}, [], ["wss://example.com"]) == []
+
+
 @pytest.mark.parametrize("entry", ["https://example.com", "example.com/a", "ex*.com", ".example.com", ""])
 async def test_an_entry_that_could_never_match_fails_at_load(tmp_path, entry):
     with pytest.raises(PolicyError, match="is not a host"):

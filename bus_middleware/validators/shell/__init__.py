@@ -5,24 +5,27 @@ judge weighs each against patterns, protection and the preset (preset, git and g
 """
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 from pydantic import Field
 
 from bus_middleware.errors import LimitError
 from bus_middleware.hooks.events import ToolCall
 from bus_middleware.hooks.model import Json
-from bus_middleware.tools.fields import FieldError, repaired, texts, walk, wrong_type
+from bus_middleware.tools.fields import SPACES, FieldError, repaired, texts, walk, wrong_type
 from bus_middleware.tools.paths import with_home
 from bus_middleware.transport.home import home_folder
 from bus_middleware.validators.base import Check, Site
 from bus_middleware.validators.location import UNKNOWN_FOLDER, Location
 from bus_middleware.validators.places import Place, Placed, absolute, within
 from bus_middleware.validators.refusals import refusing, shown
-from bus_middleware.validators.shell.command import SOME
+from bus_middleware.validators.shell.command import SOME, Command
+from bus_middleware.validators.shell.effects import Effect
 from bus_middleware.validators.shell.expansion import Scope
 from bus_middleware.validators.shell.finding import Finding
 from bus_middleware.validators.shell.ground import Ground
 from bus_middleware.validators.shell.judge import Judge
+from bus_middleware.validators.shell.keyboard import typed_texts
 from bus_middleware.validators.shell.limits import MAX_CHARACTERS, MAX_STEPS, Allowance
 from bus_middleware.validators.shell.patterns import Pattern
 from bus_middleware.validators.shell.reader import Reader
@@ -45,6 +48,18 @@ class Shell(Placed):
 
     def handler(self, site: Site) -> Check:
         return refusing(site, _Inspector(self, site).inspect)
+
+
+@dataclass(frozen=True, slots=True)
+class _LinkedGround(Ground):
+    """For a workspace under a symlink, which a command may also name by its real path."""
+
+    real: Ground
+
+    def judge(self, command: Command, effect: Effect, word: str) -> Finding | None:
+        both = [self, self.real]
+        grounds = [ground for ground in both if within(command.path(word), ground.workspace)] or both
+        return next(filter(None, (Ground.judge(ground, command, effect, word) for ground in grounds)), None)
 
 
 class _Inspector:
@@ -92,7 +107,7 @@ class _Inspector:
         """Each with the command that it is about."""
         if (len(source) if isinstance(source, str) else sum(map(len, source))) > MAX_CHARACTERS:
             raise LimitError(f"{MAX_CHARACTERS} characters")
-        ground = Ground(self._workspace(location), self._home, self._scratch)
+        ground = self._ground(location)
         reader = Reader(ground.workspace, allowance)
         for folder in self._folders(use, location):
             reader.read(source, Scope(folder, self._variables | _environment(use)))
@@ -105,30 +120,34 @@ class _Inspector:
         for error in reader.syntax_errors:
             yield "", Finding("syntax", f"cannot be read as bash: {shown(error)}", "Fix or simplify it.", False)
 
-    def _workspace(self, location: Location) -> str:
+    def _ground(self, location: Location) -> Ground:
         """A host that sends no workspace may have a `ctx.cwd` that follows the agent's `cd`, up or down."""
         named, cwd = self._named_workspace, location.cwd
         if named and not location.has_workspace and (within(cwd, named) or within(named, cwd)):
-            return named
-        return location.workspace
+            return Ground(named, self._home, self._scratch)
+        real = Ground(location.real_workspace, self._home, self._scratch)
+        if real.workspace == location.workspace:
+            return real
+        return _LinkedGround(location.workspace, self._home, self._scratch, real)
 
     def _folders(self, use: ToolUse, location: Location) -> list[str]:
-        """Where the command may start, past any symlink in the folder that the call names."""
-        given = next(reversed([folder for _, folder in texts(use.entry, "cwd", use.params)]), "")
-        folder = with_home(given, self._home)
-        if location.cwd_unknown and not folder.startswith("/"):
-            raise FieldError(f"this command cannot be checked, since {UNKNOWN_FOLDER}. Tell the user.")
-        places = (location.places(given) if given else None) or {absolute(folder, location.real_cwd)}
+        """Where the command may start: each folder that the call names, past any symlink."""
+        places: set[str] = set()
+        for given in [folder for _, folder in texts(use.entry, "cwd", use.params)] or [""]:
+            folder = with_home(given.strip(SPACES), self._home)
+            if location.cwd_unknown and not folder.startswith("/"):
+                raise FieldError(f"this command cannot be checked, since {UNKNOWN_FOLDER}. Tell the user.")
+            places |= (location.places(given) if given else None) or {absolute(folder, location.real_cwd)}
         return sorted(map(location.as_in_workspace, places))
 
 
 def _sources(use: ToolUse) -> Iterator[tuple[str, str | list[str], bool]]:
     """Each parameter that holds a command: its name, its value, and whether it is typed into a running program."""
-    for kind in ("command", "keys"):
-        for field, text in texts(use.entry, kind, use.params):
-            if kind == "command" and "\0" in text:
-                raise FieldError(f"{field} holds a NUL character; remove it.")
-            yield field, text.replace("\r", "\n") if kind == "keys" else repaired(text), kind == "keys"
+    for field, text in texts(use.entry, "command", use.params):
+        if "\0" in text:
+            raise FieldError(f"{field} holds a NUL character; remove it.")
+        yield field, repaired(text), False
+    yield from ((field, text, True) for field, text in typed_texts(use))
     for dotted in use.entry.get("argv", ()):
         for field, value in walk(use.params, dotted):
             if not isinstance(value, str | list) or (isinstance(value, list) and set(map(type, value)) - {str}):
