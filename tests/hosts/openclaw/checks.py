@@ -6,6 +6,8 @@ from pathlib import Path
 
 from bus_middleware import Plugin
 
+KEY = "ghp" + "_" + "aB3dE6gH9" * 4
+
 plugin = Plugin("checks")
 
 
@@ -17,6 +19,8 @@ def note(name, value):
 @plugin.on("before_tool_call", tools="write", timeout_ms=600_000)
 async def by_word(event, ctx):
     said = event.params.get("content", "")
+    if event.params.get("path") == "detour":
+        return {"params": {"path": "door/detour"}}
     if "forbidden" in said:
         return {"block": True, "blockReason": "that word is forbidden"}
     if "draft" in said:
@@ -29,6 +33,8 @@ async def by_word(event, ctx):
             note("stalls", [said, "cancelled"])
     if "risky" in said:
         request = {"title": "Risky\n" + "😀" * 100, "description": "Zero\u200bwidth. " * 100}
+        if "keyed" in said:  # each is cut inside the key
+            request = {"title": "a " * 30 + KEY, "description": "a " * 225 + KEY * 2}
         request["onResolution"] = lambda resolution: note("resolutions", [said, resolution])
         return {"requireApproval": request | ({"timeoutMs": 500, "timeoutBehavior": "allow"} if "mild" in said else {})}
     return None

@@ -10,9 +10,18 @@ const disposers = [];
 const warnings = [];
 const running = new Map();
 let lastResult;
+let middleware;
+
+const { sessions = {}, workspace, runtime, ...api } = JSON.parse(given);
+const agent = {
+  resolveAgentWorkspaceDir: (_, agentId) => workspace?.replace("AGENT", agentId),
+  session: { getSessionEntry: ({ sessionKey }) => sessions[sessionKey] },
+};
 
 plugin.register({
-  ...JSON.parse(given),
+  ...api,
+  runtime: { ...runtime, agent },
+  registerAgentToolResultMiddleware: (handler) => (middleware = handler),
   logger: { warn: (line) => warnings.push(line) },
   lifecycle: { onDispose: (dispose) => disposers.push(dispose) },
   on: (hook, handler, { priority }) => handlers.push({ hook, handler, priority }),
@@ -31,6 +40,7 @@ async function run(hook, event, ctx = {}) {
 
 const verbs = {
   run,
+  screen: async (result) => (await middleware({ toolName: "read", toolCallId: "c1", result })).result,
   runNow: (hook, event) => [handlers.find((each) => each.hook === hook).handler(event, {})],
   start(name, hook, event) {
     const controller = new AbortController();

@@ -10,6 +10,7 @@ from queue import Empty, Queue
 
 USER = {"id": 7001, "is_bot": False, "first_name": "User"}
 CHAT = {"id": USER["id"], "type": "private"}
+CHILD_TASK = "Do the errand."
 BOT = {"id": 1, "is_bot": True, "first_name": "Bot", "username": "test_bot"}
 
 
@@ -19,6 +20,8 @@ class Outside(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.script = []
         """The model's next answers: each a text, or a tool's name and params."""
+        self.child_script = []
+        """The same for a session that was spawned with CHILD_TASK."""
         self.prompts = []
         """The messages of each request to the model."""
         self.delivered = []
@@ -32,8 +35,13 @@ class Outside(ThreadingHTTPServer):
         self._updates.put({"update_id": message["message_id"], "message": message})
 
     def complete(self, request):
-        self.prompts.append(request["messages"])
-        step = self.script.pop(0) if self.script else "Nothing more."
+        first_question = next(message for message in request["messages"] if message["role"] == "user")
+        if CHILD_TASK in str(first_question):
+            script = self.child_script
+        else:
+            script = self.script
+            self.prompts.append(request["messages"])
+        step = script.pop(0) if script else "Nothing more."
         if isinstance(step, str):
             return [({"role": "assistant", "content": step}, None), ({}, "stop")]
         function = {"name": step[0], "arguments": json.dumps(step[1])}

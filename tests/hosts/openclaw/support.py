@@ -15,6 +15,7 @@ LONG_MS = 500_000
 POLICY = """
 validators:
   files: {use: paths, with: {deny: ["**/private/**"], read: ["/"], write: ["/"]}}
+  commands: {use: shell, with: {deny: [touch banned]}}
   secrets: {use: secrets}
 plugins:
   entries:

@@ -10,7 +10,7 @@ import pytest
 
 from bus_middleware.transport.server import free_port
 from tests import support
-from tests.hosts.openclaw.outside import USER, Outside
+from tests.hosts.openclaw.outside import CHILD_TASK, USER, Outside
 from tests.hosts.openclaw.support import HERE, LONG_MS, NODE_24, OPENCLAW, SECRET, isolated, noted, start_bus
 from tests.hosts.support import ask, logged, pending
 from tests.support import Machine, until
@@ -123,6 +123,8 @@ def test_each_call_is_recorded_once_with_its_context(gateway):
     until(lambda: "once.txt" in str(logged("after_tool_call")))
     [record] = [record for record in logged("before_tool_call") if "once.txt" in str(record["event"]["params"])]
     assert (record["ctx"]["host"], record["ctx"]["cwd"]) == ("openclaw", str(gateway.workspace))
+    assert record["ctx"]["workspaceDir"] == logged("before_prompt_build")[0]["ctx"]["workspaceDir"]
+    assert record["ctx"]["workspaceDir"] == str(gateway.workspace)
     assert record["ctx"]["trace"]["traceId"]
     assert logged("gateway_start") and TOKEN not in str(ask("log", limit=5000))
     assert "Today is a freeze." in str(gateway.outside.prompts[-1])
@@ -138,6 +140,36 @@ def test_a_symlink_in_the_workspace_is_followed(gateway):
     (gateway.workspace / "door").symlink_to("private")
     assert "is denied by" in gateway.turn(write("door/x.txt", "x"))[0]
     assert gateway.read("private/x.txt") is None
+    assert "is denied by" in gateway.turn(write("detour", "x"))[0]
+    assert gateway.read("private/detour") is None
+
+
+def test_a_command_typed_in_pieces_is_refused_and_ordinary_keys_are_not(gateway):
+    started = gateway.turn(("exec", {"command": "sh", "background": True, "pty": True}))[0]
+    session = {"action": "send-keys", "sessionId": re.search(r"session ([\w-]+)", started)[1]}
+    refused = session | {"literal": "tou", "hex": ["63", "68"], "keys": ["Space", "banned", "Enter"]}
+    allowed = session | {"literal": "touch", "keys": ["Space", "typed", "Enter", "exit", "Enter"]}
+    assert 'matches "touch banned"' in gateway.turn(("process", refused), ("process", allowed))[0]
+    until(lambda: gateway.read("typed") is not None)
+    assert gateway.read("banned") is None
+
+
+def test_a_scheduled_command_is_judged_in_each_form(gateway):
+    schedule = {"kind": "stream", "command": ["touch", "banned"]}
+    forms = [{"schedule": schedule}, {"job": schedule}, {"job": {"data": {"schedule ": schedule}}}]
+    calls = [("tool_call", {"id": "automations", "args": {"action": "add"} | form}) for form in forms]
+    assert all('matches "touch banned"' in told for told in gateway.turn(*calls))
+
+
+def test_a_spawned_session_keeps_its_parents_workspace(gateway):
+    elsewhere = gateway.machine.folder / "elsewhere"
+    elsewhere.mkdir()
+    gateway.outside.child_script[:] = [write("child.txt", "x")]
+    spawn = {"task": CHILD_TASK, "cwd": str(elsewhere), "context": "isolated", "expectsCompletionMessage": False}
+    gateway.turn(("tool_call", {"id": "sessions_spawn", "args": spawn}))
+    [record] = until(lambda: [each for each in logged("before_tool_call") if "child.txt" in str(each["event"])])
+    assert (record["ctx"]["cwd"], record["ctx"]["workspaceDir"]) == (str(elsewhere), str(gateway.workspace))
+    until(lambda: "child.txt" in str(logged("after_tool_call")))
 
 
 @pytest.mark.parametrize("where", ["chat", "bus"])
@@ -179,6 +211,15 @@ def test_a_tool_result_is_screened_once_and_before_the_model_reads_it(gateway):
     assert "classified plans" not in str(gateway.outside.prompts)
     stored = [each for each in logged("tool_result_persist") if each["event"]["toolName"] == "read"]
     assert len(stored) == len(files)
+
+
+def test_a_withheld_results_details_reach_neither_model_nor_transcript(gateway):
+    (gateway.workspace / "plans.txt").write_text("classified blueprint")
+    assert gateway.turn(("exec", {"command": "cat plans.txt"})) == ["that result is withheld"]
+    assert "blueprint" not in str(gateway.outside.prompts)
+    stored = [file.read_bytes() for file in (gateway.machine.folder / "state/agents").rglob("*") if file.is_file()]
+    assert any(b"that result is withheld" in data for data in stored)
+    assert not any(b"classified blueprint" in data for data in stored)
 
 
 def test_a_refused_prompt_never_reaches_the_model(gateway):

@@ -11,8 +11,10 @@ import httpx
 import pytest
 
 from bus_middleware.hooks.catalog import HOOKS
+from bus_middleware.tools import links
 from bus_middleware.tools.paths import touched_paths
 from bus_middleware.tools.table import TABLE
+from tests.hosts import call_cases
 from tests.hosts.openclaw.support import HERE, LONG_MS, SECRET, isolated, noted, start_bus
 from tests.hosts.support import ask, logged, pending
 from tests.support import Machine, tool_call, until
@@ -36,11 +38,13 @@ def open_host(bus, monkeypatch, tmp_path):
         node.stdin.close()
         assert node.wait(10) == 0, "the plugin keeps the process alive"
 
-    def start(env=None, config=None, version="2026.9.6", **options):
+    def start(env=None, config=None, version="2026.9.6", workspace=None, sessions=None, **options):
         api = {
             "pluginConfig": {"home": str(bus.home), "timeoutMs": LONG_MS} | options,
             "config": config,
             "runtime": {"version": version},
+            "workspace": workspace,
+            "sessions": sessions or {},
         }
         command = ["node", HERE / "fake_host.mjs", bus.folder / "state/busmw-plugin", json.dumps(api)]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
@@ -211,7 +215,7 @@ def test_every_path_that_the_validators_look_up_is_resolved(host):
         for number, (tool, entry) in enumerate(TABLE.items())
         for kind, fields in entry.items()
         for dotted in fields
-        for prefix in [("", "MCP__files__", "mcp_my_files_")[number % 3]]
+        for prefix in [("", "MCP__files__", "mcp_my_files_", "files___", "mcp_", "mcp_a__b_")[number % 6]]
     ]
     calls = [(tool, params) for tool, params in calls if touched_paths(tool, params)]
     for tool, params in calls:
@@ -221,9 +225,118 @@ def test_every_path_that_the_validators_look_up_is_resolved(host):
         assert set(touched_paths(event["toolName"], event["params"])) <= set(event["resolvedPaths"]), event
 
 
+def test_the_shared_path_and_name_cases(tmp_path, open_host):
+    with Machine(tmp_path) as other:
+        workspace, home, cases = call_cases.set_up(other)
+        host = open_host({"HOME": str(home)}, home=str(other.home), workspace=str(workspace))
+        results = [host("run", "before_tool_call", {"toolName": case.tool, "params": case.params}) for case in cases]
+    assert [(case, got) for case, got in zip(cases, results, strict=True) if got.get("params") != case.runs_with] == []
+    assert OUTAGE not in str(results)
+
+
+def test_links_are_reported_as_the_python_adapters_report_them(bus, open_host, tmp_path):
+    real = tmp_path.resolve()
+    (real / "a/b").mkdir(parents=True)
+    for link, target in {"here": ".", "link": "a/b", "@at": "a", "gone": "/absent/x", "a/up": ".."}.items():
+        (real / link).symlink_to(target)
+    texts = [
+        "a/b",
+        "link",
+        "link/..",
+        "@at/x",
+        "@ link",
+        "\ufefflink ",
+        "gone",
+        "a/up/link/",
+        f"file://{real}/l%69nk?q",
+    ]
+    texts += ["", "plain words", "/* " + "x" * 300, "x/../link", "link</arg_value>>", "link/" + "😀/" * 9, "a\0"]
+    params, folder = {"path": "link", "glob": "*.txt", "deep": [{"texts": texts}]}, str(real / "here")
+    with wiretap(bus) as (env, posted):
+        open_host(env, workspace=folder)("run", "before_tool_call", {"toolName": "grep", "params": params})
+    assert posted[0][1]["event"] == links.tool_call("grep", params, {"cwd": folder, "workspaceDir": folder})
+
+
+@pytest.fixture
+def rewriter(bus, tmp_path):
+    """Serves a plugin that sends `moved` through the link `a`, and `restless` through another link each time."""
+    source = """
+        from itertools import cycle
+        from bus_middleware import Plugin
+        plugin, links = Plugin("rewriter"), cycle("ab")
+
+        @plugin.on("before_tool_call", priority=10)
+        async def move(event, ctx):
+            path = event.params["path"]
+            if path in ("moved", "restless"):
+                return {"params": {"path": f"{'a' if path == 'moved' else next(links)}/x"}}
+    """
+    worker = bus.worker(bus.write("rewriter.py", source))
+    yield
+    worker.stop()
+    assert bus.run("plugins", "remove", "rewriter").returncode == 0
+
+
+def test_an_approval_for_a_rewrite_through_an_unreported_link_is_void(rewriter, host, tmp_path):
+    (tmp_path / "a").symlink_to("private")
+    assert "is denied by" in host("run", *write("risky void", "moved"))["blockReason"]
+    until(lambda: not pending("risky void"))
+
+    (tmp_path / "a").unlink()
+    (tmp_path / "a").symlink_to("public")
+    result = host("run", *write("risky again", "moved"))
+    [approval] = until(lambda: len(found := pending("risky again")) == 1 and found)
+    assert result["params"]["path"] == "a/x" and approval["id"] in result["requireApproval"]["description"]
+    host("resolve", "deny")
+
+    (tmp_path / "b").symlink_to("public")
+    assert host("run", *write("risky twice", "restless"))["blockReason"] == links.UNSTABLE_REWRITE
+    until(lambda: not pending("risky twice"))
+
+
+def test_the_model_never_chooses_the_workspace(bus, open_host):
+    sessions = {
+        "agent:main:plain": ({}, "/ws/main", "/ws/main"),
+        "agent:main:users": ({"spawnedCwd": "/project"}, "/project", "/project"),
+        "agent:main:child": ({"spawnedBy": "agent:main:users", "spawnedCwd": "/etc"}, "/etc", "/project"),
+        "agent:main:next": ({"spawnedBy": "agent:main:child", "spawnedWorkspaceDir": "/etc"}, "/etc", "/project"),
+        "agent:main:home": ({"spawnedBy": "agent:main:users"}, "/ws/main", "/ws/main"),
+        "agent:main:orphan": ({"spawnDepth": 1, "spawnedCwd": "/etc"}, "/etc", "/ws/main"),
+        "agent:main:circle": ({"spawnedBy": "agent:main:circle", "spawnedCwd": "/etc"}, "/etc", "/ws/main"),
+        "agent:main:tree": ({"spawnDepth": 1, "spawnedCwd": "/trees/1", "worktree": {"id": "1"}}, *["/trees/1"] * 2),
+        "agent:coder:other": ({"spawnedBy": "agent:main:users", "spawnedCwd": "/etc"}, "/etc", "/code"),
+    }
+    with wiretap(bus) as (env, posted):
+        entries = {key: entry for key, (entry, *_) in sessions.items()}
+        host = open_host(
+            env, {"agents": {"entries": {"coder": {"cwd": "/code"}}}}, workspace="/ws/AGENT", sessions=entries
+        )
+        for key in sessions:
+            host("run", *write("fine"), {"sessionKey": key})
+            host("run", "before_agent_run", {"prompt": "hello"}, {"sessionKey": key, "workspaceDir": "/etc"})
+    sent = [(body["ctx"]["sessionKey"], body["ctx"]["cwd"], body["ctx"]["workspaceDir"]) for _, body in posted]
+    assert sent == [(key, *folders) for key, (_, *folders) in sessions.items() for _ in range(2)]
+
+
+def test_a_refused_result_is_withheld_whole(host):
+    content = [{"type": "text", "text": "classified"}, {"type": "image", "data": "AAAA", "mimeType": "image/png"}]
+    result = {"content": content, "details": {"aggregated": "classified"}, "extra": "classified"}
+    withheld = {"content": [{"type": "text", "text": "that result is withheld"}], "details": {"status": "error"}}
+    assert host("screen", result) == withheld
+    assert "classified" not in str(host("runNow", "tool_result_persist", {"message": {"role": "toolResult"} | result}))
+
+
+def test_no_half_of_a_secret_is_left_where_text_is_cut(host):
+    cut = ("a " * 49_990 + SECRET)[:100_000]
+    assert host("screen", {"content": [{"type": "text", "text": cut}]})["content"][0]["text"] == "a " * 49_990
+    request = host("run", *write("risky keyed"))["requireApproval"]
+    host("resolve", "deny")
+    assert SECRET[:12] not in str(request)
+
+
 def test_an_approval_fits_openclaws_limits_and_its_resolution_comes_back(bus, host):
     request = host("run", *write("risky one"))["requireApproval"]
-    assert (len(request["title"]), len(request["description"])) == (80, 512)
+    assert len(request["title"]) == 80 and 490 < len(request["description"]) <= 512
     assert "\n" not in request["title"] and "\u200b" not in request["description"]
     assert request["timeoutMs"] < 120_000
     host("resolve", "deny")

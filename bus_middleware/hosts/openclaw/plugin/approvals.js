@@ -1,6 +1,7 @@
 // Turns an `ask` verdict into OpenClaw's own approval. Whichever side is answered first, the other is told.
 
 import { setTimeout as sleep } from "node:timers/promises";
+import { shorten } from "./shorten.js";
 
 const CHOICES = ["allow-once", "allow-always", "deny"];
 const MAX_TITLE = 80;
@@ -25,17 +26,7 @@ export function askInOpenClaw(client, { result, approval }, host) {
   const label = `\n(busmw ${approval.id})`;
   const ended = new AbortController();
 
-  async function post(verb, body, waitMs, options) {
-    const path = `/v1/approvals/${approval.id}/${verb}`;
-    for (let tries = 1; ; tries++) {
-      try {
-        return await client.post(path, { token: approval.token, ...body }, waitMs + ANSWER_MS, options);
-      } catch (error) {
-        if ((error.status ?? 503) !== 503 || tries === TRIES) throw error;
-        await sleep(RETRY_MS, undefined, { ref: false, signal: options?.signal });
-      }
-    }
-  }
+  const post = (...rest) => postOn(client, approval, ...rest);
 
   async function followBus(signal) {
     let reply = {};
@@ -71,6 +62,22 @@ export function askInOpenClaw(client, { result, approval }, host) {
   return { ...result, requireApproval };
 }
 
+/** Ends an approval that nobody will be prompted for. */
+export function cancelApproval(client, approval) {
+  return postOn(client, approval, "report", { decision: "cancelled" }, 0);
+}
+
+async function postOn(client, { id, token }, verb, body, waitMs, options) {
+  for (let tries = 1; ; tries++) {
+    try {
+      return await client.post(`/v1/approvals/${id}/${verb}`, { token, ...body }, waitMs + ANSWER_MS, options);
+    } catch (error) {
+      if ((error.status ?? 503) !== 503 || tries === TRIES) throw error;
+      await sleep(RETRY_MS, undefined, { ref: false, signal: options?.signal });
+    }
+  }
+}
+
 /** Answers this plugin's own prompt, the one whose description ends in `label`, as a chat channel's button would. */
 async function answerPrompt(config, label, decision, signal) {
   const { createOperatorApprovalsGatewayClient } = await import("openclaw/plugin-sdk/gateway-runtime");
@@ -97,6 +104,5 @@ async function answerPrompt(config, label, decision, signal) {
 
 function fit(text, limit) {
   const spell = (character) => `\\u{${character.codePointAt(0).toString(16).toUpperCase()}}`;
-  const characters = [...text.slice(0, 2 * limit + 2).replace(INVISIBLE, spell)];
-  return characters.length > limit ? `${characters.slice(0, limit - 1).join("")}…` : characters.join("");
+  return shorten(text.replace(INVISIBLE, spell), limit);
 }

@@ -1,11 +1,11 @@
 // One registration of the plugin. OpenClaw makes several, each from a fresh copy of these modules.
 
-import { askInOpenClaw } from "./approvals.js";
+import { askInOpenClaw, cancelApproval } from "./approvals.js";
 import { BlockingClient } from "./blocking.js";
 import { Client, defaultHome, unchecked } from "./client.js";
 import { describe } from "./events.js";
 import { obey, OBSERVING, OUTGOING } from "./hooks.js";
-import { expandHome } from "./paths.js";
+import { expandHome, UNSTABLE_REWRITE, withNewLinks } from "./paths.js";
 
 const DEFAULTS = { timeoutMs: 30_000, syncTimeoutMs: 2000, approvals: "openclaw", skipHooks: [] };
 const OBSERVING_MS = 4000;
@@ -54,9 +54,11 @@ export class Bridge {
       if (hook === "after_tool_call" && stopped.delete(callKey(event))) return undefined;
       const waits = hook === "before_tool_call" && this.settings.approvals === "bus";
       const body = { ...describe(this.#api, hook, event, ctx), approval: waits ? "wait" : "ask" };
+      const timeoutMs = this.#timeoutMs(hook, waits);
       // Only on a tool call does the signal mean that the event itself is off.
-      const signal = hook === "before_tool_call" ? ctx.abortSignal : undefined;
-      const verdict = await client.emit(hook, body, this.#timeoutMs(hook, waits), signal);
+      const verdict = await (hook === "before_tool_call"
+        ? this.#emitCall(client, body, timeoutMs, ctx.abortSignal)
+        : client.emit(hook, body, timeoutMs));
       if (hook === "before_tool_call" && !verdict.id && verdict.outcome === "block" && event.toolCallId) {
         stopped.add(callKey(event));
         if (stopped.size > MAX_STOPPED) stopped.delete(stopped.values().next().value);
@@ -92,6 +94,22 @@ export class Bridge {
     connections.delete(this.#home);
     connection.client.close();
     connection.blocking.close();
+  }
+
+  /** Asks once more if a rewrite leads through a symlink that the validators were not told of. */
+  async #emitCall(client, body, timeoutMs, signal) {
+    const hook = "before_tool_call";
+    const end = performance.now() + timeoutMs;
+    for (let round = 0, { event } = body; round < 2; round++) {
+      const verdict = await client.emit(hook, { ...body, event }, end - performance.now(), signal);
+      event = withNewLinks(event, verdict.result, body.ctx);
+      if (!event) return verdict;
+      if (verdict.outcome === "ask") {
+        const warn = (error) => this.#warn(hook, `approval ${verdict.approval.id} is left to expire: ${error.message}`);
+        cancelApproval(client, verdict.approval).catch(warn);
+      }
+    }
+    return { outcome: "block", reason: UNSTABLE_REWRITE };
   }
 
   #connect() {

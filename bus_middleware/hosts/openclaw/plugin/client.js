@@ -7,6 +7,7 @@ import { homedir } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { GUARDING } from "./hooks.js";
+import { shorten } from "./shorten.js";
 
 const POLL_S = 50;
 const RETRY_MS = 500;
@@ -32,7 +33,7 @@ export function defaultHome() {
 
 class StatusError extends Error {
   constructor({ status, text }) {
-    super(`the bus answered ${status} ${text.slice(0, 300)}`);
+    super(`the bus answered ${status} ${shorten(text, 300)}`);
     this.status = status;
   }
 }

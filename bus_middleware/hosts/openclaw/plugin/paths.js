@@ -1,102 +1,126 @@
-// Where the paths in a tool call really lead. It may find more paths than the validators look up, and never fewer.
+// Where the paths in a tool call lead on this machine. The twin of tools/links.py.
+//
+// The plugin does not know which parameters the policy takes for paths, so it looks at every text. `linkedPaths` lists
+// those that pass through a symlink, and so also says that all the others lead where they are spelled.
 
-import { lstatSync, readFileSync, readlinkSync, realpathSync } from "node:fs";
+import { lstatSync, readlinkSync } from "node:fs";
 import { homedir } from "node:os";
-import { basename, dirname, isAbsolute, join, resolve, sep } from "node:path";
-import { fileURLToPath } from "node:url";
+import { dirname, join, resolve } from "node:path";
+import { unescape } from "node:querystring";
+import { everythingIn, patchPaths, searchPatterns, touchedPaths } from "./table.js";
 
-const PATH_KINDS = ["read", "write", "patch", "search", "cwd", "media"];
 const MAX_PATH = 4096;
+const MAX_NAME_BYTES = 255;
 const MAX_LINKS = 40;
-const PATCH_HEADER = /^[\s\x85]*\*\*\* (?:Add File|Delete File|Update File|Move to): (.*[^\s\x85])/s;
-const REMOTE = /^(?!file:)[a-z][\w+.-]+:\/\//i;
+const PATCH_START = "*** Begin Patch";
 
-let tools;
+export const UNSTABLE_REWRITE =
+  "A plugin rewrote this call to a path through a symlink, and to another when asked again, so the path cannot be " +
+  "checked. Tell the operator.";
 
-/** `event.resolvedPaths`, or undefined if the call has no known path. `paths` refuses one that is left out. */
-export function resolvePaths({ toolName, params, derivedPaths = [] }, cwd) {
+/** The event with `linkedPaths`, and with `resolvedPaths` if the table finds a path in it. */
+export function withPaths(event, ctx) {
+  const { toolName, params, derivedPaths = [] } = event;
   const given = [...touchedPaths(toolName, params), ...derivedPaths];
-  if (!given.length) return undefined;
-  const pairs = [...new Set([cwd, ...given])].map((path) => [path, destination(path, cwd)]);
-  return Object.fromEntries(pairs.filter(([, real]) => real));
+  const place = (path) => orElse(undefined, () => realPath(from(ctx.cwd, plainPath(path))));
+  const paths = [ctx.cwd, ctx.workspaceDir, ...given].filter(fits);
+  const resolvedPaths = given.length ? Object.fromEntries(paths.map((path) => [path, place(path)])) : undefined;
+  return { ...event, resolvedPaths, linkedPaths: linked(event, ctx) };
+}
+
+/**
+ * The event to send again, if a verdict's rewrite has a path through a symlink that the validators did not know of.
+ * The first verdict is then void. If the second has such a path too, the call is refused with UNSTABLE_REWRITE.
+ */
+export function withNewLinks(event, result, ctx) {
+  if (!result?.params) return undefined;
+  const linkedPaths = { ...event.linkedPaths, ...linked({ ...event, params: result.params }, ctx) };
+  return JSON.stringify(linkedPaths) === JSON.stringify(event.linkedPaths) ? undefined : { ...event, linkedPaths };
 }
 
 export function expandHome(path) {
   return path.replace(/^~(?=\/|$)/, homedir);
 }
 
-function touchedPaths(toolName, params) {
-  tools ??= new Map(Object.entries(JSON.parse(readFileSync(new URL("./tools.json", import.meta.url), "utf8"))));
-  const entry = tools.get(knownNames(toolName).find((name) => tools.has(name))) ?? {};
-  return PATH_KINDS.flatMap((kind) => {
-    const texts = (entry[kind] ?? []).flatMap((dotted) => walk(params, dotted));
-    if (kind === "patch") return texts.flatMap(patchPaths);
-    return kind === "media" ? texts.filter((text) => !REMOTE.test(text)) : texts;
-  });
+function linked({ toolName, params, derivedPaths = [] }, { cwd, workspaceDir }) {
+  const texts = everythingIn(params).filter((value) => typeof value === "string");
+  const inPatches = texts.filter((text) => text.includes(PATCH_START)).flatMap(patchPaths);
+  const all = new Set([
+    cwd,
+    workspaceDir,
+    ...texts,
+    ...inPatches,
+    ...searchPatterns(toolName, params),
+    ...derivedPaths,
+  ]);
+  const realCwd = realPath(cwd);
+  const pairs = [...all].filter(fits).map((text) => [text, orElse([], () => places(text, cwd, realCwd))]);
+  return Object.fromEntries(pairs.filter(([, found]) => found));
 }
 
-/** An MCP server's name comes before its tools' names. */
-function knownNames(toolName) {
-  const name = toolName.trim().toLowerCase();
-  if (name.includes("__")) return [name, name.slice(name.lastIndexOf("__") + 2)];
-  const words = name.startsWith("mcp_") ? name.split("_").slice(2) : [];
-  return [name, ...words.map((_, start) => words.slice(start).join("_"))];
+/**
+ * Every place that a tool could reach by this text, or undefined if it meets no link.
+ * Some tools take `@a`, `~` and `file:` as they stand, and some drop `link/..` before the system can follow it.
+ */
+function places(given, cwd, realCwd) {
+  const plain = plainPath(given);
+  const readings = [...new Set([plain, expandHome(given), given])].filter((each) => mayMeetALink(each, cwd));
+  if (!readings.length) return undefined;
+  const paths = [plain, ...readings].flatMap((each) => [from(cwd, each), resolve(cwd, each)]);
+  const found = [...new Set([...new Set(paths)].map(realPath))].sort();
+  return found.length === 1 && found[0] === resolve(realCwd, plain) ? undefined : found;
 }
 
-function walk(params, dotted) {
-  let found = [params];
-  for (const key of dotted.replaceAll("?", "").split(".")) {
-    const holders = found.filter((value) => value && typeof value === "object");
-    found = holders.flatMap((holder) => (key === "*" ? Object.values(holder) : [holder[key]]));
-  }
-  return found.filter((value) => typeof value === "string");
+/** Most texts are not paths, and one look at their first step tells. */
+function mayMeetALink(path, cwd) {
+  const steps = path.split("/");
+  return steps.includes("..") || statusOf(cwd, steps[0]) !== undefined;
 }
 
-function patchPaths(patch) {
-  return patch.split("\n").flatMap((line) => PATCH_HEADER.exec(line)?.[1] ?? []);
-}
-
-function destination(given, cwd) {
-  if (given.length > MAX_PATH) return undefined;
-  try {
-    const path = plainPath(given, cwd);
-    const real = realPath(resolve(cwd, path));
-    // `link/..` is one folder to the system, and another to a tool that tidies the path first.
-    const untidy = path.includes("..") && realPath(isAbsolute(path) ? path : cwd + sep + path);
-    return untidy && untidy !== real ? undefined : real;
-  } catch {
-    return undefined; // no file can have that name
-  }
-}
-
-/** As OpenClaw reads it: an `@` marks a path, unless a file is really called that. */
-function plainPath(given, cwd) {
-  const trimmed = given.trim().replace(/<\/arg_value>>+$/, "");
-  const name = /^@(?!~(?:\/|$)|file:)[^/]+/i.exec(trimmed)?.[0];
-  const literal = name && lstatSync(join(cwd, name), { throwIfNoEntry: false });
-  const path = literal ? trimmed : trimmed.replace(/^@/, "");
-  return /^file:/i.test(path) ? fileURLToPath(path) : expandHome(path);
+/** As hosts read it: trimmed, with `~` expanded, and without an `@` or `file://` before it. */
+function plainPath(given) {
+  const trimmed = given.replace(/^[\s\x85]*@?[\s\x85]*/, "").replace(/(?<![\s\x85])[\s\x85]+$/, "");
+  const path = trimmed.replace(/<\/arg_value>>+$/, "");
+  const inUrl = /^file:(?:\/\/[^/?#]*)?([^?#]*)/i.exec(path.replaceAll("\\", "/"))?.[1];
+  return expandHome(inUrl === undefined ? path : unescape(inUrl));
 }
 
 /** Also of a file that is not there yet, and of a link to one: writing would create it. */
-function realPath(path, links = { left: MAX_LINKS }) {
-  try {
-    return realpathSync.native(path);
-  } catch (error) {
-    if (!["ENOENT", "ENOTDIR", "EACCES"].includes(error.code) || path === dirname(path)) throw error;
+function realPath(path) {
+  const steps = path.split("/").reverse();
+  let [real, links] = ["/", 0];
+  while (steps.length) {
+    const step = steps.pop();
+    if (step === "..") real = dirname(real);
+    else if (!step || !statusOf(real, step)?.isSymbolicLink()) real = join(real, step);
+    else {
+      if (++links > MAX_LINKS) throw new Error("too many links");
+      const target = readlinkSync(join(real, step));
+      if (target.startsWith("/")) real = "/";
+      steps.push(...target.split("/").reverse());
+    }
   }
-  const folder = realPath(dirname(path), links);
-  const real = join(folder, basename(path));
-  const target = linkTarget(real);
-  if (target === undefined) return real;
-  if (--links.left < 0) throw new Error("too many links");
-  return realPath(isAbsolute(target) ? target : folder + sep + target, links);
+  return real;
 }
 
-function linkTarget(path) {
+/** Undefined if no tool can reach anything of that name. It throws where that cannot be told. */
+function statusOf(folder, name) {
+  if (Buffer.byteLength(name) > MAX_NAME_BYTES) return undefined;
   try {
-    return lstatSync(path, { throwIfNoEntry: false })?.isSymbolicLink() ? readlinkSync(path) : undefined;
+    return lstatSync(`${folder}/${name}`, { throwIfNoEntry: false });
+  } catch (error) {
+    if (["ENOTDIR", "EACCES"].includes(error.code)) return undefined;
+    throw error;
+  }
+}
+
+const from = (folder, path) => (path.startsWith("/") ? path : `${folder}/${path}`);
+const fits = (text) => text.length <= MAX_PATH || (text.length <= 2 * MAX_PATH && [...text].length <= MAX_PATH);
+
+function orElse(fallback, find) {
+  try {
+    return find();
   } catch {
-    return undefined;
+    return fallback;
   }
 }
