@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: setup demo test lint
+.PHONY: setup demo test lint generated
 setup: .venv/ready
 
 .venv/ready: pyproject.toml
@@ -26,6 +26,13 @@ lint: setup
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Files that are written from the models and the catalog. A test fails when one is stale.
+generated: setup
+	$(BIN)/python workers/generate.py
+	$(BIN)/python scripts/hooks_doc.py > docs/hooks.md
+	$(BIN)/python scripts/openclaw_catalog.py > bus_middleware/hosts/openclaw/plugin/catalog.js
+	$(BIN)/python -m bus_middleware.policy.json_schema > docs/policy.schema.json
 
 # The slower suites, one file each.
 include $(wildcard make/*.mk)

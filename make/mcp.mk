@@ -6,4 +6,4 @@ $(MCP_SERVER):
 
 .PHONY: test-mcp
 test-mcp: setup $(MCP_SERVER)
-	$(BIN)/pytest -q -m slow tests/hosts/mcp/test_mcp.py
+	$(BIN)/pytest -q -m slow tests/hosts/mcp/test_mcp.py tests/tools

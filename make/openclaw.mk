@@ -1,7 +1,8 @@
 # The OpenClaw plugin in a real gateway, and the engine against OpenClaw's own hook runner.
 OPENCLAW_NODE := .tools/node24
 OPENCLAW := .tools/openclaw/node_modules/.bin
-OPENCLAW_SCRIPTS := bus_middleware/hosts/openclaw/plugin/*.js tests/hosts/openclaw/*.mjs benchmarks/openclaw.mjs
+OPENCLAW_SCRIPTS := $(filter-out %/catalog.js,$(wildcard bus_middleware/hosts/openclaw/plugin/*.js))
+OPENCLAW_SCRIPTS += tests/hosts/openclaw/*.mjs benchmarks/openclaw.mjs
 
 $(OPENCLAW_NODE)/bin/node:
 	micromamba create --yes --quiet --prefix "$(CURDIR)/$(OPENCLAW_NODE)" --channel conda-forge "nodejs>=24.16,<25"

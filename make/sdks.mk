@@ -2,10 +2,7 @@
 GO_SDK := bus-middleware/busmw
 GO_EXAMPLES := $(addprefix $(GO_SDK)/examples/,$(notdir $(wildcard workers/go/examples/*)))
 
-.PHONY: protocol node-sdk go-sdk conformance test-sdks
-protocol: setup
-	$(BIN)/python workers/generate.py
-
+.PHONY: node-sdk go-sdk conformance test-sdks
 workers/node/node_modules/.ready: workers/node/package.json
 	cd workers/node && npm install --silent --ignore-scripts --no-audit --no-fund
 	touch $@

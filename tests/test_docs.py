@@ -4,7 +4,6 @@ import json
 import os
 import re
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -65,11 +64,6 @@ def test_the_plugin_guide(machine, shell):
     machine.spawn("bash", "-c", f"exec {blocks('docs/plugins.md', 'sh')[0]}").ready()
     assert shell("python agent.py") == "{'query': 'nats'}\n"
     assert machine.json("log")[0]["steps"][0]["handler"] == "no_empty_search"
-
-
-def test_the_page_of_hooks_is_what_the_catalog_gives():
-    generated = subprocess.check_output([sys.executable, ROOT / "scripts" / "hooks_doc.py"], text=True)
-    assert generated == (ROOT / "docs" / "hooks.md").read_text()
 
 
 def test_every_link_leads_to_a_file():

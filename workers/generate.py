@@ -17,7 +17,7 @@ from bus_middleware.protocol.approvals import Report, Wait
 from bus_middleware.protocol.roster import Manifest
 
 ROOT = Path(__file__).resolve().parents[1]
-NOTICE = "Generated from the Python models by `make protocol`. Do not edit."
+NOTICE = "Generated from the Python models by `make generated`. Do not edit."
 MESSAGES = (
     *(wire.Registration, Manifest, wire.Heartbeat, wire.Calls, wire.Cancels, wire.Answers),
     *(state.Get, state.Swap, state.Inject, state.Count),

@@ -75,7 +75,7 @@ class Grants:
 
 
 def workspace_of(ctx: Json) -> str | None:
-    """Where a grant holds. A call that runs outside its workspace is at work on something else."""
+    """Where a grant holds. A call that runs outside its workspace needs a grant of its own."""
     workspace, cwd = ctx.get("workspaceDir"), ctx.get("cwd")
     if not (isinstance(workspace, str) and isinstance(cwd, str)):
         return workspace or cwd

@@ -8,7 +8,7 @@ from bus_middleware.conformance.rig import Rig, Unmet, open_rig
 from bus_middleware.errors import BusError, did_you_mean
 
 CHECKS = {check.__name__.replace("_", "-"): check for check in (*required.CHECKS, *optional.CHECKS)}
-"""In the order that they run. The first starts the worker's life and the last ends it."""
+"""In the order that they run. The first waits for the worker to register, and the last stops it."""
 
 
 @dataclass(frozen=True)

@@ -31,7 +31,7 @@ ABSENT_S = 3.0
 STALLED_S = 10.0
 """And for one that is there but stores nothing, as while a cluster elects a leader."""
 _SPLITS, _SPLITS_PER_S = 64, 20
-"""A batch holds one hook, so exact order costs a batch at each change of hook. A busy host has only this allowance."""
+"""A batch holds one hook, so exact order costs a batch at each change of hook. A busy host may start only this many."""
 _ARRAY_OF_3 = b"\x93"
 
 

@@ -96,7 +96,7 @@ class Plan:
         self.arrange = lru_cache(1024)(_arrange)
 
     def _route(self, hook: Hook, tool: str | None) -> Route:
-        """An event that names no tool goes to every handler: better asked in vain than passed over."""
+        """An event that names no tool goes to every handler, so that no check is skipped."""
         handlers = self.handlers.get(hook.name, ())
         asked = (h for h in handlers if not (tool and h.tools) or h.tools.match_any_spelling(tool))
         return self.arrange(hook, tuple(asked))

@@ -1,4 +1,4 @@
-"""Who must be asked: plugins' manifests, and the operator's word on them."""
+"""Who must be asked: plugins' manifests, and the operator's overrides."""
 
 import hashlib
 from collections import Counter

@@ -1,1 +1,1 @@
-"""What lasts: the roster, approvals, the log and plugin state."""
+"""The process that stores the roster, approvals, the log and plugin state."""

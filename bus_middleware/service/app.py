@@ -45,7 +45,7 @@ STORE_WAIT_S = 30
 
 
 class Service(NamedTuple):
-    """What the HTTP API stands on."""
+    """What the HTTP API needs of the service."""
 
     link: NatsLink
     answerer: Answerer

@@ -1,4 +1,4 @@
-"""The seam between what must last and where it is kept: JetStream's buckets, or memory."""
+"""The interface of a key-value store, which is a JetStream bucket or is in memory."""
 
 import asyncio
 from abc import ABC, abstractmethod

@@ -22,6 +22,9 @@ if TYPE_CHECKING:
 
     from bus_middleware.hooks.model import Json
 
+_MAX_LINKS = 40
+_MAX_PATH_BYTES = os.pathconf("/", "PC_PATH_MAX")
+
 UNSTABLE_REWRITE = (
     "A plugin rewrote this call to a path through a symlink, and to another when asked again, so the path cannot be "
     "checked. Tell the operator."
@@ -69,7 +72,7 @@ class _Folders:
         if self._depends_on_unknown_folder(given):
             return None
         try:
-            return os.path.realpath(os.path.join(self.cwd, self._plain(given))) if len(given) <= MAX_PATH else None
+            return _real_path(os.path.join(self.cwd, self._plain(given))) if len(given) <= MAX_PATH else None
         except ValueError:
             return None
 
@@ -96,7 +99,7 @@ class _Folders:
             if not readings:
                 return None
             paths = {os.path.join(self.cwd, each) for each in readings | {plain}}
-            places = {os.path.realpath(each) for each in paths | set(map(os.path.normpath, paths))}
+            places = {_real_path(each) for each in paths | set(map(os.path.normpath, paths))}
         except ValueError:
             return []
         return None if places == {os.path.normpath(os.path.join(self._real_cwd, plain))} else sorted(places)
@@ -127,6 +130,25 @@ class _Folders:
         """Most texts are not paths, and one look at their first step tells."""
         steps = path.split("/")
         return ".." in steps or os.access(f"{self.cwd}/{steps[0]}", os.F_OK, follow_symlinks=False)
+
+
+def _real_path(path: str) -> str:
+    """Raises ValueError where `os.path.realpath` would stop following links: in a loop, or past the longest path."""
+    steps, real, links = path.split("/")[::-1], "/", 0
+    while steps:
+        step = steps.pop()
+        place = os.path.normpath(os.path.join(real, step))
+        if len(os.fsencode(place)) >= _MAX_PATH_BYTES and os.path.isdir(real) and len(os.fsencode(step)) < 256:
+            raise ValueError("it leads deeper than the system can say")
+        if step in ("", ".", "..") or not os.path.islink(place):
+            real = place
+            continue
+        if (links := links + 1) > _MAX_LINKS:
+            raise ValueError("too many links")
+        target = os.readlink(place)
+        real = "/" if target.startswith("/") else real
+        steps += target.split("/")[::-1]
+    return real
 
 
 def texts_of(value: object) -> "Iterator[str]":

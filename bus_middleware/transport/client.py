@@ -10,7 +10,7 @@ from nats.aio.client import Client
 from nats.protocol import parser
 
 # The server splits a line at spaces and tabs alone. nats-py splits it at \v and \f too, so it would take the end of
-# the subject "busmw.hook.x\v7" for a subscription's number, and hand a host's message to the operator's verbs.
+# the subject "busmw.hook.x\v7" for a subscription's number, and hand a host's message to the operator's operations.
 _PATTERNS = {
     "MSG_RE": re.compile(rb"\AMSG +([^ \n]+) +([^ \n]+) +(([^ \n]+) +)?(\d+)\r\n"),
     "HMSG_RE": re.compile(rb"\AHMSG +([^ \n]+) +([^ \n]+) +(([^ \n]+) +)?(\d+) +(\d+)\r\n"),
@@ -23,7 +23,7 @@ class _Parser(parser.Parser):
 
 
 class PatchedClient(Client):
-    """Any exception while reading ends nats-py's read loop, and leaves the connection deaf until its pings fail."""
+    """Any exception while reading ends nats-py's read loop, and the connection then receives nothing until its pings fail."""
 
     def __init__(self) -> None:
         super().__init__()

@@ -1,4 +1,4 @@
-"""The seam between the bus's parts and whatever carries their messages."""
+"""The interface by which the bus's parts send messages, over NATS or in memory."""
 
 import asyncio
 import logging

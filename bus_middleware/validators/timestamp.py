@@ -121,7 +121,7 @@ class Timestamp(Validator):
     def _other_years(self, value: Value, now: datetime) -> Iterator[Value]:
         """The same day and time in this year and its neighbours, spelt as `value` is."""
         moment = self._read(value)
-        if not (moment and 180 < abs((moment - now).days) < 3660):  # nearer or further, the year is not the slip
+        if not (moment and 180 < abs((moment - now).days) < 3660):  # nearer or further, the mistake is not in the year
             return
         number = _number(value)
         for year in (now.year, now.year + 1, now.year - 1):

@@ -16,7 +16,7 @@ from bus_middleware.protocol.tokens import TokenRole
 from bus_middleware.web.tokens import Tokens
 
 MAX_HEAD_BYTES = 64 * 1024
-_LOCAL_NAME = re.compile(r"localhost|[\d.]+|\[[\da-f:.]+\]")  # no DNS server has a say in what these mean
+_LOCAL_NAME = re.compile(r"localhost|[\d.]+|\[[\da-f:.]+\]")  # these do not depend on DNS
 _PORT = re.compile(r":\d+$")
 
 
@@ -69,7 +69,7 @@ async def read_body(request: Request, limit: int) -> Json:
 class BoundedProtocol(HttpToolsProtocol):
     """uvicorn's quick parser keeps a request's headers whatever their size, before any token is checked."""
 
-    _head_bytes = 0
+    _head_bytes: int = 0
 
     def data_received(self, data: bytes) -> None:
         self._head_bytes += len(data)

@@ -54,7 +54,6 @@ async def serving_http(service: Service, host: str, port: int | None) -> AsyncIt
         tokens, wanted = Tokens(service.link), WantedHooks(service.view)
         await retry(tokens.load, STORE_WAIT_S)
         await service.answerer.offer(tokens)
-        service.view.followers.append(wanted.follow)
 
         def tell_local_hosts() -> None:
             try:

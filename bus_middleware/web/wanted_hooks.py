@@ -56,6 +56,7 @@ class WantedHooks:
         self._changed = asyncio.Event()
         self._waiting = 0  # hosts that wait with the current ETag
         self.listing, self.etag = self._read()
+        view.followers.append(self._follow)
 
     @property
     def handled(self) -> list[str] | None:
@@ -63,7 +64,7 @@ class WantedHooks:
         hooks = self.listing["hooks"]
         return [name for name, hook in hooks.items() if hook["handlers"]] if self.listing["complete"] else None
 
-    async def follow(self) -> None:
+    async def _follow(self) -> None:
         """Takes the view's new roster, and returns once the waiting hosts have it."""
         before = self.etag
         self.listing, self.etag = self._read()

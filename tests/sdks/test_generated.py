@@ -9,7 +9,7 @@ from workers.generate import generated, json_schema
 
 def test_the_schemas_and_types_match_the_models():
     stale = [path.name for path, text in generated().items() if path.read_text(encoding="utf-8") != text]
-    assert not stale, "run `make protocol`"
+    assert not stale, "run `make generated`"
 
 
 def accepts(name, value):

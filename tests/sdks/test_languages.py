@@ -6,6 +6,7 @@ import pytest
 
 from bus_middleware import connect
 from bus_middleware.conformance.required import VALUES
+from tests.runtime.home_cases import home_cases
 from tests.support import eventually, tool_call, until
 from tests.telemetry.collector import collector
 from tests.transport.test_address import certify
@@ -186,3 +187,11 @@ def test_a_secret_in_an_error_reaches_neither_the_verdict_nor_the_workers_output
         assert secret[:8] not in reason
     assert worker.output.count(" failed") == 2
     assert secret[:8] not in worker.output
+
+
+@pytest.mark.parametrize("language", ["node", "go"])
+def test_a_worker_finds_the_same_home_as_the_bus(probe, language, tmp_path):
+    for variables, home in home_cases(tmp_path):
+        worker = probe(language, **variables)
+        assert worker.popen.wait(30) == 1
+        assert f"running on {home}:" in worker.output

@@ -122,7 +122,7 @@ class Run:
         else:
             reason = self._pick(reason="source") | self._pick(reason="trigger") | self._pick(reason="reason")
             if hook == "session_end" and reason.get("reason") == "clear":
-                reason = {"reason": "reset"}  # the word on which the bus drops a session's state
+                reason = {"reason": "reset"}  # for this reason the bus removes the session's state
             self._emit(hook, self._pick(sessionId="session_id", sessionKey="session_id") | reason)
         return {}
 

@@ -162,7 +162,7 @@ class Proxy:
         original = call.event["params"]
         folders = self._root.ctx(original)
         verdict = await self._verdict("before_tool_call", self._decide_in(folders, call))
-        # A rewrite, or roots that came meanwhile, may have put the folder in doubt.
+        # A rewrite, or roots that came meanwhile, may have made the folder unknown.
         if verdict["outcome"] == "allow" and folders != (now := self._root.ctx(original, verdict["result"])):
             verdict = await self._verdict("before_tool_call", self._decide_in(now, call))
         call.deciding, call.started = None, monotonic()

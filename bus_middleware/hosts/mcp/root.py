@@ -42,7 +42,7 @@ class Root:
                 self._expect(unquote(str(uri).removeprefix("file://")), "the client's first root")
 
     def _expect(self, folder: str, source: str) -> None:
-        """A doubt is never lifted, since we cannot tell when the server has taken up other roots."""
+        """Once unknown, the folder stays so, since we cannot tell when the server has taken up other roots."""
         if self._is_known and ("\0" in folder or os.path.realpath(folder) != os.path.realpath(self._folder)):
             self._is_known = False
             log.warning("%s is %r, and not the --root %s, so paths must be absolute", source, folder, self._folder)

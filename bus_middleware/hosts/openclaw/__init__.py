@@ -1,1 +1,1 @@
-"""The plugin for OpenClaw, and its installer."""
+"""The plugin for OpenClaw. `hosts/setup` installs it."""

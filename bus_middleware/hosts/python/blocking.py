@@ -13,7 +13,7 @@ from typing import Any, Self, TypeVar
 
 import uvloop
 
-from bus_middleware.coordinator.bus import connect
+from bus_middleware.coordinator.bus import Bus, connect
 from bus_middleware.errors import UnavailableError
 from bus_middleware.hooks.model import Json
 from bus_middleware.hooks.verdict import Verdict
@@ -93,7 +93,7 @@ class BlockingBus:
 
     def __init__(self, url: str | None = None) -> None:
         self._url = url
-        self._open()
+        self._connection = self._open()
 
     def emit(
         self,
@@ -109,8 +109,7 @@ class BlockingBus:
         thread, bus = self._connection
         if thread.inherited:
             thread.close()
-            self._open()
-            thread, bus = self._connection
+            thread, bus = self._connection = self._open()
         return thread.run(bus.emit(hook, event, ctx, deadline_ms=deadline_ms, approval=approval, now=now))
 
     def close(self) -> None:
@@ -123,11 +122,11 @@ class BlockingBus:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _open(self) -> None:
+    def _open(self) -> tuple[LoopThread, Bus]:
         stack = AsyncExitStack()
         thread = LoopThread(stack.aclose)
         try:
-            self._connection = thread, thread.run(stack.enter_async_context(connect(self._url)))
+            return thread, thread.run(stack.enter_async_context(connect(self._url)))
         except BaseException:
             thread.close()
             raise

@@ -190,7 +190,7 @@ class GuardedCall:
     def reporting_errors(self) -> Iterator[None]:
         try:
             yield
-        except GeneratorExit:  # its reader has had enough
+        except GeneratorExit:  # the caller has stopped reading
             self.report(None)
             raise
         except BaseException as error:

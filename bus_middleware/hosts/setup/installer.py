@@ -65,7 +65,7 @@ class Change:
 
 @dataclass(frozen=True)
 class Diagnosis:
-    """One link of the chain."""
+    """One thing that `doctor` has checked."""
 
     subject: str
     text: str
@@ -81,7 +81,7 @@ class Installer(ABC):
     """One host's settings. It finds them by the host's own variables, and writes nothing.
 
     Any method may raise BusError, for a settings file that is broken: `install` stops, and `doctor` reports it.
-    `settings.SettingsFile` edits JSON and JSON5 files without loss.
+    `SettingsFile` edits JSON and JSON5 files without loss.
     """
 
     name: str
@@ -113,7 +113,7 @@ class Installer(ABC):
 
 
 def judge_probe(host: str, verdict: Json) -> Diagnosis:
-    """A handler's refusal proves the chain as well as its consent does."""
+    """Any answer from a handler, a refusal too, shows that calls reach it."""
     steps = verdict.get("steps") or []
     if failure := next((step for step in steps if step["status"] in FAILURES), None):
         text = f"the probe reached the bus, but {failure['plugin']}/{failure['handler']} failed ({failure['status']})"

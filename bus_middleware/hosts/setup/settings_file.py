@@ -38,8 +38,6 @@ class _Node:
 class SettingsFile:
     """JSON with comments or, with `json5`, JSON5. A file that is missing or blank is an empty object."""
 
-    value: dict[str, Any]
-
     def __init__(self, path: Path, *, json5: bool = False) -> None:
         self.path = path
         self._json5 = json5
@@ -50,7 +48,7 @@ class SettingsFile:
         self._start = self._text
         self._newline = "\r\n" if "\r\n" in self._text else "\n"
         self._step = found[1] if (found := re.search(r"\n([ \t]+)[\"'\w]", self._text)) else "  "
-        self._parse()
+        self.value, self._root = self._parse()
 
     @property
     def has_comments(self) -> bool:
@@ -141,7 +139,7 @@ class SettingsFile:
     def _splice(self, *edits: tuple[int, int, str]) -> None:
         for start, end, text in reversed(sorted(edits, key=lambda edit: edit[0])):  # noqa: C413 (ties keep their order)
             self._text = self._text[:start] + text + self._text[end:]
-        self._parse()
+        self.value, self._root = self._parse()
 
     def _tokens(self) -> Iterator[re.Match[str]]:
         return (token for token in _TOKEN.finditer(self._text) if not token["comment"])
@@ -158,15 +156,16 @@ class SettingsFile:
 
         return json5.loads(text)
 
-    def _parse(self) -> None:
+    def _parse(self) -> tuple[dict[str, Any], _Node]:
         try:
-            self.value = self._load(self._text.removeprefix("\ufeff"))
+            value = self._load(self._text.removeprefix("\ufeff"))
             tokens = self._tokens()
-            self._root = self._node(next(tokens), tokens)
+            root = self._node(next(tokens), tokens)
         except (ValueError, RecursionError) as error:
             raise BusError(f"{self.path} is not valid JSON ({error}); mend it and try again") from None
-        if not isinstance(self.value, dict):
+        if not isinstance(value, dict):
             raise BusError(f"{self.path} should hold a JSON object; mend it and try again")
+        return value, root
 
     def _node(self, opening: re.Match[str], tokens: Iterator[re.Match[str]]) -> _Node:
         node = _Node(opening.start(), *opening.span())

@@ -12,7 +12,7 @@ from bus_middleware.storage.table import Table
 
 MAX_HOSTS = 100
 MAX_TOOLS = 20
-"""Listed as unguarded, for each host. In both cases the least recent make way."""
+"""Listed as unguarded, for each host. In both cases the least recent are dropped."""
 FLAGGED_MS = 3_600_000
 SAVE_S = 0.5
 

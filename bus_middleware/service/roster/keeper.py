@@ -1,6 +1,6 @@
 """Keeps the roster in KV, counts live replicas, and tells coordinators of each change.
 
-Every service hears every heartbeat and every poll, so each has the whole picture and none leads.
+Every service hears every heartbeat and every poll, so each knows every replica and none leads.
 """
 
 import asyncio

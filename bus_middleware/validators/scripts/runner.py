@@ -1,7 +1,7 @@
 """Calls to one script, so that a call that hangs, spins or exits fails alone.
 
 All calls go to one process. When it exits or stalls, those that had not begun move to a fresh one. If one call had
-begun, it is to blame. If several had, they are run again in two halves, until the faulty call is alone.
+begun, it is the faulty one. If several had, they are run again in two halves, until the faulty call is alone.
 """
 
 import asyncio
@@ -133,7 +133,7 @@ class _Lane:
             return
         overdue = monotonic() - PATIENCE
         given_up = [call for call in self._calls.values() if call.answer.done()]
-        # A process that is still loading is not to blame, and one that replaced it would be no quicker.
+        # A process that is still loading has not stalled, and one that replaced it would be no quicker.
         patience = 0 if self.loaded.done() else LOAD_SECONDS
         if any(call.sent < overdue - patience for call in given_up):
             self._retire()

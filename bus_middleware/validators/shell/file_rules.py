@@ -119,7 +119,7 @@ class FileRules:
 
 
 def _whole_folder(path: str) -> tuple[str, bool]:
-    """`a/*` is as good as `a`, and so may `a/$x` be: the second value says that it rests on something unknown."""
+    """`a/*` counts as `a`, and so may `a/$x` be: the second value says that it rests on something unknown."""
     steps = path.split("/")
     unsure = False
     while len(steps) > 1 and (_EVERYTHING.fullmatch(steps[-1][:99]) or not steps[-1].strip(f"*{UNKNOWN}\uf8f1")):

@@ -9,11 +9,11 @@ from bus_middleware.validators.shell.syntax import (
     Block,
     Branch,
     Function,
-    Loop,
     Node,
     Pipeline,
     Redirect,
     Redirected,
+    ShellLoop,
     ShellSyntaxError,
     Simple,
     Subshell,
@@ -204,7 +204,7 @@ class Parser(Lexer):
             while word := self.word():
                 values.append(word)
                 self.skip_blanks()
-        return Loop(name[0], values, self._loop_body())
+        return ShellLoop(name[0], values, self._loop_body())
 
     def _loop_body(self) -> Node:
         self.skip_blanks()

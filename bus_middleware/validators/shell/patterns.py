@@ -27,7 +27,7 @@ class Pattern:
         self._operands = [_normal(operand) for operand in options.operands]
 
     def may_match(self, command: Command) -> bool | None:
-        """The generous reading, for `deny` and `ask`. None if that depends on words only known when it runs."""
+        """The wide reading, for `deny` and `ask`. None if that depends on words only known when it runs."""
         if not fnmatchcase(command.program, self.program):
             return False
         if not self._operands:

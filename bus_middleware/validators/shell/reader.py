@@ -10,11 +10,11 @@ from bus_middleware.validators.shell.syntax import (
     Block,
     Branch,
     Function,
-    Loop,
     Node,
     Pipeline,
     Redirect,
     Redirected,
+    ShellLoop,
     ShellSyntaxError,
     Simple,
     Subshell,
@@ -76,7 +76,7 @@ class Reader:
             scope.functions[node.name] = node
             self._uncalled[id(node)] = node, scope
             return ""
-        if isinstance(node, Loop):
+        if isinstance(node, ShellLoop):
             return self._loop(node, scope)
         if isinstance(node, Pipeline):
             return self._pipeline(node, scope)
@@ -104,7 +104,7 @@ class Reader:
             passed = self._node(stage, fork)
         return passed or ""
 
-    def _loop(self, loop: Loop, scope: Scope) -> str:
+    def _loop(self, loop: ShellLoop, scope: Scope) -> str:
         values = list(dict.fromkeys(self._expand.fields(loop.values, scope)))
         printed = []
         for value in values if 0 < len(values) <= _MOST_ROUNDS else [UNKNOWN]:

@@ -86,7 +86,7 @@ class Branch:
 
 
 @dataclass(slots=True)
-class Loop:
+class ShellLoop:
     name: str
     values: list[Word]
     body: "Node"
@@ -104,4 +104,4 @@ class Redirected:
     redirects: list[Redirect]
 
 
-Node = Simple | Block | Pipeline | Subshell | Branch | Loop | Function | Redirected
+Node = Simple | Block | Pipeline | Subshell | Branch | ShellLoop | Function | Redirected

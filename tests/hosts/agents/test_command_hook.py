@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 
 from bus_middleware.runtime.home import home_folder
-from bus_middleware.runtime.home_path import find_home
 from tests.hosts.support import ask, logged, pending
+from tests.runtime.home_cases import home_cases
 from tests.support import BUSMW, until
 
 HOOK = str(Path(BUSMW).with_name("busmw-hook"))
@@ -261,9 +261,9 @@ def test_a_run_imports_nothing_slow(event):
     assert {name for name in printed if not name.startswith(("_", "bus_middleware"))} == {"{}"}
 
 
-@pytest.mark.parametrize("variables", [{}, {"XDG_STATE_HOME": "/state"}, {"BUSMW_HOME": "~/bus"}])
-def test_the_hook_finds_the_same_home_as_the_bus(variables, monkeypatch, tmp_path):
-    monkeypatch.delenv("BUSMW_HOME")
-    for key, value in (variables | {"HOME": str(tmp_path)}).items():
-        monkeypatch.setenv(key, value)
-    assert find_home() == str(home_folder())
+def test_the_hook_and_the_commands_find_the_same_home(bus, monkeypatch, tmp_path):
+    for variables, home in home_cases(tmp_path):
+        for name, value in variables.items():
+            monkeypatch.setenv(name, value)
+        assert f"no bus has run on {home};" in str(run("codex", call("codex", "hello")))
+        assert str(home_folder()) == home

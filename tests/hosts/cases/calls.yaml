@@ -1,5 +1,6 @@
 # Path and name cases, which every adapter must get right. BASE stands for a fresh folder, and HOME is BASE/home.
 # The workspace, and the folder that each call runs in, is BASE/ws.
+# `ws/far` leads to `other` by way of a folder whose own path is longer than the system allows.
 
 folders: [ws/src/deep, ws/private, ws/@types, ws/out, other/deep, home]
 links:
@@ -14,6 +15,7 @@ links:
   ws/src/up: ../../other
   ws/out/away: ../../other
   ws/out/near: ../src
+  "ws/cafe\u0301": private
 
 policy:
   tools:
@@ -63,7 +65,11 @@ cases:
   - [write_file, {path: "~/a.txt"}, block]
   - [write_file, {path: "file://BASE/ws/link/a.txt"}, block]
   - [write_file, {path: dangling}, block]
+  - [write_file, {path: far/a.txt}, block]
+  - [write_file, {path: "a\0/../link/a.txt"}, block]
   - [read_file, {path: hidden/a.txt}, block]
+  - [read_file, {path: "caf\u00E9/a.txt"}, block]
+  - [read_file, {path: "th\u00E9/a.txt"}, allow]
   - [grep, {pattern: a, path: src, glob: "*.txt"}, allow]
   - [grep, {pattern: a, path: src, glob: "up/*.txt"}, block]
   - [glob, {pattern: "link/*"}, block]

@@ -17,6 +17,7 @@ from bus_middleware.tools.table import TABLE
 from tests.hosts import call_cases
 from tests.hosts.openclaw.support import HERE, LONG_MS, SECRET, isolated, noted, start_bus
 from tests.hosts.support import ask, logged, pending
+from tests.runtime.home_cases import home_cases
 from tests.support import Machine, tool_call, until
 
 OUTAGE = "Validator outage, not a policy decision"
@@ -420,3 +421,8 @@ def test_doctor_follows_the_chain_and_names_a_skipped_hook(bus):
     skipped, probe = diagnoses()
     assert not skipped["ok"] and "skipHooks lists message_sending" in skipped["text"]
     assert probe["ok"] and "a probe went to policy/" in probe["text"]
+
+
+def test_the_plugin_finds_the_same_home_as_the_bus(open_host, tmp_path):
+    for variables, home in home_cases(tmp_path):
+        assert f"host.json in {home};" in open_host(env=variables, home="")("run", *write("fine"))["blockReason"]

@@ -39,7 +39,7 @@ function home(): string {
   const state =
     process.env.XDG_STATE_HOME ||
     join(homedir(), process.platform === "darwin" ? "Library/Application Support" : ".local/state");
-  return process.env.BUSMW_HOME?.replace(/^~(?=\/|$)/, homedir()) || join(state, "busmw");
+  return (process.env.BUSMW_HOME || join(state, "busmw")).replace(/^~(?=\/|$)/, homedir());
 }
 
 /** The first server's login serves for all of them. */

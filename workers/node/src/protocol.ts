@@ -1,4 +1,4 @@
-// Generated from the Python models by `make protocol`. Do not edit.
+// Generated from the Python models by `make generated`. Do not edit.
 
 export type Resolution = "allow-once" | "allow-always" | "deny" | "timeout" | "cancelled";
 

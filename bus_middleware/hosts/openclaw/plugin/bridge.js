@@ -2,10 +2,11 @@
 
 import { askInOpenClaw, cancelApproval } from "./approvals.js";
 import { BlockingClient } from "./blocking.js";
+import { OBSERVING, OUTGOING, UNSTABLE_REWRITE } from "./catalog.js";
 import { Client, defaultHome, unchecked } from "./client.js";
 import { describe } from "./events.js";
-import { obey, OBSERVING, OUTGOING } from "./hooks.js";
-import { expandHome, UNSTABLE_REWRITE, withNewLinks } from "./paths.js";
+import { obey } from "./hooks.js";
+import { expandHome, withNewLinks } from "./paths.js";
 
 const DEFAULTS = { timeoutMs: 30_000, syncTimeoutMs: 2000, approvals: "openclaw", skipHooks: [] };
 const OBSERVING_MS = 4000;

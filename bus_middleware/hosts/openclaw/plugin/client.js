@@ -6,7 +6,7 @@ import https from "node:https";
 import { homedir } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { GUARDING } from "./hooks.js";
+import { GUARDING, outageReason } from "./catalog.js";
 import { shorten } from "./shorten.js";
 
 const POLL_S = 50;
@@ -21,9 +21,7 @@ const NO_OPINION = Object.freeze({ outcome: "allow", result: {} });
 /** The verdict on an event that the bus did not decide. `handled` is the hooks with handlers, if that is known. */
 export function unchecked(hook, why, handled) {
   const refused = GUARDING.includes(hook) && (handled?.includes(hook) ?? true);
-  const remedy = "Try again later. The operator can run `busmw doctor`.";
-  const reason = `Validator outage, not a policy decision: ${why}. ${remedy}`;
-  return { outcome: refused ? "block" : "allow", reason, result: {}, outage: why };
+  return { outcome: refused ? "block" : "allow", reason: outageReason(why), result: {}, outage: why };
 }
 
 export function defaultHome() {

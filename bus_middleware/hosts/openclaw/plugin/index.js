@@ -1,7 +1,7 @@
 // The OpenClaw plugin. A gateway runs unguarded if `register` throws, so it reads no file and opens no connection.
 
 import { Bridge, MAX_MS } from "./bridge.js";
-import { GUARDING, HOOKS, RETIRED, SYNCHRONOUS } from "./hooks.js";
+import { GUARDING, HOOKS, RETIRED, SYNCHRONOUS } from "./catalog.js";
 import { guardToolResults } from "./results.js";
 
 const FIRST = Number.MAX_SAFE_INTEGER;

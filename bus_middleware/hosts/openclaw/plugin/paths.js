@@ -3,7 +3,7 @@
 // The plugin does not know which parameters the policy takes for paths, so it looks at every text. `linkedPaths` lists
 // those that pass through a symlink, and so also says that all the others lead where they are spelled.
 
-import { lstatSync, readlinkSync } from "node:fs";
+import { lstatSync, readdirSync, readlinkSync } from "node:fs";
 import { homedir } from "node:os";
 import { dirname, join, resolve } from "node:path";
 import { unescape } from "node:querystring";
@@ -13,10 +13,6 @@ const MAX_PATH = 4096;
 const MAX_NAME_BYTES = 255;
 const MAX_LINKS = 40;
 const PATCH_START = "*** Begin Patch";
-
-export const UNSTABLE_REWRITE =
-  "A plugin rewrote this call to a path through a symlink, and to another when asked again, so the path cannot be " +
-  "checked. Tell the operator.";
 
 /** The event with `linkedPaths`, and with `resolvedPaths` if the table finds a path in it. */
 export function withPaths(event, ctx) {
@@ -64,11 +60,28 @@ function linked({ toolName, params, derivedPaths = [] }, { cwd, workspaceDir }) 
  */
 function places(given, cwd, realCwd) {
   const plain = plainPath(given);
-  const readings = [...new Set([plain, expandHome(given), given])].filter((each) => mayMeetALink(each, cwd));
+  const spellings = [...new Set([plain, expandHome(given), given])];
+  const onDisk = spellings.filter((each) => /[^\0-\x7f]/.test(each)).flatMap((each) => asOnDisk(each, cwd) ?? []);
+  const readings = [...spellings, ...onDisk].filter((each) => mayMeetALink(each, cwd));
   if (!readings.length) return undefined;
   const paths = [plain, ...readings].flatMap((each) => [from(cwd, each), resolve(cwd, each)]);
   const found = [...new Set([...new Set(paths)].map(realPath))].sort();
   return found.length === 1 && found[0] === resolve(realCwd, plain) ? undefined : found;
+}
+
+/** Where a name is absent, some tools take one that is the same after Unicode normalization. Undefined if none is. */
+function asOnDisk(path, cwd) {
+  const steps = resolve(cwd, path).split("/").filter(Boolean);
+  let found = "/";
+  while (steps.length) {
+    const sameName = (name) => name.normalize() === steps[0].normalize();
+    const name = statusOf(found, steps[0]) ? steps[0] : orElse([], () => readdirSync(found)).find(sameName);
+    if (!name) break;
+    found = join(found, name);
+    steps.shift();
+  }
+  found = join(found, ...steps);
+  return found === resolve(cwd, path) ? undefined : found;
 }
 
 /** Most texts are not paths, and one look at their first step tells. */
