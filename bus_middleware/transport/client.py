@@ -23,7 +23,7 @@ class _Parser(parser.Parser):
 
 
 class PatchedClient(Client):
-    """Any exception while reading ends nats-py's read loop, and the connection then receives nothing until its pings fail."""
+    """Any exception while reading ends nats-py's read loop, and nothing is received until its pings fail."""
 
     def __init__(self) -> None:
         super().__init__()
