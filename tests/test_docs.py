@@ -3,12 +3,14 @@
 import json
 import os
 import re
+import shutil
 import subprocess
 from pathlib import Path
 
 import pytest
 
-from tests.support import BUSMW
+import bus_middleware
+from tests.support import BUSMW, tool_call
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -62,13 +64,44 @@ def test_the_plugin_guide(machine, shell):
     shell("python -c 'import test_preflight as t; t.test_an_empty_search_is_blocked()'")
     machine.up()
     machine.spawn("bash", "-c", f"exec {blocks('docs/plugins.md', 'sh')[0]}").ready()
-    assert shell("python agent.py") == "{'query': 'nats'}\n"
-    assert machine.json("log")[0]["steps"][0]["handler"] == "no_empty_search"
+    machine.write("agent.py", blocks("docs/python.md", "python")[0])
+    assert shell("python agent.py") == "Hello\n"
+    shell("""echo '{"hook": "before_tool_call", "event": {"toolName": "web_search"}}' | busmw check""", 2)
+    assert machine.json("log")[-1]["steps"][0]["handler"] == "no_empty_search"
 
 
-def test_every_link_leads_to_a_file():
-    links = [
-        (page, link) for page in PAGES for link in re.findall(r"\]\(([^):#]+)[)#]", page.read_text(encoding="utf-8"))
-    ]
-    assert links
-    assert [f"{page.name}: {link}" for page, link in links if not (page.parent / link).exists()] == []
+def test_the_example_of_a_built_in_needs_only_its_file_and_its_listing(machine, shell):
+    package = shutil.copytree(ROOT / "bus_middleware", machine.folder / "copy/bus_middleware")
+    (package / "validators/loud.py").write_text(blocks("docs/contributing.md", "python")[0])
+    listing = package / "validators/__init__.py"
+    listing.write_text(listing.read_text().replace("BUILT_INS = (", 'BUILT_INS = ("loud", '))
+    machine.write("loud.yaml", "validators: {calm: {use: loud, with: {field: text}}}")
+    event = json.dumps({"hook": "before_tool_call", "event": tool_call("say", text="NO")})
+    assert "calm: write text" in shell(f"echo '{event}' | PYTHONPATH=copy busmw check -c loud.yaml", 2)
+
+
+def test_the_python_api_names_all_that_the_package_exports():
+    page = (ROOT / "docs/python.md").read_text()
+    assert [name for name in bus_middleware.__all__ if not re.search(rf"\b{name}\b", page, re.I)] == []
+
+
+def test_every_file_in_the_walk_through_the_code_exists():
+    text = (ROOT / "docs/architecture.md").read_text().partition("## The packages")[0]
+    paths = re.findall(r"`(\w+/[\w/.]*)`", text)
+    assert paths
+    assert [path for path in paths if not (ROOT / "bus_middleware" / path).exists()] == []
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(encoding="utf-8"), re.M)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+def test_every_link_leads_to_a_file_and_its_heading():
+    broken = []
+    for page in PAGES:
+        for link, anchor in re.findall(r"\]\(([^):#]*)#?([^):]*)\)", page.read_text(encoding="utf-8")):
+            target = page.parent / link if link else page
+            if not target.exists() or (anchor and anchor not in anchors(target)):
+                broken.append(f"{page.name}: {link}#{anchor}")
+    assert broken == []

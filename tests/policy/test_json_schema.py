@@ -12,7 +12,7 @@ HERE = Path(__file__).parent
 
 def test_the_published_schema_matches_the_models():
     published = json.loads((HERE.parents[1] / "docs/policy.schema.json").read_text())
-    assert published == policy_schema(), "run: python -m bus_middleware.policy.json_schema > docs/policy.schema.json"
+    assert published == policy_schema(), "run `make generated`"
 
 
 @pytest.mark.parametrize("path", sorted(HERE.glob("cases/*.yaml")), ids=lambda path: path.stem)
