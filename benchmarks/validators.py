@@ -9,7 +9,7 @@ from bus_middleware.errors import BusError
 from bus_middleware.hooks.events import ToolCall
 from bus_middleware.protocol.codec import pack
 from bus_middleware.validators import built_in
-from bus_middleware.validators.base import Site
+from bus_middleware.validators.base import Protect, Site
 from bus_middleware.validators.tools import ToolTable
 from bus_middleware.worker.context import Context
 
@@ -114,7 +114,11 @@ async def main():
     print("| Validator | What grows | Typical |", " | ".join(SIZES), "|")
     print("|---|---|" + "--:|" * (1 + len(SIZES)))
     for use, grows, tool, sized, typical in CASES:
-        check = built_in(use).model_validate(OPTIONS[use]).handler(Site("v", "before_tool_call", Path(), ToolTable()))
+        check = (
+            built_in(use)
+            .model_validate(OPTIONS[use])
+            .handler(Site("v", "before_tool_call", Path(), ToolTable(), Protect()))
+        )
         cells = [await measure(check, tool, params) for params in (typical, *map(sized, SIZES.values()))]
         print(f"| `{use}` | {grows} |", " | ".join(cells), "|", flush=True)
 

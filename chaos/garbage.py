@@ -3,13 +3,11 @@
 from random import Random
 
 from bus_middleware.protocol.codec import pack
+from bus_middleware.protocol.operations import ACCEPT_LOSS, OPERATIONS
 from bus_middleware.transport.address import locate
 from bus_middleware.transport.connection import open_link
-from bus_middleware.transport.roles import COORDINATOR_VERBS
 from chaos.host import HOOK
 
-_VERBS = [*COORDINATOR_VERBS, "status", "plugins", "log", "approvals", "resolve", "grants", "revoke", "stats", "token"]
-_VERBS += ["counted", "guarded", "refused"]  # between services
 _KEYS = ["calls", "tiers", "answers", "cancel", "replica", "revision", "manifest", "coordinator", "event", "entries"]
 _KEYS += ["records", "id", "have", "hook"]
 _VALUES = [None, True, -1, 2**63, 0.5, "", "x", "*.>", b"\xc1", [], [None], [[]], [{}], {}, {"id": 1}]
@@ -26,7 +24,7 @@ async def strew(coordinators: list[str], rng: Random) -> None:
         s = link.subjects
         live = (await link.request(s.service("roster"), {"coordinator": "x", "have": "", "leaving": True}))["replicas"]
         subjects = [s.hook(HOOK), s.hook("nonsense"), s.roster_changed, s.event(HOOK), s.conversation("llm_input")]
-        subjects += map(s.service, _VERBS)
+        subjects += (s.service(each.name) for each in OPERATIONS if each is not ACCEPT_LOSS)  # it takes any request
         for plugin in (await link.request(s.service("status"), {}))["plugins"]:
             name, revision = plugin["name"], plugin["revision"]
             subjects += [s.call(HOOK, 0, name, revision), *(s.replica(name, one) for one in live[revision])]

@@ -74,9 +74,12 @@ class Grants:
             await self._table.update(grant_id, lapse)
 
 
-def workspace_of(ctx: Json) -> str | None:
+def workspace_of(event: Json, ctx: Json) -> str | None:
     """Where a grant holds. A call that runs outside its workspace needs a grant of its own."""
     workspace, cwd = ctx.get("workspaceDir"), ctx.get("cwd")
     if not (isinstance(workspace, str) and isinstance(cwd, str)):
         return workspace or cwd
-    return workspace if PurePosixPath(normpath(cwd)).is_relative_to(normpath(workspace)) else cwd
+    links = event.get("linkedPaths") or {}
+    roots = [normpath(root) for root in (workspace, *links.get(workspace, ()))]
+    places = [normpath(place) for place in links.get(cwd) or [cwd]]
+    return next((place for place in places if not any(map(PurePosixPath(place).is_relative_to, roots))), workspace)

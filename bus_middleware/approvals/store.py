@@ -195,7 +195,7 @@ def _existing(approval_id: str, approval: StoredApproval | None) -> StoredApprov
 def _new(ask: Ask, request: ApprovalRequest) -> StoredApproval:
     askers = sorted(f"{asker['plugin']}/{asker['handler']}" for asker in ask["askers"])
     ctx, tool, now, mask = ask["ctx"], ask["event"].get("toolName"), clock_ms(), process_masker().value
-    host, agent, workspace = ctx.get("host"), ctx.get("agentId"), workspace_of(ctx)
+    host, agent, workspace = ctx.get("host"), ctx.get("agentId"), workspace_of(ask["event"], ctx)
     return StoredApproval(
         id=ask["id"],
         token=digest(ask["token"]),

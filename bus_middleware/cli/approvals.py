@@ -88,7 +88,7 @@ def grants(as_json: AsJson = False) -> None:
             print_json(grant)
     elif granted:
         print_table(["grant", "host", "agent", "workspace", "tool", "askers", "by", "params"], [*map(_row, granted)])
-        if any(grant["lapsed"] for grant in granted):
+        if any(grant.get("lapsed") for grant in granted):
             print("A lapsed grant lets nothing through: its call is asked about once more.")
     else:
         print("There are no grants.")
@@ -193,7 +193,7 @@ def _print(approval: ListedApproval, as_json: bool) -> None:
 
 def _row(grant: ListedGrant) -> list[object]:
     scope = [grant.get(key) or "" for key in ("host", "agentId", "workspace")]
-    name = f"{grant['id']} (lapsed)" if grant["lapsed"] else grant["id"]
+    name = f"{grant['id']} (lapsed)" if grant.get("lapsed") else grant["id"]
     return [name, *scope, grant["toolName"], ", ".join(grant["askers"]), grant["by"], _text(grant["params"])]
 
 

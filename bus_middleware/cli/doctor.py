@@ -15,9 +15,10 @@ def doctor(as_json: AsJson = False) -> int:
     for diagnosis in examine(lambda: ask_service(STATUS, Empty())):
         broken |= not diagnosis.ok
         if as_json:
-            print_json({"ok": diagnosis.ok} | vars(diagnosis))
+            print_json({key: getattr(diagnosis, key) for key in ("ok", "subject", "text", "remedy")})
             continue
         mark = typer.style("ok    ", "green") if diagnosis.ok else typer.style("broken", "red")
+        mark = typer.style("note  ", "yellow") if diagnosis.optional else mark
         typer.echo(f"{mark}  {printable(diagnosis.subject):<12} {printable(diagnosis.text)}")
         if diagnosis.remedy:
             print(f"{'':<21}to mend it: {printable(diagnosis.remedy)}")

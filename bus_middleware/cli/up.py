@@ -46,6 +46,8 @@ async def _up(path: Path | None, port: int | None) -> None:
             f"enforcing {path}" if path else "no policy file, so only workers' plugins decide (try `busmw init`)"
         )
         print(f"ready: {enforcing}\nconsole: {site.login_link}", flush=True)
+        if service.view.plan and service.view.plan.roster.outage:
+            print(f"note: guarded calls are refused, since {service.view.plan.roster.outage}", flush=True)
         if not path and service.view.plan and POLICY_PLUGIN in service.view.plan.revisions:
             print(
                 "note: the last run's policy still refuses what it guarded, until `busmw plugins remove policy`",

@@ -136,6 +136,8 @@ class Dispatcher:
         if "errors" in answer:
             errors = answer["errors"].items()
             answers |= {name: Failure("error", f"failed ({shorten(text, wire.MAX_ERROR)})") for name, text in errors}
+        if "notes" in answer:
+            flight.call.notes = {name: shorten(text, wire.MAX_ERROR) for name, text in answer["notes"].items()}
         self._take(flight, answers, answer.get("ms", {}), now)
         if answers and ("queuedMs" in answer or self._balance.crowded):
             self._balance.note(flight.call.leg.head.revision, replica, queued=answer.get("queuedMs", 0) > 1, now=now)

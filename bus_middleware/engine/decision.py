@@ -26,13 +26,14 @@ _REWROTE_TWICE = Failure(
 class PluginCall:
     """A leg, asked about one value of the event."""
 
-    __slots__ = ("answers", "event", "leg", "rewrote")
+    __slots__ = ("answers", "event", "leg", "notes", "rewrote")
 
     def __init__(self, leg: Leg, event: bytes, rewrote: list[str]) -> None:
         self.leg = leg
         self.event = event
         self.rewrote = rewrote
         self.answers: dict[str, tuple[object, float, float]] = {}
+        self.notes: Mapping[str, str] | None = None
 
 
 class Decision:
@@ -127,6 +128,9 @@ class Decision:
                 if answer is not None or self._rewrote:
                     self._quiet &= answer is None
                     status, detail = self._weigh(handler, call, {} if answer is None else read(self.hook, answer))
+                    if call.notes and (note := call.notes.get(handler.name)):
+                        # The verdict has the reason, unless the refusal had no effect.
+                        detail = f"{detail} {note}" if detail and status not in ("block", "cancel", "ask") else note
                 steps.append(
                     tuple.__new__(Step, (handler.plugin, handler.name, handler.tier, status, ms, end_ms, detail))
                 )

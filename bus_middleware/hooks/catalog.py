@@ -48,6 +48,10 @@ class Hook:
     in_openclaw: Literal["synchronous", "outgoing", "retired"] | None = None
     """Its handlers cannot wait; a channel limits its time; or OpenClaw 2026.9 warns of a handler on it."""
 
+    def __post_init__(self) -> None:
+        if self.kind == "guard" and not self.refusal:
+            raise TypeError(f"the guarding hook {self.name} needs a `refusal`, or no handler could refuse it")
+
     @cached_property
     def uses_session(self) -> bool:
         return bool(self.ends_session or self.drains_injections or self.caps_retries)

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -59,6 +59,7 @@ class Entry:
             with blaming(f"{self.key}.with"):
                 check = self.use.handler(self.site)
         applies, hook = self.condition(), HOOKS[self.site.hook]
+        lift = f"`onError: warn` in {self.key.removesuffix('.before')}"
 
         async def handle(event: Any, ctx: Context) -> Json | None:
             try:
@@ -67,6 +68,8 @@ class Entry:
                 if hook.refusal is None:
                     raise
                 result = hook.refusal.result(f"{self.site.name}: {error}")
+            if result and not ctx.note and hook.refusal and result.get(hook.refusal.field):
+                ctx.note = f"Rule {self.name}. To make its refusals warnings, set {lift}."
             return result and {key: value if key == hook.rewrites else ctx.mask(value) for key, value in result.items()}
 
         return handle
@@ -93,21 +96,22 @@ def entries(file: PolicyFile, folder: Path) -> list[Entry]:
     with blaming("tools"):
         table = ToolTable(file.tools)
     found: list[Entry] = []
+    place = Site("", "", folder, table, file.protect)
     for name, declared in file.validators.items():
-        found += _long_form(name, declared, folder, table)
+        found += _long_form(name, declared, place)
     for glob, hooks in file.tool_validation_hooks.items():
-        found += _short_form(glob, hooks, folder, table)
+        found += _short_form(glob, hooks, place)
     return found
 
 
-def _long_form(name: str, declared: ValidatorEntry, folder: Path, table: ToolTable) -> Iterator[Entry]:
+def _long_form(name: str, declared: ValidatorEntry, place: Site) -> Iterator[Entry]:
     key = f"validators.{name}"
     use: Validator | ScriptUse
     if declared.use in BUILT_INS:
         use = parse(built_in(declared.use), declared.options or {}, f"{key}.with")
         default, possible, priority = use.default_hooks, use.possible_hooks, use.default_priority
     elif declared.use.endswith(SCRIPT_ENDINGS):
-        use = ScriptUse(_locate(declared.use, folder), declared.options)
+        use = ScriptUse(_locate(declared.use, place.folder), declared.options)
         default, possible, priority = (SCRIPT_HOOKS["before"],), tuple(SCRIPT_HOOKS.values()), 0
     else:
         hint = did_you_mean(declared.use, BUILT_INS) or f" (built-ins: {', '.join(BUILT_INS)})"
@@ -130,10 +134,10 @@ def _long_form(name: str, declared: ValidatorEntry, folder: Path, table: ToolTab
         priority = declared.priority
     for hook in dict.fromkeys(hooks):
         tools = declared.tools if HOOKS[hook].has_tool else None
-        yield Entry(key, name, Site(name, hook, folder, table), use, tools, priority, declared)
+        yield Entry(key, name, replace(place, name=name, hook=hook), use, tools, priority, declared)
 
 
-def _short_form(glob: str, declared: ToolHooks, folder: Path, table: ToolTable) -> Iterator[Entry]:
+def _short_form(glob: str, declared: ToolHooks, place: Site) -> Iterator[Entry]:
     key = f"toolValidationHooks.{glob}"
     if not (declared.before or declared.after):
         raise ValueError(f"{key}: checks nothing; name a script under before or after")
@@ -142,10 +146,10 @@ def _short_form(glob: str, declared: ToolHooks, folder: Path, table: ToolTable) 
         for position, script in enumerate(getattr(declared, stage) or ()):
             if not script.endswith(SCRIPT_ENDINGS):
                 raise ValueError(f"{key}.{stage}: {script!r:.100} is not a .js, .cjs, .mjs or .py file")
-            path = _locate(script, folder)
+            path = _locate(script, place.folder)
             seen[path.name] += 1
             name = f"{glob}:{path.name}" + (f"#{seen[path.name]}" if seen[path.name] > 1 else "")
-            site, priority = Site(path.name, hook, folder, table), (declared.priority or 0) - position
+            site, priority = replace(place, name=path.name, hook=hook), (declared.priority or 0) - position
             yield Entry(f"{key}.{stage}", name, site, ScriptUse(path), [glob], priority, declared)
 
 

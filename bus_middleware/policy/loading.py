@@ -15,7 +15,7 @@ from bus_middleware.masking import name_secret_variables
 from bus_middleware.policy.entries import Entry, ScriptUse, blaming, entries
 from bus_middleware.policy.model import LogSettings, PolicyFile, parse
 from bus_middleware.protocol.roster import MAX_HANDLERS, POLICY_PLUGIN, Overrides
-from bus_middleware.validators.base import Validator
+from bus_middleware.validators.base import Protect, Validator
 from bus_middleware.validators.documents import read_document
 from bus_middleware.worker.plugin import Plugin
 
@@ -97,6 +97,8 @@ def load_policy(path: Path | str) -> Policy:
         declared = entries(file, path.absolute().parent)
         if not (declared or file.plugins.entries):
             raise ValueError("would check nothing; add validators, toolValidationHooks or plugins.entries")
+        if file.protect != Protect() and not any(each.use in ("shell", "paths") for each in file.validators.values()):
+            raise ValueError("protect: would guard nothing; add a validator that uses shell or paths")
         if len(declared) > MAX_HANDLERS:
             raise ValueError(f"declares {len(declared)} handlers; the limit is {MAX_HANDLERS}")
         for entry in declared:
@@ -106,7 +108,9 @@ def load_policy(path: Path | str) -> Policy:
             else:
                 entry.handler({})
 
-    enforced = file.model_dump(include={"validators", "tool_validation_hooks", "tools"}, exclude_defaults=True)
+    enforced = file.model_dump(
+        include={"validators", "tool_validation_hooks", "tools", "protect"}, exclude_defaults=True
+    )
     rules, sources = _digest([json.dumps(enforced).encode()]), None
     with suppress(ValueError):  # a service need not have them
         sources = _sources(declared)
@@ -120,7 +124,7 @@ def load_policy(path: Path | str) -> Policy:
 def _version(rules_digest: str, declared: list[Entry], sources: dict[Path, bytes] | None) -> str:
     """A digest of each thing that the verdicts depend on, of those that this process has."""
     parts = [rules_digest] if sources is None else [rules_digest, _digest(sources.values())]
-    if folders := {e.site.folder for e in declared if isinstance(e.use, Validator) and e.use.depends_on_folder}:
+    if folders := {e.site.folder for e in declared if isinstance(e.use, Validator) and e.use.depends_on_folder(e.site)}:
         parts.append(_digest(bytes(folder.resolve()) for folder in sorted(folders)))
     parts += [_digest([name.encode()])[:4] for name in _secret_variables(declared) if os.environ.get(name, "").strip()]
     return "-".join(parts)[:256]

@@ -9,6 +9,7 @@ from pydantic import BaseModel, Field, ValidationError, field_validator
 from bus_middleware.errors import did_you_mean
 from bus_middleware.hooks.model import Budget, Closed, Json, Token
 from bus_middleware.protocol.roster import OnError, OnFailure, PluginEntry
+from bus_middleware.validators.base import Protect
 from bus_middleware.validators.tools import ToolFields
 from bus_middleware.validators.units import Duration, Size, Text, Texts
 
@@ -59,6 +60,7 @@ class PolicyFile(Closed):
     tool_validation_hooks: dict[Text, ToolHooks] = Field({})
     plugins: Plugins = Field(default_factory=Plugins)
     tools: dict[Text, ToolFields] = Field({})
+    protect: Protect = Field(default_factory=Protect)
     log: LogSettings = Field(default_factory=LogSettings)
 
 

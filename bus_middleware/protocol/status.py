@@ -84,6 +84,8 @@ class BusStatus(Figures):
     nats: str
     http: str | None
     policy: str | None
+    starterGaps: list[str]
+    """What the policy lacks, if it began as an older starter. These are no problems: it works as it did."""
     coordinators: int
     plugins: list[PluginStatus]
 

@@ -24,7 +24,7 @@ WORKING_S = 0.1
 SILENCE_S = 0.3
 """A call that has had no word for this long is sent again."""
 MAX_ERROR = 500
-"""The characters that are kept of a handler's error."""
+"""The characters that are kept of a handler's error or note."""
 
 ApprovalMode = Literal["wait", "ask", "nobody"]
 """If a person must approve: wait for one, return the `ask` verdict, or apply `timeoutBehavior` at once."""
@@ -78,6 +78,8 @@ class Answer(TypedDict):
     results: NotRequired[dict[str, Any]]
     errors: NotRequired[dict[str, str]]
     ms: NotRequired[dict[str, Milliseconds]]
+    notes: NotRequired[dict[str, str]]
+    """What handlers tell the operator about their results. It goes into their steps, and into no reason."""
     overloaded: NotRequired[bool]
     queuedMs: NotRequired[Milliseconds]
     """How long the call waited in the worker before it started. Coordinators steer calls away from a queue."""

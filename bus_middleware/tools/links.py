@@ -9,6 +9,7 @@ import os
 from bus_middleware.tools.paths import (
     MAX_PATH,
     PATCH_START,
+    other_readings,
     patch_paths,
     plain_path,
     search_patterns,
@@ -93,7 +94,7 @@ class _Folders:
             return []
         try:
             plain = self._plain(given)
-            spellings = {plain, with_home(given, self._home), given}
+            spellings = {plain, with_home(given, self._home), given, *other_readings(given)}
             spellings |= {self._as_on_disk(each) for each in spellings if not each.isascii()}
             readings = set(filter(self._may_meet_a_link, spellings))
             if not readings:

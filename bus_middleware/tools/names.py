@@ -35,6 +35,10 @@ def spellings(tool_name: str) -> list[str]:
     return list(dict.fromkeys(each for spelling in found for each in (spelling, without_punctuation(spelling))))
 
 
+def is_of_a_server(tool_name: str) -> bool:
+    return bool(_splits(tool_name.lower()))
+
+
 def _splits(name: str) -> list[tuple[str, str]]:
     """Each way to read a name as a server's and a tool's. Either may hold the separator, and a server may be `mcp`."""
     separator = "_" if name.startswith("mcp_") and not name.startswith("mcp__") else "__"

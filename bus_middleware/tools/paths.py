@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from bus_middleware.tools.fields import Entry
 
 MAX_PATH = 4096
+MAX_READINGS = 40
 PATH_KINDS = ("read", "write", "patch", "search", "cwd", "media")
 PATCH_START = "*** Begin Patch"
 WEB_SCHEMES = ("http", "https", "ftp", "ws", "wss")
@@ -66,6 +67,19 @@ def plain_path(given: str) -> str:
     return unquote(urlsplit(path.replace("\\", "/")).path)
 
 
+def other_readings(given: str) -> list[str]:
+    """What else Gemini CLI takes a path for: `@/a` is relative to it, and it decodes `%2F` each time that it looks."""
+    found = [given[1:].lstrip("/\\")] if given.startswith(("@/", "@\\")) else []
+    if "%" in given:
+        from urllib.parse import unquote
+
+        for path in [given, plain_path(given), *found]:
+            while path != (decoded := unquote(path)) and len(found) < MAX_READINGS:
+                found += [decoded] if path.startswith("/") else [decoded, f"./{decoded}"]
+                path = decoded
+    return found
+
+
 def with_home(path: str, home: str) -> str:
     return home + path[1:] if path.partition("/")[0] == "~" else path
 
@@ -77,6 +91,11 @@ def touched_paths(tool_name: str, params: object) -> list[str]:
         return list(dict.fromkeys(path for kind in PATH_KINDS for _, path in paths_of(entry, kind, params)))
     except FieldError:
         return []  # the validator meets the same fault, and says what it is
+
+
+def is_file_tool(tool_name: str) -> bool:
+    entry = built_in_entry(tool_name)
+    return any(kind in entry for kind in PATH_KINDS) and "command" not in entry and "argv" not in entry
 
 
 def search_patterns(tool_name: str, params: object) -> list[str]:

@@ -10,5 +10,5 @@ BUILT_INS = ("approval", "limit", "paths", "rule", "schema", "secrets", "sequenc
 
 
 def built_in(use: str) -> "type[Validator]":
-    validator: type[Validator] = getattr(import_module(f"{__name__}.{use}"), use.capitalize())
+    validator: type[Validator] = getattr(import_module(f"{__name__}.{use}"), use.title().replace("_", ""))
     return validator

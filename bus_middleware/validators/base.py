@@ -6,11 +6,22 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
 
+from pydantic import Field
+
 from bus_middleware.hooks.model import Closed, Json
 from bus_middleware.validators.tools import ToolTable
+from bus_middleware.validators.units import Place
 from bus_middleware.worker.context import Context
 
 Check = Callable[[Any, Context], Awaitable[Json | None]]
+
+
+class Protect(Closed):
+    """Files that every `shell` and `paths` validator guards. Each list has globs; `!glob` is an exception."""
+
+    secret: list[Place] = Field([], description="Never shown, sent or destroyed, but a program may use them.")
+    read_only: list[Place] = Field([], description="May be read, and never changed.")
+    ours: list[Place] = Field([], description="Neither read nor changed, nor given to a program.")
 
 
 @dataclass(frozen=True)
@@ -23,6 +34,11 @@ class Site:
     folder: Path
     """The policy file's folder, where relative paths start."""
     tools: ToolTable
+    protect: Protect
+
+    def option(self, name: str) -> str:
+        """Where one of its options is in the file."""
+        return f"validators.{self.name}.with.{name}"
 
 
 class Validator(Closed):
@@ -41,8 +57,7 @@ class Validator(Closed):
         """The environment variables whose values it guards. Every part of the bus masks those that it has."""
         return []
 
-    @property
-    def depends_on_folder(self) -> bool:
+    def depends_on_folder(self, site: Site) -> bool:
         """Whether the same options mean something else in a policy file in another folder."""
         return False
 

@@ -4,7 +4,7 @@ from bus_middleware.hooks.events import ToolCall
 from bus_middleware.validators.places import absolute, within
 from bus_middleware.worker.context import Context
 
-UNKNOWN_FOLDER = "the folder that this tool starts from is not known (the operator can name it with `busmw mcp --root`)"
+UNKNOWN_FOLDER = "the folder that this tool starts from is not certain for this call (see `busmw mcp --root`)"
 
 
 class Location:

@@ -2,12 +2,10 @@
 
 import posixpath
 import re
-import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
 
-import re2
 from pydantic import Field
 
 from bus_middleware.runtime.home import home_folder
@@ -17,10 +15,8 @@ from bus_middleware.validators.base import Site, Validator
 GLOB_CHARACTER = re.compile(r"[*?\[]")
 
 Folder = Annotated[str, Field(pattern="^/", max_length=MAX_PATH)]
-Place = Annotated[str, Field(min_length=1, max_length=MAX_PATH)]
 
-_GLOB_TOKEN = re.compile(r"\*\*/|\*+|\[[!^]?[^\]/]+\]|.", re.DOTALL)
-_GLOB_MEANING = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
+_GLOB_LISTS = ("deny", "protect", "secret", "read_only", "ours")
 _BRACES = re.compile(r"\{([^{},]*+,[^{}]*+)\}")
 
 
@@ -46,61 +42,16 @@ def alternatives(glob: str) -> Iterator[str]:
             yield text
 
 
-class Globs:
-    """Paths and globs, each with all that lies under it; `!glob` is an exception.
-
-    Letter case and Unicode form are ignored, as macOS ignores them. Matching takes linear time.
-    """
-
-    def __init__(self, globs: list[str]) -> None:
-        self.globs = [glob for glob in globs if not glob.startswith("!")]
-        exceptions = [glob[1:] for glob in globs if glob.startswith("!")]
-        self._any, self._excepted = _compile(self.globs), _compile(exceptions)
-
-    def match(self, path: str) -> str | None:
-        """The glob that covers an absolute path, if one does."""
-        if not self.globs:
-            return None
-        text = _folded(path).encode()
-        found = self._any.Match(text)
-        return self.globs[min(found)] if found and not self._excepted.Match(text) else None
-
-
-def _folded(text: str) -> str:
-    return unicodedata.normalize("NFC", text).lower()
-
-
-def _compile(globs: list[str]) -> "re2.Set":
-    options = re2.Options()
-    options.log_errors = False
-    matcher = re2.Set.FullMatchSet(options)
-    for glob in globs:
-        pattern = "".join(map(_translate, _GLOB_TOKEN.findall(_folded(glob).rstrip("/"))))
-        try:
-            matcher.Add(f"(?s){pattern}(?:/.*)?")
-        except re2.error:
-            raise ValueError(f"{glob!r} is not a valid glob") from None
-    matcher.Compile()
-    return matcher
-
-
-def _translate(token: str) -> str:
-    if token.startswith("[") and len(token) > 1:
-        return token.replace("\\", "\\\\").replace("[!", "[^", 1)
-    return _GLOB_MEANING.get(token) or str(re2.escape(token))
-
-
 class Placed(Validator):
     """The options of a validator that must know where the agent is."""
 
     cwd: Folder | None = Field(None, description="The agent's folder if the host sends no ctx.cwd; else the policy's.")
     home: Folder | None = Field(None, description="What ~ means on the host; by default, what it means to the worker.")
 
-    @property
-    def depends_on_folder(self) -> bool:
-        options = self.model_dump(exclude_defaults=True)
+    def depends_on_folder(self, site: Site) -> bool:
+        options = self.model_dump(exclude_defaults=True) | site.protect.model_dump(by_alias=False)
         roots = [place for key in ("read", "write", "scratch") for place in options.get(key) or ()]
-        globs = [place.removeprefix("!") for key in ("deny", "protect") for place in options.get(key, ())]
+        globs = [place.removeprefix("!") for key in _GLOB_LISTS for place in options.get(key, ())]
         return any(root[0] not in "/~$" for root in roots) or any(g.partition("/")[0] in (".", "..") for g in globs)
 
     def host_cwd(self, site: Site) -> str:
@@ -121,7 +72,7 @@ class Placed(Validator):
         path = absolute(first + slash + rest, str(site.folder.absolute()))
         return list(dict.fromkeys([path, posixpath.realpath(path)]))
 
-    def globs(self, places: list[str], site: Site) -> Globs:
+    def globs(self, places: list[str], site: Site) -> list[str]:
         """Those that start with `/`, `~`, `$`, `./` or `../` are anchored there; the rest match at any depth."""
         located: list[str] = []
         for place in places:
@@ -131,4 +82,4 @@ class Placed(Validator):
                 anchored = glob.startswith(("/", "~", "$")) or glob.partition("/")[0] in (".", "..")
                 paths = self.locate(glob, site) if anchored else [f"**/{glob.removeprefix('**/')}"]
                 located += (sign + path for path in paths)
-        return Globs(located)
+        return located

@@ -1,5 +1,6 @@
 """What the validators that read the tool table share: how they look at a call, and how they refuse it."""
 
+import json
 from collections.abc import Callable
 
 from bus_middleware.hooks.events import ToolCall
@@ -9,6 +10,23 @@ from bus_middleware.tools.fields import FieldError
 from bus_middleware.validators.base import Check, Site
 from bus_middleware.validators.tools import ToolUse
 from bus_middleware.worker.context import Context
+
+
+class RuleError(FieldError):
+    """A refusal by a rule that the operator can lift. `note` says how."""
+
+    def __init__(self, reason: str, note: str | None) -> None:
+        super().__init__(reason)
+        self.note = note
+
+
+def lift_by_adding(rule: str, entry: str, key: str) -> str:
+    """A note for the operator. The entry is quoted as YAML takes it."""
+    return f"Rule {rule}. To lift it, add {json.dumps(entry, ensure_ascii=False)} to {key}."
+
+
+def lift_by_removing(rule: str, entry: str, key: str) -> str:
+    return f"Rule {rule}. To lift it, take {json.dumps(entry, ensure_ascii=False)} out of {key}."
 
 
 def refusing(site: Site, inspect: Callable[[ToolUse, ToolCall, Context], Json | None]) -> Check:
@@ -21,6 +39,7 @@ def refusing(site: Site, inspect: Callable[[ToolUse, ToolCall, Context], Json | 
         try:
             return inspect(use, event, ctx)
         except FieldError as error:
+            ctx.note = error.note if isinstance(error, RuleError) else None
             return {"block": True, "blockReason": f"{site.name}: {'args.' if use.wrapped else ''}{error}"}
 
     return check

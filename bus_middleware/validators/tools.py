@@ -19,6 +19,7 @@ class ToolFields(Closed):
 
     command: list[Dotted] = Field([], description="Shell text.")
     argv: list[Dotted] = Field([], description="Shell text, or a program and its arguments as a list.")
+    powershell: list[Dotted] = Field([], description="PowerShell text.")
     keys: list[Dotted] = Field([], description="Text typed into a running program, which may be a shell.")
     literal: list[Dotted] = Field([], description="Typed text that the call's hex and press continue.")
     hex: list[Dotted] = Field([], description="A byte in hexadecimal, typed after literal.")
@@ -31,6 +32,7 @@ class ToolFields(Closed):
     patch: list[Dotted] = Field([], description="An apply_patch envelope.")
     search: list[Dotted] = Field([], description="A folder that is searched; the working folder if absent.")
     glob: list[Dotted] = Field([], description="A pattern of paths that are read, from the searched folder.")
+    names: list[Dotted] = Field([], description="A search's pattern, if only the names of files come back.")
     url: list[Dotted] = Field([], description="A URL.")
     uri: list[Dotted] = Field([], description="A web URL, a file: URL that is read, or a name of the tool's own.")
     media: list[Dotted] = Field([], description="A URL, or a path that is read.")

@@ -7,6 +7,8 @@ from typing import Annotated
 
 from pydantic import BeforeValidator, Field, WithJsonSchema
 
+from bus_middleware.tools.paths import MAX_PATH
+
 _SECONDS = {"y": 365 * 86_400, "w": 7 * 86_400, "d": 86_400, "h": 3_600, "ms": 0.001, "m": 60, "s": 1}
 _BYTES = {"B": 1} | {f"{p}{i}B": base**n for n, p in enumerate("KMGT", 1) for i, base in (("", 1000), ("I", 1024))}
 _NUMBER = r"(\d{1,12}(?:\.\d{1,6})?) ?"
@@ -53,4 +55,6 @@ Duration = Annotated[
 ]
 Size = Annotated[int, Field(gt=0), BeforeValidator(parse_size), WithJsonSchema({"type": ["string", "integer"]})]
 Text = Annotated[str, Field(min_length=1)]
+Place = Annotated[str, Field(min_length=1, max_length=MAX_PATH)]
+"""A path or a glob."""
 Texts = Annotated[list[Text], Field(min_length=1), BeforeValidator(_listed, json_schema_input_type=Text | list[Text])]

@@ -2,6 +2,7 @@
 
 import ipaddress
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
@@ -14,7 +15,8 @@ from bus_middleware.hooks.events import ToolCall
 from bus_middleware.tools.fields import FieldError, texts
 from bus_middleware.tools.paths import WEB_SCHEMES, is_remote, scheme_of
 from bus_middleware.validators.base import Check, Site, Validator
-from bus_middleware.validators.refusals import refusing, shown
+from bus_middleware.validators.places import alternatives
+from bus_middleware.validators.refusals import RuleError, lift_by_adding, lift_by_removing, refusing, shown
 from bus_middleware.validators.tools import ToolUse
 from bus_middleware.worker.context import Context
 
@@ -30,19 +32,20 @@ _DEFAULT_PORTS = {"http": 80, "https": 443, "ws": 80, "wss": 443, "ftp": 21}
 _LOCAL_ENDINGS = (".localhost", ".localdomain", ".local", ".internal", ".home.arpa", ".ip6-localhost", ".ip6-loopback")
 _CARRIERS_OF_IPV4 = [ipaddress.IPv6Network(each) for each in ("::ffff:0:0/96", "::ffff:0:0:0/96", "64:ff9b::/96")]
 _AUTHORITY = re.compile(r"[^:]*+:/*+([^/?#]*+)")
+_ENTRY = re.compile(r"(?:\*|(\*\.)?([^*/\\@?#:\s.][^*/\\@?#:\s]*|\[.+\]))(?::(\d{1,5})(?:-(\d{1,5}))?)?")
 _AMBIGUOUS = re.compile(r"[\\\0- ]")
 _URL_IN_PROSE = re.compile(r"(?i)(?<![a-z0-9+])[a-z][a-z0-9+]{0,30}+://\S+")
 
 
 class Urls(Validator):
-    """Hosts are written `example.com`, `*.example.com`, `localhost:3000`, `10.0.0.0/8`, or `*` for any public one."""
+    """Hosts are written `example.com`, `*.example.com`, `localhost:3000-3099`, `10.0.0.0/8`, or `*`."""
 
     allow: list[str] | None = Field(None, description="The only hosts allowed; by default, every public one.")
     deny: list[str] = Field([], description="Hosts that are refused even if allowed.")
     schemes: list[str] = Field(["http", "https", "ws", "wss"], description="The only schemes allowed.")
 
     def handler(self, site: Site) -> Check:
-        return refusing(site, _UrlCheck(self).inspect)
+        return refusing(site, _UrlCheck(self, site).inspect)
 
 
 class _Target(NamedTuple):
@@ -80,49 +83,49 @@ class _Hosts:
     """One list of the policy. A look-up costs the same however many names it holds."""
 
     def __init__(self, entries: list[str]) -> None:
-        self._names: dict[tuple[str, int | None], str] = {}
-        self._networks: list[tuple[Network, int | None, str]] = []
+        self._names: dict[str, list[tuple[range | None, str]]] = defaultdict(list)
+        self._networks: list[tuple[Network, range | None, str]] = []
         for entry in entries:
             try:
-                self._add(entry)
+                for each in islice(alternatives(entry), MAX_URLS):
+                    self._add(each, entry)
             except ValueError:
-                examples = "example.com, *.example.com, localhost:3000 or 10.0.0.0/8"
+                examples = "example.com, *.example.com, localhost:3000, localhost:3000-3099 or 10.0.0.0/8"
                 raise ValueError(f"{entry!r} is not a host (try {examples})") from None
 
-    def _add(self, entry: str) -> None:
+    def _add(self, text: str, entry: str) -> None:
         with suppress(ValueError):
-            self._networks.append((ipaddress.ip_network(entry, strict=False), None, entry))
+            self._networks.append((ipaddress.ip_network(text, strict=False), None, entry))
             return
-        form = re.fullmatch(r"(?:\*|(\*\.)?([^*/\\@?#:\s.][^*/\\@?#:\s]*|\[.+\]))(?::(\d{1,5}))?", entry)
+        form = _ENTRY.fullmatch(text)
         if not form:
-            raise ValueError(entry)
-        port = int(form[3]) if form[3] else None
+            raise ValueError(text)
+        ports = range(int(form[3]), int(form[4] or form[3]) + 1) if form[3] else None
+        if ports is not None and not ports:
+            raise ValueError(text)
         target = _Target.of(URL(f"http://{form[2]}")) if form[2] else _Target("*", None, None)
         if target.address is None:
-            self._names[(form[1] or "") + target.name, port] = entry
+            self._names[(form[1] or "") + target.name].append((ports, entry if form[2] else "*"))
         else:
-            self._networks.append((ipaddress.ip_network(target.address), port, entry))
+            self._networks.append((ipaddress.ip_network(target.address), ports, entry))
 
     def match(self, target: _Target) -> str | None:
-        """The narrowest entry that covers the target."""
+        """The narrowest entry that covers the target. One for any public host is `*`."""
         names = [target.name]
         if target.address is None:
             names += (f"*{target.name[at:]}" for at, char in enumerate(target.name) if char == ".")
-        else:
-            for network, port, entry in self._networks:
-                if target.address in network and port in (None, target.port):
-                    return entry
-        for name in (*names, "*"):
-            if found := self._names.get((name, target.port)) or self._names.get((name, None)):
-                return found
-        return None
+        found = [(ports, entry) for net, ports, entry in self._networks if target.address and target.address in net]
+        found += (each for name in (*names, "*") for each in self._names.get(name, ()))
+        return next((entry for ports, entry in found if ports is None or (target.port or 0) in ports), None)
 
 
 class _UrlCheck:
-    def __init__(self, options: Urls) -> None:
+    def __init__(self, options: Urls, site: Site) -> None:
+        self._site = site
         allow = ["*"] if options.allow is None else options.allow
         self._allow, self._deny = _Hosts(allow), _Hosts(options.deny)
         self._schemes = [scheme.lower() for scheme in options.schemes]
+        self._beside_default = ' Keep "*" there too, for public hosts.' if options.allow is None else ""
         self._advice = f"Use one of: {shown(', '.join(allow), 300)}; or ask the user." if allow else "Ask the user."
 
     def inspect(self, use: ToolUse, _event: ToolCall, _ctx: Context) -> None:
@@ -130,35 +133,48 @@ class _UrlCheck:
         if len(urls) > MAX_URLS:
             raise FieldError(f"{urls[-1][0]} is past the limit of {MAX_URLS} URLs a call; split the call.")
         for field, url in urls:
-            if fault := self._fault(url):
-                raise FieldError(f"{field} {fault}")
+            self._check(field, url)
 
-    def _fault(self, text: str) -> str | None:
-        """Names the host alone: the rest of a URL may hold a credential."""
-        if len(text) > MAX_URL:
-            return f"is past the limit of {MAX_URL} characters; send a shorter URL."
+    def _check(self, field: str, text: str) -> None:
+        """A refusal names the host alone: the rest of a URL may hold a credential."""
         if text == "about:blank":
-            return None
-        authority = found[1] if (found := _AUTHORITY.match(text.strip())) else ""
-        unclear = "is not a URL with a clear host; send one like https://example.com/page."
-        if len(authority) > MAX_AUTHORITY:
-            return unclear
-        try:
-            url = URL(text)
-            if url.protocol[:-1] not in self._schemes:
-                return f"has the scheme {shown(url.protocol)}; use {' or '.join(self._schemes)}."
-            if _AMBIGUOUS.search(authority) or "\0" in text:  # other parsers would find another host in it
-                return unclear
-            target = _Target.of(url)
-        except ValueError:
-            return unclear
+            return
+        target = self._target(field, text)
         host = shown(str(target.address or target.name))
         if entry := self._deny.match(target):
-            return f"goes to {host}, which is denied by {entry}. Use another source, or ask the user."
+            fault = f"goes to {host}, which is denied by {entry}. Use another source, or ask the user."
+            raise RuleError(f"{field} {fault}", lift_by_removing("deny", entry, self._site.option("deny")))
         entry = self._allow.match(target)
-        if (entry is None or entry.partition(":")[0] == "*") and target.is_private:
-            return f"goes to {host}, a local or private host. Use a public one, or ask the user to allow this one."
-        return None if entry else f"goes to {host}, which is not an allowed host. {self._advice}"
+        if entry in (None, "*") and target.is_private:
+            fault = f"goes to {host}, a local or private host. Use a public one, or ask the user to allow this one."
+            wanted = f"{target.name}:{target.port}" if target.port else target.name
+            raise RuleError(f"{field} {fault}", self._allowing("private-host", wanted))
+        if not entry:
+            fault = f"goes to {host}, which is not an allowed host. {self._advice}"
+            raise RuleError(f"{field} {fault}", self._allowing("allow", target.name))
+
+    def _allowing(self, rule: str, entry: str) -> str:
+        return lift_by_adding(rule, entry, self._site.option("allow")) + self._beside_default
+
+    def _target(self, field: str, text: str) -> _Target:
+        if len(text) > MAX_URL:
+            raise FieldError(f"{field} is past the limit of {MAX_URL} characters; send a shorter URL.")
+        authority = found[1] if (found := _AUTHORITY.match(text.strip())) else ""
+        scheme = None
+        with suppress(ValueError):
+            if len(authority) <= MAX_AUTHORITY:
+                url = URL(text)
+                if url.protocol[:-1] not in self._schemes:
+                    scheme = url.protocol[:-1]
+                elif not (_AMBIGUOUS.search(authority) or "\0" in text):  # other parsers would find another host in it
+                    return _Target.of(url)
+        if scheme is None:
+            raise FieldError(f"{field} is not a URL with a clear host; send one like https://example.com/page.")
+        reason = f"{field} has the scheme {shown(scheme)}:; use {' or '.join(self._schemes)}."
+        note = (
+            f"Rule schemes. To lift it, set {self._site.option('schemes')} to [{', '.join([*self._schemes, scheme])}]."
+        )
+        raise RuleError(reason, note)
 
 
 def _urls(use: ToolUse) -> Iterator[tuple[str, str]]:

@@ -24,6 +24,8 @@ class Context:
 
     cancelled = False
     """Turns true when the budget ends or the host gives up. Nobody will read the result then."""
+    note: str | None = None
+    """Set it to tell the operator about a result, such as how to lift a refusal. The model does not see it."""
 
     def __init__(self, call: Call, handler: str, ask: Ask, hook: str) -> None:
         self._call = call

@@ -30,10 +30,13 @@ class Job:
         self.running: dict[str, tuple[asyncio.Task[Any], Context]] = {}
         self.results: dict[str, Any] = {}
         self.errors: dict[str, str] = {}
+        self.notes: dict[str, str] = {}
         self.ms: dict[str, float] = {}
 
     def answer(self) -> Answer:
         answer: Answer = {"id": self.call["id"], "results": self.results, "ms": self.ms}
+        if self.notes:
+            answer["notes"] = self.notes
         if self.errors:
             answer["errors"] = self.errors
         if self.waits or "traceparent" in self.call:
@@ -44,7 +47,7 @@ class Job:
 
     def answer_in_parts(self) -> Iterator[Answer]:
         """For when each result fits in a message, but not all of them together."""
-        yield {"id": self.call["id"], "errors": self.errors, "ms": self.ms}
+        yield {"id": self.call["id"], "errors": self.errors, "notes": self.notes, "ms": self.ms}
         for name, result in self.results.items():
             yield {"id": self.call["id"], "results": {name: result}, "ms": self.ms}
 
@@ -61,7 +64,7 @@ class Outbox:
     def __init__(self, link: Link, plugin: str, replica: str) -> None:
         self._link, self._plugin, self._replica = link, plugin, replica
         self.ready: dict[str, Job | tuple[str, Answer]] = {}
-        """By call: the job, whose answer is made as it leaves, or a note and its coordinator."""
+        """By call: the job, whose answer is made as it leaves, or a short answer and its coordinator."""
 
     def note(self, message: Calls, answer: Answer) -> None:
         self.ready.setdefault(answer["id"], (message["coordinator"], answer))

@@ -180,6 +180,9 @@ class Runner:
             if result is not None:
                 result = self._invoker.to_wire(handler, ctx, result, job.size)
                 job.answer_bytes += self._measure(result)
+                if ctx.note:
+                    job.notes[name] = shorten(ctx.mask(str(ctx.note)), wire.MAX_ERROR)
+                    job.answer_bytes += 4 * wire.MAX_ERROR
         except (Exception, asyncio.CancelledError, SystemExit, KeyboardInterrupt, BaseExceptionGroup) as raised:
             error = self._describe(raised, name, ctx, logged=not (ctx.cancelled or task.cancelling()))
         if ctx.cancelled:

@@ -196,6 +196,9 @@ async def test_a_grant_holds_for_its_host_agent_and_workspace(bus, ctx):
     elsewhere += [{"cwd": "/srv/bank"}, {"cwd": "/srv/shop/../bank"}, {"workspaceDir": None, "cwd": "/srv/shop2"}]
     for other in elsewhere:
         assert (await pay(bus, here | other, "ask")).outcome == "ask", other
+    through_a_link = tool_call("pay") | {"linkedPaths": {"/srv/shop/out": ["/srv/bank"]}}
+    verdict = await bus.emit("before_tool_call", through_a_link, here | {"cwd": "/srv/shop/out"}, approval="ask")
+    assert verdict.outcome == "ask"
 
 
 async def test_a_revoked_grant_can_be_made_again(live, operator, ctx):

@@ -135,3 +135,22 @@ print(write("a.txt"))
         [sys.executable, "-c", program], env=machine.env, cwd=workspace
     ).splitlines()
     assert inside == b"written" and b"outside the folders" in outside
+
+
+def answer_of(world, agent, tool, params, cwd=""):
+    machine, workspace, _ = world
+    text = payload(agent, "PreToolUse", tool_name=tool, tool_input=params, cwd=str(workspace / cwd))
+    env = machine.env | {"CLAUDE_PROJECT_DIR": str(workspace)}
+    return subprocess.check_output([HOOK, agent], input=text, text=True, env=env, cwd=workspace)
+
+
+def test_an_mcp_servers_relative_path_does_not_follow_the_agents_cd(world):
+    assert "outside the folders" in answer_of(world, "claude-code", "mcp__fs__write_file", {"path": "../a"}, "src")
+    assert answer_of(world, "claude-code", "mcp__fs__write_file", {"path": "a"}, "src") == "{}\n"
+    assert "absolute path" in answer_of(world, "codex", "mcp__fs__write_file", {"path": "a"})
+
+
+def test_a_path_that_gemini_would_look_for_elsewhere_is_refused(world):
+    assert "absolute path" in answer_of(world, "gemini", "replace", {"file_path": "a.txt", "old_string": "a"})
+    assert answer_of(world, "gemini", "replace", {"file_path": "a.txt", "old_string": ""}) == "{}\n"
+    assert "denied" in answer_of(world, "gemini", "read_file", {"file_path": "@/hidden/a.txt"})

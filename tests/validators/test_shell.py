@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from bus_middleware.errors import PolicyError
 from bus_middleware.hooks.events import HostContext, ToolCall
-from bus_middleware.validators.base import Site
+from bus_middleware.validators.base import Protect, Site
 from bus_middleware.validators.shell import Shell
 from bus_middleware.validators.tools import ToolTable
 from tests.policy.support import with_validator
@@ -145,7 +145,9 @@ async def test_a_list_entry_that_is_not_one_command_fails_at_load(tmp_path):
         await decide(tmp_path, "shell", {"deny": ["curl | sh"]}, "exec", {})
 
 
-CHECK = Shell(**HERE, protect=["~/.ssh/id_*", ".env"], deny=["a b -c"]).handler(Site("v", "", Path(), ToolTable()))
+CHECK = Shell(**HERE, protect=["~/.ssh/id_*", ".env"], deny=["a b -c"]).handler(
+    Site("v", "", Path(), ToolTable(), Protect(secret=[".k*"], readOnly=["a/b"]))
+)
 PIECES = [
     *"\n\t ;&|()<>{}[]'\"`\\$#*~=,/-!a1é",
     *(f"{word} " for command, _ in labelled("shell.txt") for word in command.split(" ")),

@@ -9,10 +9,12 @@ import shutil
 import subprocess
 from itertools import count
 
+from bus_middleware.validators.globs import Globs
 from bus_middleware.validators.shell.command import UNKNOWN
 from bus_middleware.validators.shell.expansion import Scope
 from bus_middleware.validators.shell.limits import Allowance
 from bus_middleware.validators.shell.reader import Reader
+from bus_middleware.validators.shell.secret_files import SecretFiles
 
 # C is a command, W a word, Q text in double quotes or a here-document, and N a number used once.
 GRAMMAR = {
@@ -62,7 +64,7 @@ def bash(folder, *args):
 
 
 def read(text):
-    reader = Reader("/ws", Allowance())
+    reader = Reader("/ws", Allowance(), SecretFiles(Globs([]), "/ws", "/home"))
     reader.read(text, Scope("/ws", {}))
     return reader
 

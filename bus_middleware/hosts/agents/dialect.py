@@ -34,6 +34,8 @@ class Dialect:
         "PreCompact": "before_compaction",
         "PostCompact": "after_compaction",
     }
+    sends_roots = False
+    """Whether it tells MCP servers the workspace, so that their relative paths start there."""
     ticks_per_second = 1
     """The unit of `timeout` in its settings."""
     reads_comments = False
@@ -47,6 +49,10 @@ class Dialect:
         if hook == "before_tool_call":
             return specific("PreToolUse", permissionDecision="deny", permissionDecisionReason=reason)
         return {"decision": self.block, "reason": reason}
+
+    def cannot_check(self, tool: str, params: "Json", cwd: str) -> str | None:
+        """A reason to refuse a call whose meaning only the agent knows."""
+        return None
 
     def rewrite_input(self, params: "Json") -> "Json":
         raise NotImplementedError
@@ -77,4 +83,4 @@ class Dialect:
 
     def switched_off(self, path: "Path", read: "ReadSettings") -> "Iterator[tuple[str, str]]":
         """Each setting that keeps its hooks from running, with the remedy. `path` is its settings file."""
-        raise NotImplementedError
+        return iter(())

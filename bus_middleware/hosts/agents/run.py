@@ -8,6 +8,8 @@ from bus_middleware.hosts.agents.dialect import specific
 from bus_middleware.hosts.own_verdicts import refused_call
 from bus_middleware.quick_json import dumps
 from bus_middleware.tools.links import UNSTABLE_REWRITE, tool_call, with_new_links
+from bus_middleware.tools.names import is_of_a_server
+from bus_middleware.tools.paths import is_file_tool
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -24,8 +26,11 @@ class Run:
         self._dialect, self._client, self._payload, self._end = dialect, client, payload, end
         self._warnings: list[str] = []
         workspace = os.environ.get(dialect.workspace_variable) or os.getcwd()
-        self._ctx = {"host": "doctor" if PROBE in payload else dialect.name, "agentId": dialect.name}
+        self._ctx: Json = {"host": "doctor" if PROBE in payload else dialect.name, "agentId": dialect.name}
         self._ctx |= {"cwd": payload.get("cwd") or workspace, "workspaceDir": workspace}
+        if is_of_a_server(tool := str(payload.get("tool_name"))):  # it does not follow the agent's `cd`
+            self._ctx["cwd"] = workspace
+            self._ctx |= {"cwdUnknown": True} if is_file_tool(tool) and not dialect.sends_roots else {}
         self._ctx |= self._pick(sessionKey="session_id", sessionId="session_id", subagentId="agent_id")
         self._ctx |= self._pick(runId="prompt_id") | self._pick(runId="turn_id")
 
@@ -39,6 +44,8 @@ class Run:
         return answer | {"systemMessage": "\n".join(self._warnings)} if self._warnings else answer
 
     def _before_tool(self) -> "Json":
+        if reason := self._dialect.cannot_check(self._payload["tool_name"], self._params(), self._ctx["cwd"]):
+            return self._dialect.refuse("before_tool_call", reason)
         event = tool_call(self._payload["tool_name"], self._params(), self._ctx) | self._pick(toolCallId="tool_use_id")
         prompts = self._dialect.prompts(self._payload)
         probe = PROBE in self._payload

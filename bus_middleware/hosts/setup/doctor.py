@@ -36,6 +36,9 @@ def _examine_bus(status: BusStatus) -> Iterator[Diagnosis]:
     yield Diagnosis("bus", f"NATS is at {status['nats']}, and the HTTP API at {status['http']}")
     for problem in status["problemDetails"]:
         yield Diagnosis("bus", problem["text"], _OWN_REMEDIES.get(problem["kind"], problem["remedy"]))
+    if gaps := status["starterGaps"]:
+        remedy = "run `busmw init` in an empty folder, and copy those parts of the new starter into yours"
+        yield Diagnosis("policy", f"{status['policy']} is an older starter: {'; '.join(gaps)}", remedy, optional=True)
     for plugin in status["plugins"]:
         if plugin["state"] == "live":
             yield Diagnosis("bus", f"{plugin['name']} is live (replicas: {plugin['replicas']})")

@@ -71,10 +71,12 @@ class Diagnosis:
     text: str
     remedy: str | None = None
     """How to mend it, if it is broken."""
+    optional: bool = False
+    """The remedy is advice: nothing is broken."""
 
     @property
     def ok(self) -> bool:
-        return self.remedy is None
+        return self.remedy is None or self.optional
 
 
 class Installer(ABC):

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 
 from bus_middleware.hooks.catalog import HOOKS
+from bus_middleware.policy.starter import starter_gaps
 from bus_middleware.protocol.operations import STATUS
 from bus_middleware.protocol.roster import POLICY_PLUGIN, HandlerSpec
 from bus_middleware.protocol.status import BusStatus, Figures, PartReport, PluginStatus, Problem, sentence
@@ -53,6 +54,7 @@ class StatusReporter:
             nats=self._nats,
             http=self.http,
             policy=str(policy.path) if policy else None,
+            starterGaps=starter_gaps(policy) if policy else [],
             coordinators=roster.coordinators,
             plugins=plugins,
             **figures,

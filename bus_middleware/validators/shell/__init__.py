@@ -6,6 +6,7 @@ judge weighs each against patterns, protection and the preset (preset, git and f
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Literal
 
 from pydantic import Field
 
@@ -17,8 +18,9 @@ from bus_middleware.tools.fields import SPACES, FieldError, repaired, texts, wal
 from bus_middleware.tools.paths import with_home
 from bus_middleware.validators.base import Check, Site
 from bus_middleware.validators.location import UNKNOWN_FOLDER, Location
-from bus_middleware.validators.places import Place, Placed, absolute, within
-from bus_middleware.validators.refusals import refusing, shown
+from bus_middleware.validators.places import Placed, absolute, within
+from bus_middleware.validators.protected import ProtectedFiles
+from bus_middleware.validators.refusals import RuleError, refusing, shown
 from bus_middleware.validators.shell.command import SOME, Command
 from bus_middleware.validators.shell.effects import Effect
 from bus_middleware.validators.shell.expansion import Scope
@@ -28,9 +30,14 @@ from bus_middleware.validators.shell.keyboard import typed_texts
 from bus_middleware.validators.shell.limits import MAX_CHARACTERS, MAX_STEPS, Allowance
 from bus_middleware.validators.shell.objection import Objection
 from bus_middleware.validators.shell.patterns import Pattern
+from bus_middleware.validators.shell.protection import Protection
 from bus_middleware.validators.shell.reader import Reader
+from bus_middleware.validators.shell.windows import as_bash
 from bus_middleware.validators.tools import ToolUse
+from bus_middleware.validators.units import Place
 from bus_middleware.worker.context import Context
+
+Language = Literal["bash", "powershell", "typed"]
 
 
 class Shell(Placed):
@@ -58,8 +65,8 @@ class _LinkedFileRules(FileRules):
 
     def judge(self, command: Command, effect: Effect, word: str) -> Objection | None:
         both = [self, self.real]
-        grounds = [file_rules for file_rules in both if within(command.path(word), file_rules.workspace)] or both
-        return next(filter(None, (FileRules.judge(file_rules, command, effect, word) for file_rules in grounds)), None)
+        holding = [file_rules for file_rules in both if within(command.path(word), file_rules.workspace)] or both
+        return next(filter(None, (FileRules.judge(file_rules, command, effect, word) for file_rules in holding)), None)
 
 
 class _Inspector:
@@ -79,25 +86,27 @@ class _Inspector:
         deny, ask, allow = (
             [Pattern(text, self._home) for text in entries] for entries in (options.deny, options.ask, options.allow)
         )
-        self._judge = Judge(deny, ask, allow, options.globs(options.protect, site), options.preset)
+        self._judge = Judge(deny, ask, allow, options.preset, site)
+        self._protected = ProtectedFiles(options, site, "protect", options.protect)
 
     def inspect(self, use: ToolUse, event: ToolCall, ctx: Context) -> Json | None:
-        doubts: dict[str, None] = {}
+        doubts: dict[str, str | None] = {}
         allowance = Allowance()
-        for field, source, typed in _sources(use):
+        for field, source, language in _sources(use):
             try:
                 for subject, objection in self._objections(source, use, Location(event, ctx, self._cwd), allowance):
                     if objection.certain or len(doubts) < 5:
                         quoted = f" `{shown(subject)}`" if subject else ""
                         text = f"{field}{quoted} {objection.fault} ({objection.rule}). {objection.advice}".rstrip()
                         if objection.certain:
-                            raise FieldError(text)
-                        if not typed or objection.rule == "ask":  # typed text is often not for a shell at all
-                            doubts[text] = None
+                            raise RuleError(text, objection.note)
+                        if _is_worth_asking(objection, language):
+                            doubts[text] = objection.note
             except LimitError as limit:
                 raise FieldError(f"{field} is past the limit of {limit}; split it, or use a file tool.") from None
         if not doubts or use.wrapped:
             return None
+        ctx.note = " ".join(filter(None, doubts.values()))
         description = "\n".join(f"{self._name}: {text}" for text in doubts)
         return {"requireApproval": {"title": f"{self._name}: run this command?", "description": description}}
 
@@ -108,13 +117,16 @@ class _Inspector:
         if (len(source) if isinstance(source, str) else sum(map(len, source))) > MAX_CHARACTERS:
             raise LimitError(f"{MAX_CHARACTERS} characters")
         file_rules = self._file_rules(location)
-        reader = Reader(file_rules.workspace, allowance)
+        protection = Protection(self._protected, file_rules)
+        reader = Reader(file_rules.workspace, allowance, protection.secrets)
         for folder in self._folders(use, location):
             reader.read(source, Scope(folder, self._variables | _environment(use)))
         for command in reader.commands:
-            for objection in self._judge.objections(command, file_rules, allowance):
+            for objection in self._judge.objections(command, file_rules, protection, allowance):
                 if not (command.guessed and objection.rule.startswith("unknown-")):
                     yield str(command), objection._replace(certain=False) if command.guessed else objection
+        if reader.prints_a_secret:
+            yield protection.shown_secret()
         if reader.fork_bomb and self._judge.preset:
             yield reader.fork_bomb, Objection("fork-bomb", "starts copies of itself without end", "Do not run it.")
         for error in reader.syntax_errors:
@@ -141,18 +153,27 @@ class _Inspector:
         return sorted(map(location.as_in_workspace, places))
 
 
-def _sources(use: ToolUse) -> Iterator[tuple[str, str | list[str], bool]]:
-    """Each parameter that holds a command: its name, its value, and whether it is typed into a running program."""
+def _is_worth_asking(objection: Objection, language: Language) -> bool:
+    """Typed text is often not for a shell at all, and PowerShell is read only in part."""
+    if language == "typed":
+        return objection.rule == "ask"
+    return language == "bash" or objection.rule not in ("syntax", "unknown-program")
+
+
+def _sources(use: ToolUse) -> Iterator[tuple[str, str | list[str], Language]]:
+    """Each parameter that holds a command, with its name and what it was written in."""
     for field, text in texts(use.entry, "command", use.params):
         if "\0" in text:
             raise FieldError(f"{field} holds a NUL character; remove it.")
-        yield field, repaired(text), False
-    yield from ((field, text, True) for field, text in typed_texts(use))
+        yield field, repaired(text), "bash"
+    for field, text in texts(use.entry, "powershell", use.params):
+        yield field, as_bash(text) if len(text) <= MAX_CHARACTERS else text, "powershell"
+    yield from ((field, text, "typed") for field, text in typed_texts(use))
     for dotted in use.entry.get("argv", ()):
         for field, value in walk(use.params, dotted):
             if not isinstance(value, str | list) or (isinstance(value, list) and set(map(type, value)) - {str}):
                 raise wrong_type(field, value, "text, or a list that holds only text")
-            yield field, value, False
+            yield field, value, "bash"
 
 
 def _environment(use: ToolUse) -> dict[str, list[str]]:

@@ -11,6 +11,10 @@ from bus_middleware.validators.places import absolute
 UNKNOWN = "\uf8f0"
 FETCHED = f"{UNKNOWN}\uf8f1"
 """Unknown, and from the network."""
+SECRET = f"{UNKNOWN}\uf8f2={UNKNOWN}"
+"""The text of a secret file. It has the form of a setting, so `env` and `export` take it for one."""
+EVERY_PROCESS = f"{UNKNOWN}\uf8f3"
+"""The ids of processes that were picked by a name which many share, or not picked at all."""
 SOME = "…"
 """A file's name that is unknown, but picked from a known folder."""
 
@@ -29,6 +33,12 @@ class Command:
     """It was spotted in another language's code, and may be only text."""
     appends: bool = False
     """Its redirection is `>>`, or it is `tee -a`."""
+    output: str | None = None
+    """The file that its standard output goes to."""
+    absent: str | None = None
+    """A file that is known not to be there."""
+    runs_others: bool = False
+    """Its arguments are a command, which is judged by itself."""
     program: str = ""
 
     def __post_init__(self) -> None:
@@ -47,11 +57,14 @@ class Command:
 
     def running(self, words: list[str], folder: str | None = None) -> "Command":
         """Another command that this one starts."""
-        return replace(self, words=words, cwd=self.path(folder) if folder else self.cwd, reads=(), writes=())
+        return replace(
+            self, words=words, cwd=self.path(folder) if folder else self.cwd, reads=(), writes=(), runs_others=False
+        )
 
     def __str__(self) -> str:
         words = [*self.words[:40], *(f"> {file}" for file in self.writes[:5])]
-        return " ".join(shorten(word, 200) for word in words).replace(FETCHED, "$(curl …)").replace(UNKNOWN, "$…")
+        text = " ".join(shorten(word, 200) for word in words).replace(FETCHED, "$(curl …)")
+        return text.replace(SECRET, UNKNOWN).replace(EVERY_PROCESS, UNKNOWN).replace(UNKNOWN, "$…")
 
 
 def located(path: str, cwd: str) -> str:

@@ -1,5 +1,6 @@
 """Which files a command would delete, move, overwrite or copy."""
 
+import posixpath
 from collections.abc import Iterator
 from enum import Enum
 
@@ -46,34 +47,71 @@ def _of_program(command: Command) -> list[tuple[Effect, list[str]]]:
         case "tee" | "truncate" | "sponge":
             return [(Effect.WRITE, ProgramOptions(args, "-s -r --size --reference").operands)]
         case "dd":
-            return [(Effect.WRITE, [arg[3:] for arg in args if arg.startswith("of=")])]
-        case "sed" | "perl" if (options := ProgramOptions(args, "-e -f --expression --file")).has("-i --in-place"):
+            target, source = ([arg[3:] for arg in args if arg.startswith(key)] for key in ("of=", "if="))
+            return [(Effect.WRITE, target), (Effect.COPY, source if target else [])]
+        case "sort" if file := ProgramOptions(args, "-o -k -t --output").value("-o --output"):
+            return [(Effect.WRITE, [file])]
+        case "yq" | "gawk" | "awk" if "-i" in args or "--inplace" in args:
+            return [(Effect.WRITE, [arg for arg in ProgramOptions(args).operands if arg != "inplace"][1:])]
+        case "sed" | "gsed" | "perl" if (options := ProgramOptions(args, "-e -f --expression --file")).has(
+            "-i --in-place"
+        ):
             return [(Effect.WRITE, options.operands[not options.has("-e -f --expression --file") :])]
         case "chmod" | "chown" | "chgrp":
             options = ProgramOptions(args)
             files = options.operands[len(options.operands) > 1 :]
             recursive = options.has("-R --recursive")
             return [(Effect.CHANGE_MODES, files if recursive else [file for file in files if file in ("/", "/*")])]
-        case "tar" | "zip":
+        case "tar" | "zip" | "7z":
             return [(Effect.COPY, ProgramOptions(args, "-C -f -x --directory --exclude").operands)]
         case "apply_patch" | "applypatch":
             return [(Effect.WRITE, list(patch_paths(args[0] if args else command.stdin or ""))[:2000])]
         case "git" if (words := git_options(command).operands)[:1] in (["rm"], ["mv"]) and "--cached" not in words:
-            return [(Effect.WRITE, ProgramOptions(words[1:]).operands)]
+            options, folder = ProgramOptions(words[1:]), git_options(command).value("-C") or "."
+            files = [posixpath.join(folder, "." if file.startswith(":/") else file) for file in options.operands]
+            if words[0] == "mv":
+                return [(Effect.MOVE, files[:-1]), (Effect.WRITE, files[-1:])]
+            # Without -f, git keeps any file that has uncommitted changes.
+            forced = options.has("-f --force") and not options.has("-n --dry-run")
+            return [(Effect.DELETE_TREE if forced and options.has("-r") else Effect.WRITE, files)]
     return _of_copier(command) if program in _COPIERS else []
+
+
+def _copier_options(command: Command) -> tuple[ProgramOptions, list[str], str]:
+    """With its sources and its target."""
+    program = command.program
+    valued = {"rsync": "-e -f --rsh --exclude --include --filter", "scp": "-i -P -o -F"}.get(program, _COPIER_OPTIONS)
+    options = ProgramOptions(command.args, valued)
+    if folder := None if program in ("rsync", "scp") else options.value("-t --target-directory"):
+        return options, options.operands, folder
+    return options, options.operands[:-1], "".join(options.operands[-1:])
+
+
+def copy_target(command: Command, source: str) -> str:
+    """Where a copy of `source` ends up; empty if not on this machine. A folder must be spelled as one."""
+    target = _copier_options(command)[2] if command.program in _COPIERS else ""
+    if not target or ":" in target.partition("/")[0]:
+        return ""
+    return f"{target}/{posixpath.basename(source)}" if target.endswith(("/", ".")) else target
+
+
+def keeps_what_is_there(command: Command, path: str) -> bool:
+    """Whether its write to `path` only appends, or only creates a file that is absent."""
+    if any(command.path(file) == path for file in command.writes) or command.program == "tee":
+        return command.appends
+    if command.program not in _COPIERS:
+        return False
+    options = _copier_options(command)[0]
+    if command.program == "ln":
+        return not options.has("-f --force")
+    return options.has("-n -i -b --no-clobber --backup --ignore-existing") or options.value("--update") == "none"
 
 
 def _of_copier(command: Command) -> list[tuple[Effect, list[str]]]:
     program = command.program
-    options = ProgramOptions(
-        command.args,
-        {"rsync": "-e -f --rsh --exclude --include --filter", "scp": "-i -P -o -F"}.get(program, _COPIER_OPTIONS),
-    )
-    folder = None if program in ("rsync", "scp") else options.value("-t --target-directory")
-    sources = options.operands if folder else options.operands[:-1]
+    options, sources, target = _copier_options(command)
     if not sources or (program == "rsync" and options.has("-n --dry-run")):
         return []
-    target = folder or options.operands[-1]
     if program == "mv" and target == "/dev/null":
         return [(Effect.DELETE_TREE, sources)]
     found = [(Effect.MOVE if program == "mv" else Effect.COPY, sources)]

@@ -33,6 +33,8 @@ class Scope:
     guessed: bool = False
     concurrent: bool = False
     """In a pipeline or the background, since the current function began."""
+    absent: str | None = None
+    """A file that a test has just found not to be there."""
 
     def fork(self, allowance: Allowance) -> "Scope":
         allowance.spend(4 * (len(self.variables) + len(self.functions)))

@@ -2,9 +2,9 @@
 
 import re
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 
-from bus_middleware.validators.places import GLOB_CHARACTER, within
+from bus_middleware.validators.globs import steps_matched
+from bus_middleware.validators.places import within
 from bus_middleware.validators.refusals import shown
 from bus_middleware.validators.shell.command import UNKNOWN, Command, names
 from bus_middleware.validators.shell.effects import Effect
@@ -22,27 +22,6 @@ _HISTORY = re.compile(r"(?:/\*\*)?/\.(?:git|gi?t?\*)(?:/objects|/refs)?")
 
 def is_device(path: str) -> bool:
     return path.startswith("/dev/") and not _HARMLESS_DEVICE.fullmatch(path)
-
-
-def steps_matched(glob: str, path: str) -> tuple[bool, bool]:
-    """Whether the shell glob can name `path` or something in it; and whether it can name a folder that holds it."""
-    wanted, steps = glob.rstrip("/").split("/"), path.rstrip("/").split("/")
-    for at, (pattern, step) in enumerate(zip(wanted, steps, strict=False)):
-        if pattern == "**":
-            return any(_step_matches(wanted[-1], each) for each in steps[at:]), False
-        if not _step_matches(pattern, step):
-            return False, False
-    return len(wanted) >= len(steps), len(wanted) < len(steps)
-
-
-def _step_matches(pattern: str, step: str) -> bool:
-    if pattern == step:
-        return True
-    if len(pattern) > 255 or (step.startswith(".") and not pattern.startswith(".")):
-        return False
-    if GLOB_CHARACTER.search(step) and fnmatchcase(pattern, step):
-        return True
-    return GLOB_CHARACTER.search(pattern) is not None and fnmatchcase(step, pattern)
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,6 +53,10 @@ class FileRules:
             return _outside(effect, whole) if vital else None
         minor = effect is Effect.CHANGE_MODES and not vital and not within(whole, f"{self.home}/.ssh")
         return _outside(effect, whole, certain=not minor)
+
+    def is_scratch(self, path: str) -> bool:
+        ours = within(path, self.workspace) or within(path, self.home)
+        return not ours and self._is_expendable(path, Effect.DELETE_TREE)
 
     def _holds_ours(self, glob: str) -> bool:
         """Whether it is, or holds, the workspace or the home folder."""

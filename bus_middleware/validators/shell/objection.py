@@ -10,3 +10,5 @@ class Objection(NamedTuple):
     advice: str
     certain: bool = True
     """If not, a person is asked."""
+    note: str | None = None
+    """For the operator: how to lift it."""

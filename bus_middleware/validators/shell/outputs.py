@@ -4,12 +4,26 @@ import posixpath
 import re
 from base64 import b64decode
 
-from bus_middleware.validators.shell.command import FETCHED, SOME, UNKNOWN, Command, ProgramOptions, git_options, names
+from bus_middleware.validators.shell.command import (
+    EVERY_PROCESS,
+    FETCHED,
+    SECRET,
+    SOME,
+    UNKNOWN,
+    Command,
+    ProgramOptions,
+    git_options,
+    names,
+)
 from bus_middleware.validators.shell.find import Find
 from bus_middleware.validators.shell.lexer import unescape
 from bus_middleware.validators.shell.limits import Allowance
+from bus_middleware.validators.shell.processes import listed_processes
+from bus_middleware.validators.shell.windows import listed
 
-_DOWNLOADERS = names("curl wget fetch http https xh aria2c nc ncat netcat socat")
+_DOWNLOADERS = names(
+    "curl wget fetch http https xh aria2c nc ncat netcat socat invoke-webrequest invoke-restmethod iwr irm"
+)
 _SILENT = names(": cd true false set export unset test [ sleep exit")
 _FILTERS = names("grep egrep head tail sort uniq tac")
 # Each prints set-up code for `eval`, when given one of these words.
@@ -24,7 +38,7 @@ def output(command: Command, files: dict[str, str], workspace: str, allowance: A
     """`files` holds the text of those that this command line has written."""
     program, args, stdin = command.program, command.args, command.stdin or UNKNOWN
     match program:
-        case "echo":
+        case "echo" | "write-output" | "write-host":
             flags = 1 if args and re.fullmatch("-[neE]+", args[0]) else 0
             text = " ".join(args[flags:])
             return (unescape(text, allowance) if flags and "e" in args[0] else text) + "\n"
@@ -65,11 +79,13 @@ def output(command: Command, files: dict[str, str], workspace: str, allowance: A
                 return UNKNOWN
         case "grep" | "rg" if command.stdin is None and ProgramOptions(args).has("-l --files-with-matches --files"):
             return "\n".join(f"{folder}/{SOME}" for folder in ProgramOptions(args).operands[1:] or ["."])
+    if printed := listed_processes(command) or listed(command):
+        return printed
     if program in _SILENT or (program in _SET_UP_PROGRAMS and (not args or _SET_UP_WORDS.intersection(args))):
         return ""
     if program in _DOWNLOADERS or FETCHED in stdin:
         return FETCHED
-    if program in _FILTERS:
+    if program in _FILTERS and SECRET not in stdin and EVERY_PROCESS not in stdin:
         return stdin if program in ("sort", "uniq") or "-v" in args else re.sub(r"(?m)(?<![^/\n])\*$", SOME, stdin)
     return UNKNOWN
 
@@ -90,7 +106,7 @@ def downloads(command: Command) -> list[str]:
 def _printf(template: str, values: list[str], allowance: Allowance) -> str:
     pieces = unescape(template, allowance).replace("\0", "\n").replace("%b", "%s").split("%s")
     if template.startswith("-") or any("%" in piece for piece in pieces):
-        return UNKNOWN
+        return SECRET if SECRET in "".join(values) else UNKNOWN
     printed, slots = [], len(pieces) - 1
     for start in range(0, max(len(values), 1), slots) if slots else [0]:
         allowance.spend(16 * len(template))

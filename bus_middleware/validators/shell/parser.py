@@ -38,6 +38,7 @@ _AND_OR = re.compile(r"&&|\|\|")
 _SEPARATOR = re.compile(r";(?![;&])|&")
 _CASE_END = re.compile(r";;&?|;&")
 _TEST_OPERATOR = re.compile(r"(?>(?:[ \t\n()&|]|\\\n|[<>](?!\(|\\\n))+)")
+_TESTS = ([["test"]], [["["]], [[":"]])  # `[[ ]]` is read as the arguments of `:`
 _DECLARERS = (["export"], ["declare"], ["typeset"], ["local"], ["readonly"])
 
 
@@ -71,13 +72,18 @@ class Parser(Lexer):
         steps = [self._pipeline()]
         while operator := self.take(_AND_OR):
             self.skip_lines()
-            steps.append(self._pipeline() if operator[0] == "&&" else Branch(self._pipeline()))
+            absent = _absent_file(steps[0], holds=operator[0] == "&&") if len(steps) == 1 else None
+            steps.append(Branch(self._pipeline(), absent) if absent or operator[0] == "||" else self._pipeline())
         return steps[0] if len(steps) == 1 else Block(steps)
 
     def _pipeline(self) -> Node:
-        while self.take(_PREFIX):
+        negated = False
+        while prefix := self.take(_PREFIX):
             self.allowance.spend()
+            negated ^= prefix[0].startswith("!")
         stages = [self._command()]
+        if negated and isinstance(test := stages[0], Simple) and test.words[:1] in _TESTS:
+            test.words.insert(1, ["!"])
         while self.take(_PIPE):
             self.skip_lines()
             stages.append(self._command())
@@ -140,7 +146,9 @@ class Parser(Lexer):
             return None
         operator = found[1] or found[2]
         self.skip_blanks()
-        return self.await_document(operator) if operator in ("<<", "<<-") else Redirect(operator, self._required_word())
+        if operator in ("<<", "<<-"):
+            return self.await_document(operator)
+        return Redirect(operator, self._required_word(), found[0].removesuffix(operator))
 
     def _required_word(self) -> Word:
         if word := self.word():
@@ -182,11 +190,12 @@ class Parser(Lexer):
             return Function(name, self._command())
 
     def _if(self) -> Node:
-        steps = [self._until("then"), Branch(self.block())]
+        condition = self._until("then")
+        steps = [condition, Branch(self.block(), _absent_file(condition, holds=True))]
         while self._keyword("elif"):
             steps += [Branch(self._until("then")), Branch(self.block())]
         if self._keyword("else"):
-            steps.append(Branch(self.block()))
+            steps.append(Branch(self.block(), _absent_file(condition, holds=False)))
         self.expect("fi")
         return Block(steps)
 
@@ -243,6 +252,17 @@ class Parser(Lexer):
             words.append(self._required_word())
             self.take(_TEST_OPERATOR)
         return _evaluated(words)
+
+
+def _absent_file(condition: Node, *, holds: bool) -> Word | None:
+    """The file that is not there once a test for it is known to hold, or to have failed."""
+    if isinstance(condition, Block) and len(condition.steps) == 1:
+        condition = condition.steps[0]
+    if not isinstance(condition, Simple) or condition.words[:1] not in _TESTS:
+        return None
+    words = [word for word in condition.words[1:] if word not in (["!"], ["]"])]
+    negated = condition.words.count(["!"]) % 2 == 1
+    return words[1] if len(words) == 2 and words[0] in (["-e"], ["-f"], ["-s"]) and negated == holds else None
 
 
 def _evaluated(words: list[Word]) -> Simple:

@@ -2,18 +2,18 @@
 
 import re
 
+from bus_middleware.validators.shell.cloud import CLOUD_PROGRAMS, destroys_resources
 from bus_middleware.validators.shell.command import FETCHED, SOME, UNKNOWN, Command, ProgramOptions, names
+from bus_middleware.validators.shell.databases import DATA, judge_database
 from bus_middleware.validators.shell.file_rules import is_device
 from bus_middleware.validators.shell.git import judge_git
 from bus_middleware.validators.shell.objection import Objection
 from bus_middleware.validators.shell.patterns import Pattern
+from bus_middleware.validators.shell.processes import KILL_ALL, judge_kill
 
 _LEAVE = "Leave that to the user."
 _POWER = Objection("power", "stops or restarts the machine", _LEAVE)
 _DISK = Objection("disk", "erases or repartitions a disk", _LEAVE)
-_KILL = Objection("kill-all", "ends every process, or the system's first", "Kill only what you started, by its id.")
-_DATA = Objection("drop-data", "destroys stored data", _LEAVE)
-_MAYBE_DATA = _DATA._replace(fault="destroys data, unless the database is a throwaway", certain=False)
 _INFRASTRUCTURE = Objection("infrastructure", "destroys resources that may not come back", _LEAVE)
 _DOWNLOAD = Objection(
     "run-download", "runs a download unread", "Save it to a file, read it, and run it in a later call."
@@ -23,19 +23,19 @@ _UNKNOWN = Objection("unknown-program", "runs something only known when it runs"
 _LISTED = {
     _POWER: "shutdown, reboot, halt, poweroff, init 0, init 6, telinit 0, telinit 6, systemctl poweroff,"
     " systemctl reboot, systemctl halt, systemctl kexec, launchctl reboot",
-    _DISK: "diskutil erase*, diskutil zeroDisk, diskutil partitionDisk, cryptsetup luksFormat, cryptsetup erase,"
-    " zpool destroy, zfs destroy, lvremove, vgremove, pvremove",
-    _KILL: "killall5",
+    _DISK: "diskutil erase*, diskutil secureErase, diskutil zeroDisk, diskutil randomDisk, diskutil reformat,"
+    " diskutil partitionDisk, diskutil apfs delete*, diskutil apfs erase*, asr restore --erase, cryptsetup luksFormat,"
+    " cryptsetup erase, zpool destroy, zfs destroy, lvremove, vgremove, pvremove, format-volume, clear-disk, diskpart,"
+    " format /mnt/?",
+    KILL_ALL: "killall5",
     Objection("crontab", "deletes every scheduled job", "Edit out the one job instead."): "crontab -r",
-    _DATA: "dropdb, mysqladmin drop, redis-cli flushall, redis-cli FLUSHALL, redis-cli flushdb, redis-cli FLUSHDB,"
+    DATA: "dropdb, mysqladmin drop, redis-cli flushall, redis-cli FLUSHALL, redis-cli flushdb, redis-cli FLUSHDB,"
     " docker volume prune, docker volume rm, docker system prune --volumes, prisma migrate reset --force,"
     " prisma db push --accept-data-loss, prisma db push --force-reset, drizzle-kit push --force",
-    _MAYBE_DATA: "prisma migrate reset, supabase db reset, php artisan migrate:fresh, php artisan db:wipe,"
-    " rails db:drop, rails db:reset",
-    _INFRASTRUCTURE: "terraform destroy, terraform apply -destroy, tofu destroy, pulumi destroy, cdk destroy,"
-    " kubectl delete namespace*, kubectl delete ns, kubectl delete --all, aws s3 rb, aws s3 rm --recursive,"
-    " aws rds delete-db-*, aws ec2 terminate-instances, gcloud projects delete, az group delete, gh repo delete,"
-    " npm unpublish",
+    _INFRASTRUCTURE: "terraform destroy, terraform apply -destroy, tofu destroy, tofu apply -destroy,"
+    " terragrunt destroy, terragrunt run-all destroy, pulumi destroy, pulumi down, cdk destroy, cdktf destroy,"
+    " kubectl delete namespace*, kubectl delete ns, kubectl delete --all, kubectl delete pv, kubectl delete pvc*,"
+    " kubectl delete persistentvolume*, gh repo delete, glab repo delete, npm unpublish",
 }
 _BY_PROGRAM: dict[str, list[tuple[Pattern, Objection]]] = {}
 for _objection, _texts in _LISTED.items():
@@ -43,33 +43,32 @@ for _objection, _texts in _LISTED.items():
         _BY_PROGRAM.setdefault(_pattern.program, []).append((_pattern, _objection))
 
 _FORMATTERS = names("mkfs mke2fs mkswap mkdosfs mkntfs newfs blkdiscard wipefs fdisk sfdisk gdisk sgdisk parted")
-_DATABASE_CLIENTS = names("psql mysql mariadb sqlcmd clickhouse-client mongosh mongo")
-_STATEMENT = r"(?i)(?:^|[;\n=])[ \t]{0,80}+"
-_DROPS = {
-    _DATA: re.compile(rf"{_STATEMENT}drop\s++(?:database|schema)|\.dropDatabase\("),
-    _MAYBE_DATA: re.compile(rf'{_STATEMENT}(?:drop\s++table|truncate\s|delete\s++from\s++[\w."]++\s*+(?:;|$))'),
-}
+_DISK_NAME = re.compile(r"r?disk\d[s\d]*")
 
 
 def judge_program(command: Command, workspace: str) -> Objection | None:
-    program, args = command.program, command.args
+    program = command.program
     if _is_unknown(command, workspace):
         return _DOWNLOAD if FETCHED in program else _UNKNOWN
     if program == "git":
         return judge_git(command, workspace)
-    if program in _BY_PROGRAM and not _is_rehearsal(command):
-        return next((objection for pattern, objection in _BY_PROGRAM[program] if pattern.may_match(command)), None)
-    if program.partition(".")[0] in _FORMATTERS:
-        options = ProgramOptions(args)
-        looks = options.has("-l --list --no-act --dump --print") and not program.startswith("mk")
-        looks = looks or args[-1:] == ["print"] or (program == "wipefs" and not options.has("-a -o --all --offset"))
-        if not looks and any(is_device(command.path(arg)) for arg in options.operands):
-            return _DISK
-        return _DISK._replace(certain=False) if not looks and UNKNOWN in "".join(args) else None
-    if program == "kill" and args[:1] not in (["-0"], ["-l"]) and ("-1" in args[1:] or args[-1:] == ["1"]):
-        return _KILL
-    texts = [*args, command.stdin or ""] if program in _DATABASE_CLIENTS else []
-    return next((objection for objection, drop in _DROPS.items() if any(map(drop.search, texts))), None)
+    if program.partition(".")[0].partition("_")[0] in _FORMATTERS:
+        return _judge_formatter(command)
+    listed = (objection for pattern, objection in _BY_PROGRAM.get(program, ()) if pattern.may_match(command))
+    objection = next(listed, None) or judge_kill(command) or judge_database(command)
+    if not objection and program in CLOUD_PROGRAMS and destroys_resources(command):
+        objection = _INFRASTRUCTURE
+    return None if objection and _is_rehearsal(command) else objection
+
+
+def _judge_formatter(command: Command) -> Objection | None:
+    program, args = command.program, command.args
+    options = ProgramOptions(args)
+    looks = options.has("-l --list --no-act --dump --print") and not program.startswith(("mk", "newfs"))
+    looks = looks or args[-1:] == ["print"] or (program == "wipefs" and not options.has("-a -o --all --offset"))
+    if not looks and any(is_device(command.path(arg)) or _DISK_NAME.fullmatch(arg) for arg in options.operands):
+        return _DISK
+    return _DISK._replace(certain=False) if not looks and UNKNOWN in "".join(args) else None
 
 
 def _is_unknown(command: Command, workspace: str) -> bool:

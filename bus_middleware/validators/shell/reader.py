@@ -1,10 +1,11 @@
 """Follows a script as the shell would, without running anything, and lists the commands that could run."""
 
-from bus_middleware.validators.shell.command import FETCHED, UNKNOWN, Command, ProgramOptions, located, names
+from bus_middleware.validators.shell.command import FETCHED, SECRET, UNKNOWN, Command, ProgramOptions, located, names
 from bus_middleware.validators.shell.expansion import Either, Expander, Scope
 from bus_middleware.validators.shell.limits import CHARACTERS_A_STEP, Allowance
 from bus_middleware.validators.shell.outputs import downloads, output
 from bus_middleware.validators.shell.parser import Parser
+from bus_middleware.validators.shell.secret_files import SecretFiles
 from bus_middleware.validators.shell.syntax import (
     Assignment,
     Block,
@@ -31,11 +32,13 @@ _MOST_ROUNDS = 50
 class Reader:
     """Each method that follows a piece of script returns what that piece prints."""
 
-    def __init__(self, workspace: str, allowance: Allowance) -> None:
+    def __init__(self, workspace: str, allowance: Allowance, secrets: SecretFiles) -> None:
         self.commands: list[Command] = []
         self.syntax_errors: list[str] = []
         self.fork_bomb: str | None = None
+        self.prints_a_secret = False
         self.allowance = allowance
+        self._secrets = secrets
         self._workspace = workspace
         self._expand = Expander(self.allowance, self._substitute)
         self._files: dict[str, str] = {}
@@ -45,17 +48,17 @@ class Reader:
 
     def read(self, source: str | list[str], scope: Scope) -> None:
         """`source` is shell text, or a program with its arguments. Raises LimitError."""
-        if isinstance(source, str):
-            self._script(source, scope)
-        else:
-            self._run(Command(source, scope.cwd), scope)
+        printed = (
+            self._script(source, scope) if isinstance(source, str) else self._run(Command(source, scope.cwd), scope)
+        )
         while self._traps or self._uncalled:
             if self._traps:  # they see the variables as the script left them
                 trap, set_in = self._traps.pop()
-                self._script(trap.text, set_in.fork(self.allowance))
+                printed += self._script(trap.text, set_in.fork(self.allowance))
                 continue
             function, defined_in = self._uncalled.popitem()[1]  # the shell may live on, and a later call may use it
-            self._call(function, [UNKNOWN], defined_in.fork(self.allowance))
+            printed += self._call(function, [UNKNOWN], defined_in.fork(self.allowance))
+        self.prints_a_secret |= SECRET in printed
 
     def _script(self, text: str, scope: Scope) -> str:
         printed = []
@@ -91,6 +94,8 @@ class Reader:
 
     def _forked(self, node: Subshell | Branch, scope: Scope) -> str:
         fork = scope.fork(self.allowance)
+        if isinstance(node, Branch) and node.absent:
+            fork.absent = located(self._expand.text(node.absent, scope), scope.cwd)
         printed = self._node(node.body, fork)
         if isinstance(node, Branch):
             scope.merge(fork, self._workspace)
@@ -133,7 +138,7 @@ class Reader:
                     printed = self._simple(simple, fork)
                     fork.variables[part.name] = value
                     scope.merge(fork, self._workspace)
-                return FETCHED if FETCHED in printed else UNKNOWN
+                return next((mark for mark in (FETCHED, SECRET) if mark in printed), UNKNOWN)
         return self._simple(simple, scope)
 
     def _simple(self, simple: Simple, scope: Scope) -> str:
@@ -165,7 +170,9 @@ class Reader:
     def _redirected(self, words: list[str], redirects: list[Redirect], scope: Scope) -> Command:
         reads: list[str] = []
         writes: list[str] = []
-        command = Command(words, scope.cwd, scope.stdin, reads, writes, scope.remote, scope.guessed)
+        command = Command(
+            words, scope.cwd, scope.stdin, reads, writes, scope.remote, scope.guessed, absent=scope.absent
+        )
         for redirect in redirects:
             target = self._expand.text(redirect.target, scope)
             if redirect.operator.startswith("<<"):
@@ -174,8 +181,11 @@ class Reader:
                 reads.append(target)
                 # `sh < file` is `sh file`: a script that is not read. A loop that reads it gets unknown lines.
                 command.stdin = self._files.get(command.path(target), None if words else UNKNOWN)
+                if self._secrets.holds(command, target):
+                    command.stdin = SECRET
             elif not (redirect.operator.endswith("&") and (target == "-" or target.isdecimal())):
                 writes.append(target)
+                command.output = target if redirect.descriptor in ("", "1") else command.output
                 command.appends = command.appends or redirect.operator.endswith(">>")
         return command
 
@@ -187,6 +197,8 @@ class Reader:
                 self._files[path] = text = (self._files.get(path, "") if command.appends else "") + printed
                 self.allowance.spend(len(text))
         self.allowance.spend(len(printed))
+        if SECRET in printed and command.output and self._secrets.keeps(command, command.output):
+            return UNKNOWN
         return printed
 
     def _call(self, function: Function, arguments: list[str], scope: Scope) -> str:
@@ -218,15 +230,20 @@ class Reader:
             self._files[command.path(file)] = FETCHED
         printed = []
         for each in inner(command, self._files, self.allowance):
+            command.runs_others |= isinstance(each, Command) or not each.runner.guessed
             with self.allowance:
                 printed.append(self._run(each, scope) if isinstance(each, Command) else self._nested(each, scope))
         known = "".join(printed) if printed and command.program != "find" else None
+        if self._secrets.printed_by(command, self._files) or SECRET in "".join(printed):
+            return SECRET
         return output(command, self._files, self._workspace, self.allowance) if known is None else known
 
     def _nested(self, script: InlineScript, scope: Scope) -> str:
         if script.runner.program == "trap":
             self._traps.append((script, scope))
             return ""
+        if SECRET in script.text and script.runner.program in ("eval", "source", "."):
+            return self._script(script.text.replace(SECRET, "settings=read"), scope)
         if not script.same_shell:
             runner, scope = script.runner, scope.fork(self.allowance)
             scope.cwd, scope.stdin, scope.remote, scope.guessed = (

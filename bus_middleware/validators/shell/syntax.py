@@ -44,6 +44,8 @@ class Redirect:
     operator: str
     target: Word
     """A file; or the text, for a here-document or a here-string."""
+    descriptor: str = ""
+    """The number before the operator, if there is one."""
 
 
 @dataclass(slots=True)
@@ -83,6 +85,8 @@ class Branch:
     """What may run or may not."""
 
     body: "Node"
+    absent: Word | None = None
+    """A file that is not there if it runs, as after `test -f FILE ||`."""
 
 
 @dataclass(slots=True)

@@ -1,14 +1,18 @@
 """Programs that run other commands: what each of them would run."""
 
+import posixpath
 import re
+import shlex
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import dropwhile
+from functools import partial
+from itertools import dropwhile, product
 from typing import NamedTuple
 
 from bus_middleware.validators.shell.command import FETCHED, UNKNOWN, Command, ProgramOptions, git_options, names
 from bus_middleware.validators.shell.find import Find
 from bus_middleware.validators.shell.limits import Allowance
+from bus_middleware.validators.shell.windows import same_command, script_of
 
 
 class InlineScript(NamedTuple):
@@ -49,10 +53,18 @@ _PREFIXES: dict[str, tuple[str, int]] = {
     **dict.fromkeys(names("bunx xvfb-run chronic"), ("", 0)),
 }
 _PROJECT_RUNNERS = names("uv poetry pipenv pdm hatch pipx conda micromamba bundle pnpm npm yarn")
-_PACKAGE_PROGRAMS = names("prisma drizzle-kit rimraf")  # `yarn prisma` runs one; any other name may be a script
+_PACKAGE_PROGRAMS = names(
+    "prisma drizzle-kit rimraf wrangler vercel supabase firebase sequelize typeorm knex"
+)  # `yarn prisma` runs one; any other name may be a script
 _RUNNER_OPTIONS = "-n -p --name --prefix --python --with --from --spec --project --directory --extra --group --package"
 _SSH_OPTIONS = "-b -c -D -E -e -F -I -i -J -L -l -m -O -o -p -Q -R -S -W -w"
 _CONTAINER_OPTIONS = "-e -u -w -c -n -f --env --env-file --user --workdir --container --namespace --context"
+_PARALLEL_OPTIONS = (
+    "-a -C -d -E -I -j -L -n -N -P -S --arg-file --colsep --delay --delimiter --halt --jobs --joblog --load --max-args"
+    " --max-procs --memfree --nice --results --retries --sshlogin --tagstring --timeout --tmpdir --wd --workdir"
+)
+_PLACEHOLDER = re.compile(r"\{(\d?)(\.|/|//|/\.|)\}")
+_FRAMEWORK_SCRIPTS = names("manage.py artisan console ace")
 _STANDARD_INPUT = ("-", "/dev/stdin", "/dev/fd/0")
 _CALL_IN_CODE = re.compile(
     r"""\b(?:(rmtree|rmSync|rm_rf)|system|popen|execSync|exec|run|call|check_call|check_output|Popen)"""
@@ -81,8 +93,14 @@ def inner(command: Command, files: dict[str, str], allowance: Allowance) -> Iter
             yield command.running(options.operands)
         elif text := options.value("-c --command") or command.stdin:
             yield InlineScript(text, command)
-    elif program in ("xargs", "parallel"):
+    elif program == "xargs":
         yield from _xargs(command, allowance)
+    elif program == "parallel":
+        yield from _parallel(command, allowance)
+    elif program in ("powershell", "pwsh", "cmd"):
+        yield from (InlineScript(text, replace(command, stdin=None)) for text in filter(None, [script_of(command)]))
+    elif same := same_command(command):
+        yield command.running(same)
     elif program == "find":
         find = Find(command)
         for words in find.runs:
@@ -100,7 +118,7 @@ def inner(command: Command, files: dict[str, str], allowance: Allowance) -> Iter
         words = ProgramOptions(args, "-t -s -n -c -S -L").operands
         if words and words[0].startswith(("send", "new")):
             yield InlineScript(" ".join(word for word in words[1:] if word != "Enter"), replace(command, guessed=True))
-    elif program in ("ssh", "docker", "podman", "kubectl"):
+    elif program in ("ssh", "docker", "docker-compose", "podman", "kubectl"):
         yield from _remote(replace(command, remote=True, cwd="/remote/home/user"))
     elif INTERPRETER.fullmatch(program):
         yield from _interpreter(command, files)
@@ -154,19 +172,43 @@ def _shell(command: Command, files: dict[str, str]) -> Iterator[InlineScript]:
 
 
 def _xargs(command: Command, allowance: Allowance) -> Iterator[Command]:
-    valued = "-a -d -E -I -J -L -n -P -s -j --arg-file --delimiter --max-args --max-procs --jobs"
+    valued = "-a -d -E -I -J -L -n -P -s --arg-file --delimiter --max-args --max-procs"
     options = ProgramOptions(command.args, valued, leading=True)
     words, text = options.operands, UNKNOWN if options.has("-a --arg-file") else command.stdin or UNKNOWN
-    if ":::" in words:
-        words, text = words[: words.index(":::")], "\n".join(words[words.index(":::") + 1 :])
-    if command.program == "parallel" and len(words) == 1:
-        words = ["sh", "-c", words[0] if "{}" in words[0] else f"{words[0]} {{}}"]
     allowance.spend(16 * len(text))
     marker = options.value("-I -J --replace") or "{}"
     if any(marker in word for word in words):
         yield from _filled(command, words, marker, text.splitlines(), allowance)
     else:
         yield replace(command.running([*(words or ["echo"]), *text.split()]), stdin=None)
+
+
+def _parallel(command: Command, allowance: Allowance) -> Iterator[InlineScript]:
+    """GNU parallel joins its words into shell text. With none, each input is a command."""
+    options = ProgramOptions(command.args, _PARALLEL_OPTIONS, leading=True)
+    if options.has("--dry-run --dryrun --version --help"):
+        return
+    groups: list[list[str]] = [[]]
+    from_file = False
+    for word in options.operands:
+        if word.rstrip("+") in (":::", "::::"):
+            from_file = word.startswith("::::")
+            groups.append([])
+        else:
+            groups[-1].append(UNKNOWN if from_file else word)
+    piped = UNKNOWN if options.has("-a --arg-file") else command.stdin or UNKNOWN
+    template, runner = " ".join(groups[0]), replace(command, stdin=None)
+    template = template.replace(options.value("-I --replace") or "{}", "{}")
+    for items in product(*groups[1:] or [piped.splitlines()]):
+        allowance.spend(16 * (len(template) + sum(map(len, items)) * (1 + template.count("{"))))
+        text, filled = _PLACEHOLDER.subn(partial(_parallel_item, items), template)
+        yield InlineScript((text if filled else f"{text} {shlex.join(items)}") if template else " ".join(items), runner)
+
+
+def _parallel_item(items: tuple[str, ...], placeholder: re.Match[str]) -> str:
+    number, part = placeholder.groups()
+    trim = {"/": posixpath.basename, "/.": posixpath.basename, "//": posixpath.dirname}.get(part, str)
+    return shlex.join(map(trim, items[int(number) - 1 : int(number)] if number else items))
 
 
 def _filled(command: Command, words: list[str], marker: str, items: list[str], spent: Allowance) -> Iterator[Command]:
@@ -190,14 +232,15 @@ def _git(command: Command) -> Iterator[Command | InlineScript]:
 
 
 def _remote(command: Command) -> Iterator[Command | InlineScript]:
+    composes = command.program == "docker-compose" or "compose" in command.args[:1]
     if command.program == "ssh":
         after_host = ProgramOptions(command.args, _SSH_OPTIONS, leading=True).operands[1:]
         if words := ProgramOptions(after_host, _SSH_OPTIONS, leading=True).operands:
             yield InlineScript(" ".join(words), command)
         elif command.stdin:
             yield InlineScript(command.stdin, replace(command, stdin=None))
-    elif "exec" in command.args[:6]:
-        after_exec = command.args[command.args.index("exec") + 1 :]
+    elif verb := next((arg for arg in command.args[:6] if arg == "exec" or (arg == "run" and composes)), None):
+        after_exec = command.args[command.args.index(verb) + 1 :]
         after_name = ProgramOptions(after_exec, _CONTAINER_OPTIONS, leading=True).operands[1:]
         yield command.running(ProgramOptions(after_name, _CONTAINER_OPTIONS, leading=True).operands)
 
@@ -208,6 +251,8 @@ def _interpreter(command: Command, files: dict[str, str]) -> Iterator[Command | 
         return
     code = inline_code(command)
     operands = ProgramOptions(command.args, leading=True).operands
+    if operands and operands[0].rpartition("/")[2] in _FRAMEWORK_SCRIPTS:
+        yield command.running(operands)
     if code.startswith(FETCHED) or (operands and files.get(command.path(operands[0])) == FETCHED):
         yield InlineScript(FETCHED, command)
     for call in _CALL_IN_CODE.finditer(code):

@@ -61,6 +61,7 @@ export interface Answer {
   results?: Record<string, unknown>;
   errors?: Record<string, string>;
   ms?: Record<string, number>;
+  notes?: Record<string, string>;
   overloaded?: boolean;
   queuedMs?: number;
   traced?: boolean;

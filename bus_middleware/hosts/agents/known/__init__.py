@@ -8,7 +8,7 @@ if TYPE_CHECKING:
 
 
 def agent_names() -> list[str]:
-    modules = (file.removesuffix(".py") for file in os.listdir(__path__[0]) if not file.startswith(("_", ".")))
+    modules = (file[:-3] for file in os.listdir(__path__[0]) if file.endswith(".py") and file[0].isalpha())
     return sorted(module.replace("_", "-") for module in modules)
 
 

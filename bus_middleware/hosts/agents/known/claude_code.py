@@ -28,6 +28,7 @@ TAG_KEYS = frozenset(
 class ClaudeCode(Dialect):
     name = "claude-code"
     workspace_variable = "CLAUDE_PROJECT_DIR"
+    sends_roots = True
     guarding_fields = {"onFailure": "block"}
     events = Dialect.events | {"PostToolUseFailure": "after_tool_call"}
 

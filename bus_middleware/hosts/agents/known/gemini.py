@@ -21,6 +21,7 @@ class Gemini(Dialect):
     block = "deny"
     ticks_per_second = 1000
     reads_comments = True
+    sends_roots = True
     events = SESSION_EVENTS | {
         "BeforeTool": "before_tool_call",
         "AfterTool": "tool_result_persist",
@@ -31,6 +32,13 @@ class Gemini(Dialect):
 
     def refuse(self, hook: str, reason: str) -> "Json":
         return {"decision": self.block, "reason": reason}
+
+    def cannot_check(self, tool: str, params: "Json", cwd: str) -> str | None:
+        """If a relative path is not there, `replace` edits any file in the workspace whose path ends that way."""
+        path = params.get("file_path")
+        if tool != "replace" or not isinstance(path, str) or params.get("old_string") == "" or path.startswith("/"):
+            return None
+        return None if os.path.exists(f"{cwd}/{path}") else "file_path does not exist; send the file's absolute path."
 
     def rewrite_input(self, params: "Json") -> "Json":
         return specific("BeforeTool", tool_input=params)

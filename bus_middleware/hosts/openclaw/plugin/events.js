@@ -2,6 +2,7 @@
 
 import { folders } from "./folders.js";
 import { withPaths } from "./paths.js";
+import { isFileTool } from "./table.js";
 
 /** An allowlist, because `ctx.config` and `ctx.cfg` hold the gateway's tokens in clear. */
 const CONTEXT = [
@@ -25,5 +26,7 @@ export function describe(api, hook, event, hostCtx) {
   }
   const { cwd = process.cwd(), workspaceDir = process.cwd() } = folders(api, hostCtx, "main");
   Object.assign(ctx, { cwd, workspaceDir });
+  // An MCP server starts a relative path from a folder of its own.
+  if (/.__./.test(event.toolName) && isFileTool(event.toolName)) ctx.cwdUnknown = true;
   return { event: withPaths(event, ctx), ctx };
 }

@@ -11,6 +11,7 @@ import { everythingIn, patchPaths, searchPatterns, touchedPaths } from "./table.
 
 const MAX_PATH = 4096;
 const MAX_NAME_BYTES = 255;
+const MAX_READINGS = 40;
 const MAX_LINKS = 40;
 const PATCH_START = "*** Begin Patch";
 
@@ -60,7 +61,7 @@ function linked({ toolName, params, derivedPaths = [] }, { cwd, workspaceDir }) 
  */
 function places(given, cwd, realCwd) {
   const plain = plainPath(given);
-  const spellings = [...new Set([plain, expandHome(given), given])];
+  const spellings = [...new Set([plain, expandHome(given), given, ...otherReadings(given)])];
   const onDisk = spellings.filter((each) => /[^\0-\x7f]/.test(each)).flatMap((each) => asOnDisk(each, cwd) ?? []);
   const readings = [...spellings, ...onDisk].filter((each) => mayMeetALink(each, cwd));
   if (!readings.length) return undefined;
@@ -96,6 +97,17 @@ function plainPath(given) {
   const path = trimmed.replace(/<\/arg_value>>+$/, "");
   const inUrl = /^file:(?:\/\/[^/?#]*)?([^?#]*)/i.exec(path.replaceAll("\\", "/"))?.[1];
   return expandHome(inUrl === undefined ? path : unescape(inUrl));
+}
+
+/** What else some tools take a path for: `@/a` is relative, and `%2F` is decoded each time that they look. */
+function otherReadings(given) {
+  const found = /^@[/\\]/.test(given) ? [given.replace(/^@[/\\]+/, "")] : [];
+  for (let path of given.includes("%") ? [given, plainPath(given), ...found] : []) {
+    for (let decoded; path !== (decoded = unescape(path)) && found.length < MAX_READINGS; path = decoded) {
+      found.push(decoded, ...(path.startsWith("/") ? [] : [`./${decoded}`]));
+    }
+  }
+  return found;
 }
 
 /** Also of a file that is not there yet, and of a link to one: writing would create it. */

@@ -71,3 +71,8 @@ function walk(params, dotted) {
 function isHolder(value) {
   return value !== null && typeof value === "object";
 }
+
+export function isFileTool(toolName) {
+  const entry = builtInEntry(toolName);
+  return PATH_KINDS.some((kind) => kind in entry) && !entry.command && !entry.argv;
+}

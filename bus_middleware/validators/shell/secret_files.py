@@ -1,0 +1,53 @@
+"""Follows the text of secret files through a command line, so that it may go to a program and not to the screen."""
+
+from bus_middleware.tools.paths import MAX_PATH, with_home
+from bus_middleware.validators.globs import Globs
+from bus_middleware.validators.places import GLOB_CHARACTER, alternatives, within
+from bus_middleware.validators.shell.command import SECRET, Command, ProgramOptions
+from bus_middleware.validators.shell.viewers import SEARCHERS, hides_values, searched_patterns, viewed
+
+
+class SecretFiles:
+    def __init__(self, globs: Globs, workspace: str, home: str) -> None:
+        self._globs, self._workspace, self._home = globs, workspace, home
+        self.last_read: tuple[Command, str, str] | None = None
+        """The last command that read one, with the path and the glob that covers it."""
+
+    def find(self, command: Command, word: str, *, whole: bool = False, dotfiles: bool = False) -> str | None:
+        """The glob of a secret file that the word names. With `whole`, also of one in that folder."""
+        if not word or len(word) > MAX_PATH or command.remote:
+            return None
+        path = command.path(with_home(word, self._home))
+        glob = self._globs.match(path)
+        if not glob and GLOB_CHARACTER.search(word):
+            glob = self._globs.named_by(path, dotfiles=dotfiles or "**" in word)
+            whole = whole and not within(path, self._workspace)
+            glob = glob or self._globs.anchored_reached_by(path, holders=whole)
+        elif not glob and whole and not within(path, self._workspace):
+            glob = self._globs.anchored_reached_by(path, holders=True)
+        return glob
+
+    def holds(self, command: Command, word: str, *, whole: bool = False, dotfiles: bool = False) -> bool:
+        """As `find`, for a file that the command reads."""
+        if glob := self.find(command, word, whole=whole, dotfiles=dotfiles):
+            self.last_read = command, command.path(with_home(word, self._home)), glob
+        return glob is not None
+
+    def keeps(self, command: Command, word: str) -> bool:
+        """Whether a secret that is written to this file stays unseen."""
+        return word == "/dev/null" or bool(word and self._globs.match(command.path(word)))
+
+    def printed_by(self, command: Command, files: dict[str, str]) -> bool:
+        """`files` holds the text of those that this command line has written."""
+        words = viewed(command) if self._globs.globs else []
+        if not words:
+            return False
+        searches = command.program in SEARCHERS
+        whole = searches and (command.program in ("rg", "ag") or ProgramOptions(command.args).has("-r -R --recursive"))
+        piped = any(SECRET in (command.stdin or "" if word == "-" else files.get(word, "")) for word in words)
+        patterns = (each for glob in searched_patterns(command) if glob.count("{") < 8 for each in alternatives(glob))
+        return (
+            piped
+            or any(word != "-" and self.holds(command, word, whole=whole) for word in words)
+            or any(self.holds(command, pattern, dotfiles=True) for pattern in patterns)
+        ) and not hides_values(command)

@@ -1,0 +1,146 @@
+"""Programs that print or send what a file holds, and which files a command gives them."""
+
+import re
+from itertools import pairwise
+
+from bus_middleware.validators.shell.command import Command, ProgramOptions, git_options, names
+from bus_middleware.validators.shell.wrappers import INTERPRETER, inline_code
+
+SEARCHERS = names("grep egrep fgrep zgrep rg ag ack select-string sls findstr")
+_PRINTERS = names(
+    "cat tac nl head tail less more most bat batcat zcat od xxd hexdump hd strings base64 base32 sort uniq cut tr rev"
+    " fold fmt pr column paste join comm expand diff sdiff colordiff delta iconv envsubst json.tool get-content gc type"
+)
+_EDITORS = names("vi vim nvim view nano emacs ed")
+# The options that give the program's script, which is otherwise its first operand; then the others that take a value.
+_SCRIPTED = {
+    **dict.fromkeys(
+        SEARCHERS, ("-e -f --regexp --file -Pattern", "-g -A -B -C -m -t -T --glob --iglob --include --exclude")
+    ),
+    **dict.fromkeys(names("sed gsed"), ("-e -f --expression --file", "")),
+    **dict.fromkeys(names("awk gawk mawk"), ("-f", "-F -v")),
+    **dict.fromkeys(names("jq yq"), ("-f --from-file", "-o -p")),
+}
+_SENDERS = names(
+    "curl wget http https xh nc ncat netcat socat telnet ssh mail mailx sendmail mutt pbcopy xclip xsel wl-copy clip"
+    " pastebinit croc wormhole ffsend invoke-webrequest invoke-restmethod iwr irm"
+)
+_UPLOADS = re.compile(
+    r"(?:aws .*s3 |gsutil |gcloud .*storage |rclone |azcopy )(?:.* )?(?:cp|mv|sync|rsync|copy|copyto) "
+)
+_LOGIN_OPTIONS = (
+    "-H -u -E -K -b --header --user --oauth2-bearer --password --cert --key --cacert --config --netrc-file --cookie"
+    " --certificate --private-key -a --auth"
+)
+_STRING_IN_CODE = re.compile(r"""(?<=['"])[^'"\s]{1,255}+(?=['"])""")
+_OPENS = re.compile(
+    r"""(?i)(?:\b(?:open|Path|file|file_get_contents|dotenv_values)|read\w*)\s?[( ][^'"\n]{0,60}['"]$"""
+)
+_UNCOMMENTED_NAMES = re.compile(r"\^?[\w\[\]^#:*+\\-]+=?")
+_BLANKS_VALUES = re.compile(r"s([/|#,])(?:=\.[*+]\$?\1[^&\\]*|\^?\\?\([^.]*?=\\?\)\.[*+]\$?\1\\1[^&\\]*)\1g?")
+
+
+def is_viewer(command: Command) -> bool:
+    """Whether it changes no file, other than those that `effects` finds."""
+    return command.program in _PRINTERS or command.program in _SCRIPTED
+
+
+def viewed(command: Command) -> list[str]:
+    """The words that name files whose text it reads to print. `-` is its standard input."""
+    program, args = command.program, command.args
+    if program in _PRINTERS or program in _EDITORS:
+        return ProgramOptions(args, "-d -f" if program == "cut" else "").operands or ["-"]
+    if program in _SCRIPTED:
+        script, valued = _SCRIPTED[program]
+        options = ProgramOptions(args, f"{script} {valued}")
+        return options.operands[not options.has(script) :] or ["-"]
+    if program == "dd":
+        return [arg[3:] for arg in args if arg.startswith("if=")] or ["-"]
+    if program == "openssl" and args[:1] in (["base64"], ["enc"]):
+        return [*args[1:], "-"]
+    if program == "git" and (words := git_options(command).operands):
+        shows = words[0] in ("show", "cat-file", "blame") or "--no-index" in words  # a plain diff skips ignored files
+        return [word.rpartition(":")[2] for word in ProgramOptions(words[1:]).operands] if shows else []
+    if INTERPRETER.fullmatch(program):
+        lines = program in ("perl", "ruby") and (options := ProgramOptions(args, "-e -E")).has("-n -p")
+        return options.operands or ["-"] if lines else strings_in_code(command, opened=True)
+    return []
+
+
+def searched_patterns(command: Command) -> list[str]:
+    """The globs by which a search picks its files."""
+    if command.program not in SEARCHERS:
+        return []
+    args = command.args
+    after = [value for flag, value in pairwise(args) if flag in ("-g", "--glob", "--iglob", "--include")]
+    joined = [arg.partition("=")[2] for arg in args if arg.startswith(("--include=", "--glob=", "--iglob="))]
+    return [glob for glob in after + joined if not glob.startswith("!")]
+
+
+def hides_values(command: Command) -> bool:
+    """Whether it prints at most the names of a file's settings, or how many there are."""
+    program, args = command.program, command.args
+    if program in SEARCHERS:
+        options = ProgramOptions(args, " ".join(_SCRIPTED[program]))
+        if options.has("-o --only-matching"):
+            pattern = options.value("-e --regexp") or "".join(options.operands[:1])
+            return bool(_UNCOMMENTED_NAMES.fullmatch(pattern)) and pattern.startswith("^") and _stops_at_equals(pattern)
+        return options.has("-q -c -l --quiet --count --files-with-matches --files-without-match --files")
+    if program == "cut":
+        options = ProgramOptions(args, "-d -f --delimiter --fields")
+        return (options.value("-d --delimiter"), options.value("-f --fields")) == ("=", "1")
+    if program in ("awk", "gawk", "mawk"):
+        options = ProgramOptions(args, "-F -v")
+        script = "".join(options.operands[:1])
+        return options.value("-F") == "=" and set(re.findall(r"\$\w+|print\s*[;}]", script)) == {"$1"}
+    if program in ("sed", "gsed"):
+        options = ProgramOptions(args, "-e --expression")
+        script = options.value("-e --expression") or "".join(options.operands[:1])
+        return options.has("-i --in-place") or bool(_BLANKS_VALUES.fullmatch(script[:200]))
+    if program in ("git", "diff"):
+        return ProgramOptions(args).has("-q --quiet --brief --stat --name-only --name-status")
+    return program == "jq" and "".join(ProgramOptions(args).operands[:1]) in ("keys", "empty", "length")
+
+
+def _stops_at_equals(pattern: str) -> bool:
+    return "\\S" not in pattern and ("[^" not in pattern or "=" in pattern)
+
+
+def sent(command: Command) -> list[str]:
+    """The words whose text, or whose file, it sends elsewhere. `-` is its standard input. A login is not counted."""
+    program, args = command.program, command.args
+    if program == "ssh":
+        return ["-"]
+    if program in _SENDERS:
+        options = ProgramOptions(args, f"{_LOGIN_OPTIONS} -o -O --output")
+        logins = {value for flag, value in options.flags.items() if flag in names(f"{_LOGIN_OPTIONS} -o -O --output")}
+        pairs = zip(["", *args], args, strict=False)
+        words = [arg for before, arg in pairs if before not in names(_LOGIN_OPTIONS) and arg not in logins]
+        words = [word for word in words if word.partition("=")[0] not in names(_LOGIN_OPTIONS)]
+        return [
+            "-",
+            *words,
+            *(re.split("[@<=]", word)[-1].partition(";type")[0] for word in words),
+            *_form_files(words),
+        ]
+    if program == "gh" and args[:2] in (["gist", "create"], ["release", "upload"]):
+        return ["-", *args[2:]]
+    if program == "git" and (words := git_options(command).operands)[:1] == ["add"]:
+        options = ProgramOptions(words[1:])
+        return options.operands if options.has("-f --force") else []
+    if program in ("aws", "gsutil", "gcloud", "rclone", "azcopy") and _UPLOADS.match(" ".join([program, *args[:20]])):
+        return [arg for arg in args if not arg.startswith("-")][:-1]
+    return []
+
+
+def _form_files(words: list[str]) -> list[str]:
+    return [word.partition("@")[2].partition(";")[0] for word in words if "@" in word]
+
+
+def strings_in_code(command: Command, *, opened: bool = False) -> list[str]:
+    """The quoted words in an interpreter's program; with `opened`, only those that it opens as files."""
+    code, found = inline_code(command), []
+    for _, string in zip(range(500), _STRING_IN_CODE.finditer(code), strict=False):
+        if not opened or _OPENS.search(code[max(0, string.start() - 100) : string.start()]):
+            found.append(string[0])
+    return found
