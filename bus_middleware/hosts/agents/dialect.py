@@ -81,6 +81,6 @@ class Dialect:
         """The file that `busmw install` edits. `~` is the user's home."""
         raise NotImplementedError
 
-    def switched_off(self, path: "Path", read: "ReadSettings") -> "Iterator[tuple[str, str]]":
+    def switched_off(self, path: "Path", project: "Path", read: "ReadSettings") -> "Iterator[tuple[str, str]]":
         """Each setting that keeps its hooks from running, with the remedy. `path` is its settings file."""
         return iter(())

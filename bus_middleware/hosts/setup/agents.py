@@ -74,12 +74,15 @@ class AgentInstaller(Installer):
         return PROGRAM in (read_text(self.path) or "") and bool(self.remove())
 
     def next_steps(self) -> list[str]:
-        faults = [f"{fault.text}: {fault.remedy}" for fault in self._faults(SettingsFile(self.path))]
+        faults = [f"{fault.text}: {fault.remedy}" for fault in self.faults(Path.cwd())]
         return [*faults, "restart the agent", *(self._agent.manual_step or ())[:1]]
+
+    def faults(self, project: Path) -> list[Diagnosis]:
+        return list(self._faults(SettingsFile(self.path), project))
 
     def examine(self, probe_tool: str) -> Iterator[Diagnosis]:
         settings = SettingsFile(self.path)
-        faults = list(self._faults(settings))
+        faults = self.faults(Path.cwd())
         yield from faults or [Diagnosis(self.name, f"its hooks are in {self.path}")]
         event = next(event for event, hook in self._agent.events.items() if hook == "before_tool_call")
         for group, index in self._ours(settings, event)[:1]:
@@ -113,10 +116,10 @@ class AgentInstaller(Installer):
             group: list[str | int] = ["hooks", event, number]
             settings.delete(group if len(settings.get([*group, "hooks"])) == 1 else [*group, "hooks", index])
 
-    def _faults(self, settings: SettingsFile) -> Iterator[Diagnosis]:
+    def _faults(self, settings: SettingsFile, project: Path) -> Iterator[Diagnosis]:
         if settings.has_comments and not self._agent.reads_comments:
             yield Diagnosis(self.name, f"{self.path} has comments, which are not JSON to this agent", "take them out")
-        yield from self._switched_off()
+        yield from self._switched_off(project)
         by_fault: dict[str, list[str]] = {}
         for event, hook in self._agent.events.items():
             if hook in GUARDING and (fault := self._fault(settings, event)):
@@ -144,9 +147,9 @@ class AgentInstaller(Installer):
                 return None
         return "the agent's timeout is shorter than the hook's --timeout, so a slow check would let a call through"
 
-    def _switched_off(self) -> Iterator[Diagnosis]:
+    def _switched_off(self, project: Path) -> Iterator[Diagnosis]:
         try:
-            for text, remedy in self._agent.switched_off(self.path, _read_settings):
+            for text, remedy in self._agent.switched_off(self.path, project, _read_settings):
                 yield Diagnosis(self.name, text, remedy)
         except BusError as error:
             yield Diagnosis(self.name, str(error), "mend it")

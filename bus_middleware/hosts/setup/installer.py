@@ -101,6 +101,10 @@ class Installer(ABC):
         """Whether any of it is there, working or not. `doctor` examines only such hosts."""
 
     @abstractmethod
+    def faults(self, project: Path) -> list[Diagnosis]:
+        """Whatever in its settings lets calls go unchecked in that folder. It sends nothing to the bus."""
+
+    @abstractmethod
     def examine(self, probe_tool: str) -> Iterator[Diagnosis]:
         """For `doctor`: checks the settings, then sends one `before_tool_call` through the adapter as installed.
 

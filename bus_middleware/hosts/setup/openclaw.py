@@ -72,6 +72,9 @@ class OpenClaw(Installer):
         faults = [f"{fault.text}: {fault.remedy}" for fault in self._faults(settings)]
         return [*faults, *self._unchecked(settings), "restart the gateway: `openclaw gateway restart`"]
 
+    def faults(self, project: Path) -> list[Diagnosis]:
+        return list(self._faults(self._settings()))
+
     def examine(self, probe_tool: str) -> Iterator[Diagnosis]:
         settings = self._settings()
         yield from list(self._faults(settings)) or [Diagnosis(self.name, f"its plugin is enabled in {self.path}")]

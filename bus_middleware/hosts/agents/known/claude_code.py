@@ -57,9 +57,8 @@ class ClaudeCode(Dialect):
     def settings_path(self) -> str:
         return f"{os.environ.get('CLAUDE_CONFIG_DIR') or '~/.claude'}/settings.json"
 
-    def switched_off(self, path: "Path", read: "ReadSettings") -> "Iterator[tuple[str, str]]":
-        project = path.cwd() / ".claude"
-        for file in (path, project / "settings.json", project / "settings.local.json"):
+    def switched_off(self, path: "Path", project: "Path", read: "ReadSettings") -> "Iterator[tuple[str, str]]":
+        for file in (path, project / ".claude/settings.json", project / ".claude/settings.local.json"):
             if read(file).get("disableAllHooks"):
                 yield f"{file} sets disableAllHooks", "take that setting out"
 

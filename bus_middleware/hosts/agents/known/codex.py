@@ -27,7 +27,7 @@ class Codex(Dialect):
     def settings_path(self) -> str:
         return f"{os.environ.get('CODEX_HOME') or '~/.codex'}/hooks.json"
 
-    def switched_off(self, path: "Path", read: "ReadSettings") -> "Iterator[tuple[str, str]]":
+    def switched_off(self, path: "Path", project: "Path", read: "ReadSettings") -> "Iterator[tuple[str, str]]":
         config = path.with_name("config.toml")
         features = read(config).get("features")
         if isinstance(features, dict) and features.get("hooks", features.get("codex_hooks")) is False:

@@ -54,7 +54,7 @@ class Gemini(Dialect):
     def settings_path(self) -> str:
         return f"{os.environ.get('GEMINI_CLI_HOME') or '~'}/.gemini/settings.json"
 
-    def switched_off(self, path: "Path", read: "ReadSettings") -> "Iterator[tuple[str, str]]":
+    def switched_off(self, path: "Path", project: "Path", read: "ReadSettings") -> "Iterator[tuple[str, str]]":
         if isinstance(config := read(path).get("hooksConfig"), dict):
             if config.get("enabled") is False:
                 yield f"{path} turns hooks off", "set hooksConfig.enabled to true"
