@@ -12,9 +12,10 @@ class Location:
 
     def __init__(self, event: ToolCall, ctx: Context, default_cwd: str) -> None:
         self._resolved, self._linked = event.resolved_paths or {}, event.linked_paths or {}
-        self._sent_cwd, self._sent_workspace = ctx.cwd, ctx.workspace_dir
+        sent = ctx.wire()
+        self._sent_cwd, self._sent_workspace = sent.get("cwd"), sent.get("workspaceDir")
         self.has_workspace = bool(self._sent_workspace)
-        self.cwd_unknown = bool(ctx.cwd_unknown)
+        self.cwd_unknown = bool(sent.get("cwdUnknown"))
         self.cwd = absolute(self._sent_cwd or self._sent_workspace or ".", default_cwd)
         self.workspace = absolute(self._sent_workspace, default_cwd) if self._sent_workspace else self.cwd
 
@@ -25,10 +26,14 @@ class Location:
 
     @property
     def real_cwd(self) -> str:
+        if not (self._linked or self._resolved):
+            return self.cwd
         return min(self.places(self._sent_cwd or self.cwd) or self.places(self.cwd) or [self.cwd])
 
     @property
     def real_workspace(self) -> str:
+        if not (self._linked or self._resolved):
+            return self.workspace
         if not self._sent_workspace:
             return self.real_cwd
         return min(self.places(self._sent_workspace) or self.places(self.workspace) or [self.workspace])
@@ -36,4 +41,6 @@ class Location:
     def as_in_workspace(self, real_path: str) -> str:
         """A real path, spelled through the workspace's own name if it lies there."""
         real = self.real_workspace
+        if real == self.workspace:
+            return real_path
         return absolute(f".{real_path.removeprefix(real)}", self.workspace) if within(real_path, real) else real_path

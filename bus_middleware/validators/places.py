@@ -22,7 +22,10 @@ _BRACES = re.compile(r"\{([^{},]*+,[^{}]*+)\}")
 
 def absolute(path: str, start: str) -> str:
     """`path` from the folder `start`, with no `.`, `..` or repeated slash left."""
-    normal = posixpath.normpath(path if path.startswith("/") else f"{start}/{path}")
+    whole = path if path.startswith("/") else f"{start}/{path}"
+    if "/." not in whole and "//" not in whole and not whole.endswith("/"):
+        return whole
+    normal = posixpath.normpath(whole)
     return normal[1:] if normal.startswith("//") else normal
 
 

@@ -1,5 +1,6 @@
 """The files that a `shell` or `paths` validator guards: those of the policy's `protect`, and its own."""
 
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from bus_middleware.tools.paths import MAX_PATH
@@ -36,8 +37,8 @@ class ProtectedFiles:
         ]
         self.lists = [FileList(kind, key, Globs(options.globs(each, site))) for kind, key, each in declared if each]
         self.secret = next((files.globs for files in self.lists if files.kind == "secret"), Globs([]))
-        self._any = Globs([glob for files in self.lists for glob in files.globs.globs])
+        self._match_any = lru_cache(4096)(Globs([glob for files in self.lists for glob in files.globs.globs]).match)
 
     def may_cover(self, path: str) -> bool:
         """One look in place of one for each list. It is false for nearly every path."""
-        return len(path) <= 2 * MAX_PATH and self._any.match(path) is not None
+        return len(path) <= 2 * MAX_PATH and self._match_any(path) is not None

@@ -26,7 +26,7 @@ from bus_middleware.validators.shell.effects import Effect
 from bus_middleware.validators.shell.expansion import Scope
 from bus_middleware.validators.shell.file_rules import FileRules
 from bus_middleware.validators.shell.judge import Judge
-from bus_middleware.validators.shell.keyboard import typed_texts
+from bus_middleware.validators.shell.keyboard import TYPED_KINDS, typed_texts
 from bus_middleware.validators.shell.limits import MAX_CHARACTERS, MAX_STEPS, Allowance
 from bus_middleware.validators.shell.objection import Objection
 from bus_middleware.validators.shell.patterns import Pattern
@@ -149,7 +149,9 @@ class _Inspector:
             folder = with_home(given.strip(SPACES), self._home)
             if location.cwd_unknown and not folder.startswith("/"):
                 raise FieldError(f"this command cannot be checked, since {UNKNOWN_FOLDER}. Tell the user.")
-            places |= (location.places(given) if given else None) or {absolute(folder, location.real_cwd)}
+            places |= (location.places(given) if given else None) or {
+                absolute(folder, location.real_cwd) if folder else location.real_cwd
+            }
         return sorted(map(location.as_in_workspace, places))
 
 
@@ -168,7 +170,8 @@ def _sources(use: ToolUse) -> Iterator[tuple[str, str | list[str], Language]]:
         yield field, repaired(text), "bash"
     for field, text in texts(use.entry, "powershell", use.params):
         yield field, as_bash(text) if len(text) <= MAX_CHARACTERS else text, "powershell"
-    yield from ((field, text, "typed") for field, text in typed_texts(use))
+    if not use.entry.keys().isdisjoint(TYPED_KINDS):
+        yield from ((field, text, "typed") for field, text in typed_texts(use))
     for dotted in use.entry.get("argv", ()):
         for field, value in walk(use.params, dotted):
             if not isinstance(value, str | list) or (isinstance(value, list) and set(map(type, value)) - {str}):

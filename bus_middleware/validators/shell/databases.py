@@ -50,4 +50,5 @@ def judge_database(command: Command) -> Objection | None:
     elif {"test", "generate", "g"}.intersection(args[:1]):
         return None
     words = " ".join(re.findall(r"[a-z0-9]+", " ".join(arg[:100] for arg in args if " " not in arg).lower()))
-    return MAYBE_DATA if _WIPES.search(words) or re.search(_OWN_WIPES.get(program, "$."), words) else None
+    wipes = _WIPES.search(words) or (program in _OWN_WIPES and re.search(_OWN_WIPES[program], words))
+    return MAYBE_DATA if wipes else None

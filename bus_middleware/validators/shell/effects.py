@@ -27,7 +27,8 @@ _COPIER_OPTIONS = "-t -S --target-directory --suffix -e --rsh --exclude --includ
 def effects(command: Command) -> Iterator[tuple[Effect, str]]:
     """Each with the path as the command names it, which may be a glob."""
     for file in (*command.writes, *downloads(command)):
-        yield Effect.WRITE, file
+        if file != "/dev/null":
+            yield Effect.WRITE, file
     for effect, files in _of_program(command):
         yield from ((effect, file) for file in files if file)
 

@@ -7,6 +7,8 @@ from bus_middleware.tools.fields import SPACES, FieldError, texts
 from bus_middleware.validators.shell.limits import MAX_CHARACTERS
 from bus_middleware.validators.tools import ToolUse
 
+TYPED_KINDS = ("keys", "literal", "hex", "press")
+
 _NAMED_KEYS = {
     **dict.fromkeys(("enter", "return", "kpenter"), "\r"),
     **dict.fromkeys(("bspace", "backspace"), "\x7f"),

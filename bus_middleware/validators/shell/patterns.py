@@ -1,8 +1,9 @@
 """Entries of the `deny`, `ask` and `allow` lists: a program, then words and flags that its command must have."""
 
 import posixpath
+import re
 import shlex
-from fnmatch import fnmatchcase
+from fnmatch import fnmatchcase, translate
 
 from bus_middleware.tools.paths import MAX_PATH
 from bus_middleware.validators.shell.command import UNKNOWN, Command, ProgramOptions, git_options
@@ -22,13 +23,14 @@ class Pattern:
         self.text = text
         self.words = [home + word[1:] if word.partition("/")[0] == "~" else word for word in words]
         self.program = words[0].rpartition("/")[2].lower().removesuffix(".exe")
+        self._is_program = re.compile(translate(self.program)).match
         options = ProgramOptions(self.words[1:])
         self._flags = options.flags
         self._operands = [_normal(operand) for operand in options.operands]
 
     def may_match(self, command: Command) -> bool | None:
         """The wide reading, for `deny` and `ask`. None if that depends on words only known when it runs."""
-        if not fnmatchcase(command.program, self.program):
+        if not self._is_program(command.program):
             return False
         if not self._operands:
             return self._has_flags(command)
@@ -51,7 +53,7 @@ class Pattern:
 
     def matches(self, command: Command) -> bool:
         """The strict reading, for `allow`: its words come first and, if they name paths, are the only ones."""
-        if not fnmatchcase(command.program, self.program) or not self._has_flags(command):
+        if not self._is_program(command.program) or not self._has_flags(command):
             return False
         operands = ProgramOptions(_args(command)).operands
         if len(operands) < len(self._operands):

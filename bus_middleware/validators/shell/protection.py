@@ -43,9 +43,12 @@ class Protection:
             return None
         mentioned = self._suspects(command, _mentions(command, self._file_rules.home))
         read = self._suspects(command, iter(command.reads)) if command.reads else []
+        sends = sent(command)
+        if not (mentioned or read or touched or sends):
+            return None
         for files in self._protected.lists:
             if files.kind == "secret":
-                objection = self._leak(command, touched, files) or self._loss(command, touched, files)
+                objection = self._leak(command, touched, sends, files) or self._loss(command, touched, files)
             elif files.kind == "ours":
                 objection = self._named(mentioned + read, files) or self._reached(command, touched, files)
             else:
@@ -93,7 +96,7 @@ class Protection:
 
     def _changed(self, effect: Effect, path: str, files: FileList) -> str | None:
         """A glob of the list that the effect reaches: by its name, by a wildcard, or in a folder."""
-        if len(path) > 2 * MAX_PATH or path == "/dev/null":
+        if len(path) > 2 * MAX_PATH:
             return None
         glob = files.globs.match(path)
         spares = effect is Effect.CHANGE_MODES or (effect is Effect.COPY and within(path, self._file_rules.workspace))
@@ -103,9 +106,9 @@ class Protection:
         glob = files.globs.anchored_reached_by(path, holders=holders)
         return glob or files.globs.named_by(path, holders=holders, dotfiles="**" in path)
 
-    def _leak(self, command: Command, touched: Touched, files: FileList) -> Objection | None:
+    def _leak(self, command: Command, touched: Touched, sends: list[str], files: FileList) -> Objection | None:
         secrets = self.secrets
-        for word in sent(command):
+        for word in sends:
             if SECRET in (command.stdin or "" if word == "-" else word) or secrets.holds(command, word, whole=True):
                 assert secrets.last_read
                 return _secret("sends", _ADVICE, files, secrets.last_read[2], secrets.last_read[1])

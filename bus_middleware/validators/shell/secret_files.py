@@ -45,7 +45,8 @@ class SecretFiles:
         searches = command.program in SEARCHERS
         whole = searches and (command.program in ("rg", "ag") or ProgramOptions(command.args).has("-r -R --recursive"))
         piped = any(SECRET in (command.stdin or "" if word == "-" else files.get(word, "")) for word in words)
-        patterns = (each for glob in searched_patterns(command) if glob.count("{") < 8 for each in alternatives(glob))
+        globs = searched_patterns(command) if searches else ()
+        patterns = (each for glob in globs if glob.count("{") < 8 for each in alternatives(glob))
         return (
             piped
             or any(word != "-" and self.holds(command, word, whole=whole) for word in words)

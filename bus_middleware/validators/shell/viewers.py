@@ -69,8 +69,6 @@ def viewed(command: Command) -> list[str]:
 
 def searched_patterns(command: Command) -> list[str]:
     """The globs by which a search picks its files."""
-    if command.program not in SEARCHERS:
-        return []
     args = command.args
     after = [value for flag, value in pairwise(args) if flag in ("-g", "--glob", "--iglob", "--include")]
     joined = [arg.partition("=")[2] for arg in args if arg.startswith(("--include=", "--glob=", "--iglob="))]
