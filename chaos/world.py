@@ -10,7 +10,7 @@ from pathlib import Path
 from bus_middleware.cli.common import ask_service
 from bus_middleware.errors import BusError
 from bus_middleware.protocol.operations import STATUS
-from bus_middleware.protocol.wire import Empty
+from bus_middleware.protocol.status import StatusQuery
 from chaos.cluster import NODES, Cluster, fetch, free_ports
 from chaos.host import Note
 from chaos.wire import Wire
@@ -106,7 +106,7 @@ class World:
         if any(fetch(port, "/readyz")[0] != 200 for port in self._http.values()):
             return "a service is not ready"
         try:
-            status = ask_service(STATUS, Empty(), timeout=3)
+            status = ask_service(STATUS, StatusQuery(), timeout=3)
         except BusError as error:
             return str(error)
         if any(plugin["replicas"] < 2 for plugin in status["plugins"]):

@@ -1,9 +1,11 @@
+from pathlib import Path
+
 import typer
 
 from bus_middleware.cli.common import AsJson, ask_service, print_json, printable
 from bus_middleware.hosts.setup.doctor import examine
 from bus_middleware.protocol.operations import STATUS
-from bus_middleware.protocol.wire import Empty
+from bus_middleware.protocol.status import StatusQuery
 
 app = typer.Typer()
 
@@ -12,7 +14,7 @@ app = typer.Typer()
 def doctor(as_json: AsJson = False) -> int:
     """Check the chain from each installed host's settings to a worker and back. Exits with 1 if a link is broken."""
     broken = False
-    for diagnosis in examine(lambda: ask_service(STATUS, Empty())):
+    for diagnosis in examine(lambda: ask_service(STATUS, StatusQuery(folder=str(Path.cwd())))):
         broken |= not diagnosis.ok
         if as_json:
             print_json({key: getattr(diagnosis, key) for key in ("ok", "subject", "text", "remedy")})

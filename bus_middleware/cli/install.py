@@ -4,6 +4,7 @@ import typer
 
 from bus_middleware.cli.common import printable
 from bus_middleware.hosts.setup.hosts import HOSTS, find_installer
+from bus_middleware.runtime.installed import note_installed
 
 app = typer.Typer()
 
@@ -25,6 +26,8 @@ def install(
         else:
             change.apply()
             print(f"{'deleted' if change.after is None else 'wrote'} {printable(change.path)}")
+    if not dry_run:
+        note_installed(host, installed=not remove)
     if not (remove or dry_run):
         for step in [*installer.next_steps(), "with `busmw up` running, check it all with `busmw doctor`"]:
             print(f"next: {printable(step)}")

@@ -4,8 +4,7 @@ import typer
 
 from bus_middleware.cli.common import AsJson, ask_service, print_json, print_table
 from bus_middleware.protocol.operations import STATUS, SWITCH_PLUGIN
-from bus_middleware.protocol.status import PluginStatus, Switch
-from bus_middleware.protocol.wire import Empty
+from bus_middleware.protocol.status import PluginStatus, StatusQuery, Switch
 
 app = typer.Typer(help="List, disable, enable and remove plugins.")
 
@@ -19,7 +18,7 @@ def plugins(context: typer.Context, as_json: AsJson = False) -> None:
 @app.command("list")
 def list_(as_json: AsJson = False) -> None:
     """List the roster."""
-    roster = ask_service(STATUS, Empty())["plugins"]
+    roster = ask_service(STATUS, StatusQuery())["plugins"]
     if as_json:
         for plugin in roster:
             print_json(plugin)

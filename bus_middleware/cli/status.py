@@ -1,11 +1,12 @@
 import time
+from pathlib import Path
 
 import typer
 
 from bus_middleware.cli.common import AsJson, ask_service, print_json, print_table, printable
 from bus_middleware.cli.plugins import print_plugins
 from bus_middleware.protocol.operations import STATUS
-from bus_middleware.protocol.wire import Empty
+from bus_middleware.protocol.status import StatusQuery
 
 app = typer.Typer()
 
@@ -15,7 +16,7 @@ _UNITS = ((86_400, "d"), (3600, "h"), (60, "min"), (1, "s"))
 @app.command()
 def status(as_json: AsJson = False) -> None:
     """Show whether the bus is enforcing, and what is wrong if not."""
-    report = ask_service(STATUS, Empty())
+    report = ask_service(STATUS, StatusQuery(folder=str(Path.cwd())))
     if as_json:
         print_json(report)
         return

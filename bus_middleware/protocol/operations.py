@@ -57,7 +57,8 @@ UNCOUNT = Operation("refused", state.RefusedEvents, Empty, "service", "Take back
 STORE_RECORDS = Operation("records", log.Records, Empty, "coordinator", "Store a batch of records")
 READ_LOG = Operation("log", log.Query, log.LogPage, "operator", "List decisions", "GET /v1/log")
 
-STATUS = Operation("status", Empty, status.BusStatus, "operator", "Read plugins, hosts and problems", "GET /v1/status")
+STATUS = Operation("status", status.StatusQuery, status.BusStatus, "operator",
+                   "Read plugins, hosts and problems", "GET /v1/status")
 STATS = Operation("stats", stats.StatsQuery, stats.Stats, "operator",
                   "Read the last minutes' rates and latencies", "GET /v1/stats")
 SHARE_COUNTS = Operation("counted", stats.Counted, Empty, "service", "Add another service's counts")

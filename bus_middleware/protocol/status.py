@@ -1,7 +1,8 @@
 """What `busmw status` reports, and the operator's switches."""
 
-from typing import Literal
+from typing import Annotated, Literal, NotRequired
 
+from pydantic import Field
 from typing_extensions import TypedDict
 
 from bus_middleware.hooks.model import Json, Token
@@ -9,16 +10,24 @@ from bus_middleware.hooks.model import Json, Token
 ProblemKind = Literal[
     "plugin-missing",
     "plugin-down",
+    "plugin-disabled",
     "plugin-reports",
+    "handler-failing",
+    "nothing-checks",
+    "secret-unset",
     "permission-denied",
     "policy-edit",
     "policy-differs",
+    "policy-not-in-force",
     "store-unavailable",
     "writes-lost",
     "state-full",
     "records-dropped",
     "observer-gave-up",
     "unguarded-tool",
+    "refused-tool-ran",
+    "host-settings",
+    "host-silent",
 ]
 
 
@@ -33,6 +42,11 @@ class Problem(TypedDict):
 
 def sentence(problem: Problem) -> str:
     return f"{problem['text']}: {problem['remedy']}"
+
+
+class StatusQuery(TypedDict):
+    folder: NotRequired[Annotated[str, Field(pattern="^/", max_length=4096)]]
+    """A project on the service's machine, whose own settings and policy file are looked at too."""
 
 
 class PluginStatus(TypedDict):
@@ -53,6 +67,7 @@ class HostStatus(TypedDict):
     hooks: dict[str, int]
     """When each last fired."""
     unguarded: list[str]
+    """Tools that ran unchecked, or after a refusal, in the last hour."""
 
 
 class LogSize(TypedDict):
@@ -102,13 +117,17 @@ HostTimes = dict[str, dict[str, int]]
 class StoredActivity(TypedDict):
     fired: HostTimes
     unguarded: HostTimes
+    disobeyed: NotRequired[HostTimes]
+    """Tools that ran after a refusal."""
 
 
 class GuardedCalls(TypedDict):
-    """Service to every service: keys of the `before_tool_call` records that it has stored."""
+    """Service to every service: what it has learnt from the records of tool calls that it has stored."""
 
     service: str
     marks: list[str]
+    unpaired: NotRequired[dict[str, int]]
+    """By host, tool and session: the change in the number of allowed calls with no id that have no result yet."""
 
 
 class Switch(TypedDict):

@@ -113,6 +113,7 @@ async def serving(link: NatsLink, policy_file: Policy | None) -> AsyncIterator[S
         await start(statistics, Loop(statistics.share_on_the_second, 0))
 
         reports = [log.report, state_bucket.report, approvals.report, observers.report, activity.report]
+        reports.append(statistics.report_failing)
         status = StatusReporter(str(link.address), roster, policy, reports)
         readings = partial(read_metrics, link, metrics, roster, status)
         await start(status)

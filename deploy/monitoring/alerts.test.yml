@@ -99,7 +99,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical}
             exp_annotations:
-              summary: A tool ran with no before_tool_call. `busmw status` names the host.
+              summary: A tool ran unchecked, or after a refusal. `busmw status` names the host.
 
   - name: approvals and observers alert only when they stay behind
     interval: 1m
@@ -138,3 +138,19 @@ tests:
             exp_annotations:
               summary: Records were lost before they reached the log. Check JetStream and the services.
       - {eval_time: 20m, alertname: BusmwRecordsDropped}
+
+  - name: a disabled plugin is critical once it has lasted, and a host that is only silent is not
+    interval: 1m
+    input_series:
+      - series: 'busmw_problems{kind="plugin-disabled"}'
+        values: 1x10
+      - series: 'busmw_problems{kind="host-silent"}'
+        values: 1x10
+    alert_rule_test:
+      - {eval_time: 4m, alertname: BusmwNotGuarding}
+      - eval_time: 6m
+        alertname: BusmwNotGuarding
+        exp_alerts:
+          - exp_labels: {severity: critical, kind: plugin-disabled}
+            exp_annotations:
+              summary: The bus does not guard as its policy says (plugin-disabled). `busmw status` has the remedy.

@@ -54,7 +54,15 @@ groups:
         expr: max(busmw_unguarded_tools) > 0
         labels: {severity: critical}
         annotations:
-          summary: A tool ran with no before_tool_call. `busmw status` names the host.
+          summary: A tool ran unchecked, or after a refusal. `busmw status` names the host.
+
+      - alert: BusmwNotGuarding
+        expr: >-
+          max by (kind) (busmw_problems{kind=~"plugin-disabled|nothing-checks|secret-unset|policy-.*|host-settings|writes-lost"}) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: The bus does not guard as its policy says ({{ $labels.kind }}). `busmw status` has the remedy.
 
       - alert: BusmwApprovalsWaiting
         expr: max(busmw_pending_approvals) > 0

@@ -99,7 +99,7 @@ async def test_tls_checks_both_ends_and_is_never_given_up(machine, monkeypatch):
     machine.nats("--tlsverify", "--tlscert", leaf, "--tlskey", "leaf.key", "--tlscacert", ca)
     machine.env |= {"BUSMW_TLS_CA": ca, "BUSMW_TLS_CERT": leaf, "BUSMW_TLS_KEY": str(machine.folder / "leaf.key")}
     machine.serve()
-    assert machine.status()["problems"] == []
+    assert [problem["kind"] for problem in machine.status()["problemDetails"]] == ["nothing-checks"]
 
     machine.use(monkeypatch)
     monkeypatch.setenv("BUSMW_TLS_CA", stranger)
@@ -153,4 +153,4 @@ def test_a_nats_creds_file_works_with_the_inbox_that_its_permissions_name(machin
 
     machine.serve(env=credentials(User("service")))
     machine.env |= credentials(User("operator", "night-shift"))
-    assert machine.status()["problems"] == []
+    assert [problem["kind"] for problem in machine.status()["problemDetails"]] == ["nothing-checks"]

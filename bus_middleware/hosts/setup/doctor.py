@@ -10,20 +10,23 @@ from bus_middleware.hosts.setup.installer import Diagnosis
 from bus_middleware.protocol.status import BusStatus, PluginStatus, host_name
 
 PROBE_TOOL = "busmw_doctor_probe"
-_OWN_REMEDIES = {"unguarded-tool": "mend what is reported for that host, then restart it so that it loads its hooks"}
+_OWN_REMEDIES = {
+    "unguarded-tool": "mend what is reported for that host, then restart it so that it loads its hooks",
+    "refused-tool-ran": "mend what is reported for that host, or install it again; then restart it",
+}
 """Where the status says to run `doctor`."""
 
 
 def examine(ask_status: Callable[[], BusStatus]) -> Iterator[Diagnosis]:
-    plugins, hosts = [], []
+    status = None
     try:
         status = ask_status()
     except BusError as error:
         yield Diagnosis("bus", str(error), "start it with `busmw up`, or point BUSMW_HOME or BUSMW_URL at it")
-    else:
-        plugins, hosts = status["plugins"], status.get("hosts", [])
-        yield from _examine_bus(status)
+    plugins, hosts = (status["plugins"], status.get("hosts", [])) if status else ([], [])
     diagnoses = [diagnosis for host in HOSTS for diagnosis in _examine_host(host, _probe_tool(plugins))]
+    if status:
+        yield from _examine_bus(status, {diagnosis.subject for diagnosis in diagnoses})
     seen = [host["name"] for host in hosts if host["name"] not in (*HOSTS, "doctor", host_name(None))]
     yield from diagnoses
     yield from (Diagnosis(name, "has sent events to the bus") for name in seen)
@@ -32,22 +35,20 @@ def examine(ask_status: Callable[[], BusStatus]) -> Iterator[Diagnosis]:
         yield Diagnosis("hosts", "none is wired to the bus, so nothing is guarded", remedy)
 
 
-def _examine_bus(status: BusStatus) -> Iterator[Diagnosis]:
+def _examine_bus(status: BusStatus, examined: set[str]) -> Iterator[Diagnosis]:
     yield Diagnosis("bus", f"NATS is at {status['nats']}, and the HTTP API at {status['http']}")
     for problem in status["problemDetails"]:
-        yield Diagnosis("bus", problem["text"], _OWN_REMEDIES.get(problem["kind"], problem["remedy"]))
+        kind, remedy = problem["kind"], _OWN_REMEDIES.get(problem["kind"], problem["remedy"])
+        if kind == "host-silent":  # as every host is just after `install`
+            yield Diagnosis(problem["subject"], problem["text"], remedy, optional=True)
+        elif kind != "host-settings" or problem["subject"] not in examined:
+            yield Diagnosis("bus", problem["text"], remedy)
     if gaps := status["starterGaps"]:
         remedy = "run `busmw init` in an empty folder, and copy those parts of the new starter into yours"
         yield Diagnosis("policy", f"{status['policy']} is an older starter: {'; '.join(gaps)}", remedy, optional=True)
     for plugin in status["plugins"]:
         if plugin["state"] == "live":
             yield Diagnosis("bus", f"{plugin['name']} is live (replicas: {plugin['replicas']})")
-        elif plugin["state"] == "disabled":
-            yield Diagnosis("bus", f"{plugin['name']} is disabled", f"run `busmw plugins enable {plugin['name']}`")
-    if not _tool_checks(status["plugins"]):
-        yield Diagnosis(
-            "bus", "no handler checks tool calls", "write a policy with `busmw init`, and restart `busmw up`"
-        )
 
 
 def _examine_host(host: str, probe_tool: str) -> Iterator[Diagnosis]:

@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import get_args
 
 from bus_middleware.hooks.verdict import FAILURES, Outcome
-from bus_middleware.protocol.status import BusStatus, Figures
+from bus_middleware.protocol.status import BusStatus, Figures, ProblemKind
 from bus_middleware.service.health.status import StatusReporter
 from bus_middleware.service.roster.keeper import RosterKeeper
 from bus_middleware.telemetry.metrics import UNCHECKED, Family, Metrics, Series, Tallies
@@ -52,7 +52,10 @@ def _observed(whole: BusStatus | None, connected: int, in_flight: int) -> list[F
     replicas = {(p["name"],): p["replicas"] for p in in_use}
     lag = {(plugin,): count for plugin, count in status.get("observerLag", {}).items()}
     unguarded = sum(len(host["unguarded"]) for host in status["hosts"]) if "hosts" in status else None
+    kinds = [problem["kind"] for problem in whole["problemDetails"]] if whole else []
+    problems = {(kind,): kinds.count(kind) for kind in get_args(ProblemKind)} if whole else {}
     return [
+        Family("busmw.problems", "gauge", "The problems that `busmw status` lists.", ("kind",), problems),
         Family("busmw.connected", "gauge", "1 while this service is connected to NATS.", (), one(connected)),
         Family("busmw.in_flight", "gauge", "Events being decided.", (), one(in_flight)),
         Family("busmw.plugin.live_replicas", "gauge", "Live replicas of each enabled plugin.", ("plugin",), replicas),
@@ -61,5 +64,5 @@ def _observed(whole: BusStatus | None, connected: int, in_flight: int) -> list[F
         ),
         Family("busmw.observer.lag", "gauge", "Records that an observer has yet to see.", ("plugin",), lag),
         Family("busmw.dropped_records", "counter", "Records that were lost.", (), one(status.get("droppedRecords"))),
-        Family("busmw.unguarded_tools", "gauge", "Tools that ran with no before_tool_call lately.", (), one(unguarded)),
+        Family("busmw.unguarded_tools", "gauge", "Tools that ran unchecked or refused lately.", (), one(unguarded)),
     ]

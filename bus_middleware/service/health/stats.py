@@ -10,7 +10,9 @@ from bus_middleware.coordinator.view import View
 from bus_middleware.hooks.verdict import FAILURES
 from bus_middleware.protocol.operations import SHARE_COUNTS, STATS
 from bus_middleware.protocol.stats import HISTORY_S, STEP_S, Counted, Plot, Row, Stats, StatsQuery
+from bus_middleware.protocol.status import PartReport
 from bus_middleware.protocol.wire import Empty
+from bus_middleware.service.health.failing import FailingHandlers
 from bus_middleware.service.roster.keeper import RosterKeeper
 from bus_middleware.telemetry.metrics import UNCHECKED, Metrics, Series, Tallies, Tally
 from bus_middleware.transport.answering import answers
@@ -105,6 +107,7 @@ class Statistics:
     def __init__(self, service_id: str, link: Link, metrics: Metrics, view: View, roster: RosterKeeper) -> None:
         self._service_id, self._link, self._metrics, self._view, self._roster = service_id, link, metrics, view, roster
         self._history = History(time.time())
+        self._failing = FailingHandlers(view)
 
     async def share_on_the_second(self) -> None:
         await asyncio.sleep(1.01 - time.time() % 1)
@@ -117,6 +120,10 @@ class Statistics:
         idle = [Series(hook, h.plugin, h.name) for hook, handlers in by_hook.items() for h in handlers]
         return self._history.report(query, idle, self._roster.in_flight, time.time())
 
+    async def report_failing(self) -> PartReport:
+        self._share()
+        return {}, list(self._failing.problems())
+
     @answers(SHARE_COUNTS)
     async def add_others(self, counted: Counted) -> Empty:
         if counted["service"] != self._service_id:
@@ -125,11 +132,13 @@ class Statistics:
                 for series, buckets, ms, counts, most in counted["tallies"]
             ]
             self._history.add(tallies, time.time())
+            self._failing.add(tallies)
         return {}
 
     def _share(self) -> None:
         recent = self._metrics.take_recent()
         self._history.add(recent.items(), time.time())
+        self._failing.add(recent.items())
         if recent:
             tallies = [[series, t.buckets, t.sum_ms, t.statuses, t.max_ms] for series, t in recent.items()]
             self._link.announce(SHARE_COUNTS, Counted(service=self._service_id, tallies=tallies))

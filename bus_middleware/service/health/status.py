@@ -2,13 +2,15 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterator, Sequence
+from pathlib import Path
 
 from bus_middleware.hooks.catalog import HOOKS
 from bus_middleware.policy.starter import starter_gaps
 from bus_middleware.protocol.operations import STATUS
 from bus_middleware.protocol.roster import POLICY_PLUGIN, HandlerSpec
-from bus_middleware.protocol.status import BusStatus, Figures, PartReport, PluginStatus, Problem, sentence
-from bus_middleware.protocol.wire import Empty
+from bus_middleware.protocol.status import BusStatus, Figures, PartReport, PluginStatus, Problem, StatusQuery, sentence
+from bus_middleware.service.health.policy_problems import file_not_in_force, nothing_checks, unset_secrets
+from bus_middleware.service.health.wiring import Wiring
 from bus_middleware.service.roster.held_policy import HeldPolicy
 from bus_middleware.service.roster.keeper import RosterKeeper
 from bus_middleware.transport.answering import answers
@@ -21,6 +23,9 @@ _ROSTER_LOST = Problem(
 )
 
 
+_NOT_SERVED = ("plugin-missing", "plugin-down")
+
+
 class StatusReporter:
     def __init__(
         self, nats: str, roster: RosterKeeper, policy: HeldPolicy, parts: Sequence[Callable[[], Awaitable[PartReport]]]
@@ -28,9 +33,10 @@ class StatusReporter:
         self.http: str | None = None
         """The address of the HTTP API, once it listens."""
         self._nats, self._roster, self._policy, self._parts = nats, roster, policy, parts
+        self._wiring = Wiring(str(policy.current.path.absolute().parent if policy.current else Path.cwd()))
 
     @answers(STATUS)
-    async def status(self, _: Empty) -> BusStatus:
+    async def status(self, query: StatusQuery) -> BusStatus:
         roster, policy = self._roster, self._policy.current
         plugins = [
             self._describe(name) for name in sorted({*roster.stored.plugins, *roster.missing, *roster.stored.disabled})
@@ -39,6 +45,9 @@ class StatusReporter:
         problems += [problem for plugin in plugins for problem in self._plugin_problems(plugin)]
         problems += [_store_problem(roster.store_problem)] if roster.store_problem else []
         problems += self._policy_problems(problems)
+        problems += [*nothing_checks(plugins), *(unset_secrets(policy) if policy else ())]
+        if folder := query.get("folder"):
+            problems += file_not_in_force(policy, folder)
         figures = Figures()
         for report in await asyncio.gather(*(part() for part in self._parts), return_exceptions=True):
             if isinstance(report, BaseException):
@@ -46,6 +55,7 @@ class StatusReporter:
             else:
                 figures |= report[0]
                 problems += report[1]
+        problems += await self._wiring.problems(figures.get("hosts"), folder)
         by_sentence = {sentence(problem): problem for problem in problems}
         return BusStatus(
             ok=not problems,
@@ -96,20 +106,42 @@ class StatusReporter:
 
     def _plugin_problems(self, plugin: PluginStatus) -> Iterator[Problem]:
         name = plugin["name"]
-        if plugin["state"] == "missing":
+        if plugin["state"] == "disabled":
+            text = f"{name} is disabled, so the calls that it would refuse are allowed"
+            remedy = f"run `busmw plugins enable {name}`"
+            remedy += "" if self._is_held(name) else f", or stop it and run `busmw plugins remove {name}`"
+            yield Problem(kind="plugin-disabled", subject=name, text=text, remedy=remedy)
+        elif plugin["state"] == "missing":
             text = f"{name} is required and has not registered, so guarded actions are refused"
-            yield Problem(kind="plugin-missing", subject=name, text=text, remedy="start its worker")
+            yield Problem(kind="plugin-missing", subject=name, text=text, remedy=self._how_to_start(name))
         elif plugin["state"] == "down" and plugin["handlers"]:
-            remedy = f"start its worker, or run `busmw plugins remove {name}`"
-            yield Problem(kind="plugin-down", subject=name, text=f"{name} has no live replica", remedy=remedy)
+            blocks = any(
+                h["onFailure"] == "block" and h.get("onError", "reject") == "reject" for h in plugin["handlers"]
+            )
+            text = f"{name} has no live replica, so its calls {'are refused' if blocks else 'go on without it'}"
+            remedy = self._how_to_start(name) + (
+                "" if self._is_held(name) else f", or run `busmw plugins remove {name}`"
+            )
+            yield Problem(kind="plugin-down", subject=name, text=text, remedy=remedy)
         for text in plugin["problems"]:
             if text in self._denials(name):
                 yield Problem(kind="permission-denied", subject=name, text=f"{name}: {text}", remedy="grant that")
             else:
                 yield Problem(kind="plugin-reports", subject=name, text=f"{name}: {text}", remedy="see its output")
 
+    def _is_held(self, plugin: str) -> bool:
+        """Whether it is the policy that this service holds, which cannot be done without."""
+        return plugin == POLICY_PLUGIN and self._policy.current is not None
+
+    def _how_to_start(self, plugin: str) -> str:
+        if self._is_held(plugin) and self._policy.broken:
+            return f"mend the file, on which no worker can start ({self._policy.broken}); `busmw up` then starts one"
+        return "start its worker"
+
     def _policy_problems(self, others: list[Problem]) -> list[Problem]:
         policy, edit = self._policy.current, self._policy.problem
+        if any(other["subject"] == POLICY_PLUGIN and other["kind"] in _NOT_SERVED for other in others):
+            return []  # no policy is kept, or taken, by a worker that is not there
         if edit:
             return [] if any(edit["text"] in other["text"] for other in others) else [edit]  # its worker says it too
         if not policy or others or self._roster.stored.runs_policy(policy.overrides):

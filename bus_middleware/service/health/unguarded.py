@@ -1,144 +1,144 @@
-"""Finds tools that ran unguarded: an `after_tool_call` that pairs with no `before_tool_call`.
+"""Finds tools that ran with no check, or after a refusal.
 
-The two records may reach different services, in either order, so services tell each other of the calls that they store.
-A match in memory settles it. With none, the log is searched: memory holds only recent calls of this run.
+A check and its result may reach different services, in either order, so services tell each other what they store. A
+result that is plainly paired in memory needs no more. Any other is looked up in the log, and only that can flag it.
 """
 
-from collections import deque
-from collections.abc import Callable, Iterable
+import asyncio
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Mapping
 from time import monotonic
-from typing import NamedTuple
 
 from bus_middleware.protocol.log import LogRecord, Query
 from bus_middleware.protocol.operations import SHARE_GUARDED
-from bus_middleware.protocol.status import GuardedCalls, host_name
+from bus_middleware.protocol.status import GuardedCalls
 from bus_middleware.protocol.wire import Empty
+from bus_middleware.service.health import pairing
+from bus_middleware.service.health.pairing import Fault, HostTool, call_id, host_tool, is_refusal, params_digest
 from bus_middleware.service.log.log import Log
+from bus_middleware.tools.outcomes import has_failed
 from bus_middleware.transport.answering import answers
 from bus_middleware.transport.link import Link
 
 GRACE_S = 1.0
 """For a `before_tool_call` record that is still on its way."""
 MAX_REMEMBERED = 100_000
-MAX_UNPAIRED = 10_000
-LOG_PAGES = 5
-RECHECK_S = 30
-"""A tool that has just been flagged is not looked up again for this long."""
-_ANY_SESSION = "*"
+MAX_WAITING = 2000
+MAX_CHECKS, MAX_RESULTS = 5000, 500
+"""Of one tool, in one look at the log."""
+LOOK_S = 2
+"""Between two looks at the log."""
+LOSS_S = 30
+"""Nothing is flagged for up to this long after records were dropped, since the check may be among them."""
 
 
-class HostTool(NamedTuple):
-    host: str
-    tool: str
-
-
-class Unpaired(NamedTuple):
-    due: float
-    ran: HostTool
-    marks: tuple[str, ...]
-    """A `before_tool_call` with any of these is its pair."""
-
-
-def _host_tool(record: LogRecord) -> HostTool:
-    return HostTool(host_name(record["ctx"].get("host")), str(record["event"].get("toolName") or ""))
-
-
-def _id_mark(record: LogRecord) -> str | None:
-    call = record["event"].get("toolCallId") or record["ctx"].get("toolCallId")
-    return f"{call!s:.200} {record['ctx'].get('host')!s:.64}" if call else None
-
-
-def _name(record: LogRecord) -> tuple[object, object, object]:
+def _name(record: LogRecord) -> str:
     ctx = record["ctx"]
-    return ctx.get("host"), record["event"].get("toolName"), ctx.get("sessionKey") or ctx.get("sessionId") or None
+    return f"{record['event'].get('toolName')!s:.200} {pairing.session(record)!s:.200} {ctx.get('host')!s:.64}"
 
 
-def _name_mark(host: object, tool: object, session: object, has_id: bool) -> str:
-    return f"{has_id:d} {tool!s:.200} {session!s:.200} {host_name(host)}"
-
-
-def _marks_of_calls(records: list[LogRecord]) -> set[str]:
-    """By `before_tool_call`s. Where either of a pair has no `toolCallId`, the tool's name and session have to do."""
-    ids = [_id_mark(record) for record in records]
-    marks = set(filter(None, ids))
-    for (host, tool, session), has_id in set(zip(map(_name, records), map(bool, ids), strict=True)):
-        marks |= {_name_mark(host, tool, session, has_id), _name_mark(host, tool, _ANY_SESSION, has_id)}
-    return marks
-
-
-def _marks_of_result(record: LogRecord) -> tuple[str, ...]:
-    """By an `after_tool_call`."""
-    call, (host, tool, session) = _id_mark(record), _name(record)
-    sessions = (session, None) if session else (_ANY_SESSION,)
-    idless = [_name_mark(host, tool, one, False) for one in sessions]
-    return (call, *idless) if call else (*idless, *(_name_mark(host, tool, one, True) for one in sessions))
+def _refusal_mark(record: LogRecord) -> str:
+    return f"refused {call_id(record) or f'{params_digest(record)} {_name(record)}'}"
 
 
 class UnguardedCalls:
-    def __init__(self, service_id: str, link: Link, log: Log, flag: Callable[[str, str], None]) -> None:
+    def __init__(self, service_id: str, link: Link, log: Log, flag: Callable[[Fault, HostTool], None]) -> None:
         self._service_id, self._link, self._log, self._flag = service_id, link, log, flag
         self._newer: set[str] = set()
         self._older: set[str] = set()
-        self._unpaired: deque[Unpaired] = deque()
-        self._flagged: set[HostTool] = set()
-        self._recheck_at = 0.0
+        self._unpaired = Counter[str]()
+        self._waiting: deque[tuple[float, LogRecord]] = deque()
+        self._look_at = self._count_at = 0.0
         self._dropped = 0
 
     def note(self, hook: str, records: list[LogRecord]) -> None:
         if hook == "before_tool_call":
-            marks = _marks_of_calls(records)
-            self._remember(marks)
-            self._link.announce(SHARE_GUARDED, GuardedCalls(service=self._service_id, marks=list(marks)))
+            marks, names = [], []
+            for check in records:
+                if is_refusal(check):
+                    marks.append(_refusal_mark(check))
+                elif call := call_id(check):
+                    marks.append(call)
+                else:
+                    names.append(_name(check))
+            self._share(marks, Counter(names))
         elif hook == "after_tool_call":
-            for record in records:
-                if _id_mark(record) in self._newer or len(self._unpaired) >= MAX_UNPAIRED:
-                    continue
-                if not self._has_pair(sought := _marks_of_result(record)) and (ran := _host_tool(record)).tool:
-                    self._unpaired.append(Unpaired(monotonic() + GRACE_S, ran, sought))
-
-    async def check(self) -> None:
-        await self._flag_unpaired()
-        if monotonic() > self._recheck_at:
-            self._recheck_at, self._flagged = monotonic() + RECHECK_S, set()
-            self._dropped = await self._log.dropped_records()
-
-    async def _flag_unpaired(self) -> None:
-        due: dict[HostTool, list[Unpaired]] = {}
-        while self._unpaired and self._unpaired[0].due < monotonic():
-            each = self._unpaired.popleft()
-            if not self._has_pair(each.marks):
-                due.setdefault(each.ran, []).append(each)
-        for ran, unpaired in due.items():
-            if ran in self._flagged or not await self._absent_from_log(ran, unpaired):
-                continue
-            if (
-                await self._log.dropped_records() == self._dropped
-            ):  # otherwise its record may be among those lost lately
-                self._flagged.add(ran)
-                self._flag(ran.host, ran.tool[:100])
-
-    async def _absent_from_log(self, ran: HostTool, unpaired: list[Unpaired]) -> bool:
-        query: Query = {"hook": "before_tool_call", "tool": ran.tool, "limit": 1000}
-        for _ in range(LOG_PAGES):
-            page = await self._log.read(query)
-            self._remember(_marks_of_calls(page["records"]))
-            if all(self._has_pair(each.marks) for each in unpaired):
-                return False
-            if page["older"] is None:
-                break
-            query["before"] = page["older"]
-        return True
+            room = MAX_WAITING - len(self._waiting)
+            self._waiting += ((monotonic() + GRACE_S, each) for each in self._not_paired(records)[:room])
 
     @answers(SHARE_GUARDED)
     async def add_others(self, guarded: GuardedCalls) -> Empty:
         if guarded["service"] != self._service_id:
-            self._remember(guarded["marks"])
+            self._remember(guarded["marks"], guarded.get("unpaired", {}))
         return {}
 
-    def _remember(self, marks: Iterable[str]) -> None:
+    async def check(self) -> None:
+        due = []
+        while self._waiting and max(self._waiting[0][0], self._look_at) < monotonic():
+            due.append(self._waiting.popleft()[1])
+        by_tool: dict[HostTool, set[str]] = {}
+        for result in self._not_paired(due):
+            by_tool.setdefault(host_tool(result), set()).add(result["id"])
+        for ran, ids in by_tool.items():
+            await self._look_up(ran, ids)
+            self._look_at = monotonic() + LOOK_S
+        if monotonic() > self._count_at:
+            self._count_at, self._dropped = monotonic() + LOSS_S, await self._log.dropped_records()
+
+    def _not_paired(self, results: list[LogRecord]) -> list[LogRecord]:
+        """Pairs those that it can, and returns the others."""
+        left, taken = [], Counter[str]()
+        for result in results:
+            call = call_id(result)
+            if (call and self._has(call)) or not result["event"].get("toolName"):
+                continue
+            if self._has(_refusal_mark(result)):
+                if not has_failed(result["event"]):
+                    left.append(result)
+            elif not call and self._unpaired[name := _name(result)] + taken[name] > 0:
+                taken[name] -= 1
+            else:
+                left.append(result)
+        if taken:
+            self._share([], taken)
+        return left
+
+    async def _look_up(self, ran: HostTool, ids: set[str]) -> None:
+        results = await self._read("after_tool_call", ran, MAX_RESULTS)
+        checks = await self._read("before_tool_call", ran, MAX_CHECKS)
+        faults = await asyncio.to_thread(pairing.find_faults, checks, results)
+        paired = ids - faults.keys()
+        for result in results:
+            if result["id"] in paired and not call_id(result) and self._unpaired[_name(result)] > 0:
+                self._share([], {_name(result): -1})
+        found = {fault for result_id, fault in faults.items() if result_id in ids}
+        if found and await self._log.dropped_records() == self._dropped:
+            for fault in found:
+                self._flag(fault, ran)
+
+    async def _read(self, hook: str, ran: HostTool, most: int) -> list[LogRecord]:
+        """The newest records of that tool."""
+        query: Query = {"hook": hook, "tool": ran.tool, "limit": most}
+        found: list[LogRecord] = []
+        while len(found) < most:
+            page = await self._log.read(query)
+            found = page["records"] + found
+            if page["older"] is None:
+                break
+            query |= {"before": page["older"], "limit": max(1, most - len(found))}
+        return [record for record in found if host_tool(record).host == ran.host]
+
+    def _share(self, marks: list[str], unpaired: Mapping[str, int]) -> None:
+        self._remember(marks, unpaired)
+        self._link.announce(SHARE_GUARDED, GuardedCalls(service=self._service_id, marks=marks, unpaired=dict(unpaired)))
+
+    def _remember(self, marks: Iterable[str], unpaired: Mapping[str, int]) -> None:
         if len(self._newer) > MAX_REMEMBERED:
             self._older, self._newer = self._newer, set()
+        if len(self._unpaired) > MAX_REMEMBERED:
+            self._unpaired.clear()
         self._newer.update(marks)
+        self._unpaired.update(unpaired)
 
-    def _has_pair(self, marks: tuple[str, ...]) -> bool:
-        return not (self._newer.isdisjoint(marks) and self._older.isdisjoint(marks))
+    def _has(self, mark: str) -> bool:
+        return mark in self._newer or mark in self._older

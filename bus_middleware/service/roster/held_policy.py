@@ -17,6 +17,8 @@ class HeldPolicy:
         self.current = policy
         self.problem: Problem | None = None
         """With the last edit."""
+        self.broken: str | None = None
+        """What is wrong with the file as it now stands."""
         self._roster = roster
 
     def apply(self, stored: StoredRoster) -> StoredRoster:
@@ -30,6 +32,7 @@ class HeldPolicy:
             async for change in watch_policy(self.current):
                 if adopting:
                     adopting.cancel()
+                self.broken = str(change) if isinstance(change, PolicyError) else None
                 if isinstance(change, PolicyError):
                     self._note(f"kept the last good policy, since the edit is broken: {change}", "mend the file")
                 else:

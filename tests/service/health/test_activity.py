@@ -66,3 +66,28 @@ def test_the_list_of_hosts_is_bounded_and_keeps_the_latest(machine):
     until(lambda: "unnamed" in hosts(site))
     assert len(hosts(site)) == MAX_HOSTS
     assert max(map(len, hosts(site))) == 64
+
+
+def test_each_check_clears_one_call_and_a_refusal_clears_none(machine):
+    site = Site(machine, machine.up("validators: {no: {use: rule, with: {deny: event.params.n == 0}}}"))
+
+    def send(hook, tool, n, call=None, **fields):
+        event = {"toolName": tool, "params": {"n": n}, "toolCallId": call, **fields}
+        site.host.post(f"/v1/hooks/{hook}_tool_call", json={"event": event, "ctx": {"host": "laptop"}})
+
+    steps = {
+        "twice": [("before", 1), ("after", 1), ("after", 1)],
+        "each": [("before", 1), ("after", 1), ("before", 0), ("before", 2), ("before", 2), ("after", 2), ("after", 2)],
+        "refused": [("before", 1), ("before", 0), ("after", 0)],
+        "refused-by-id": [("before", 0, "a"), ("after", 0, "a")],
+        "allowed-later": [("before", 0, "b"), ("before", 1, "b"), ("after", 1, "b")],
+    }
+    for tool, events in steps.items():
+        for hook, *rest in events:
+            send(hook, tool, *rest)
+    send("before", "reported", 0, "c")
+    send("after", "reported", 0, "c", error="blocked")
+    assert {tool for _, tool in flagged_up_to(site, "last")} == {"twice", "refused", "refused-by-id", "last"}
+    said = {problem["kind"]: problem["text"] for problem in machine.status()["problemDetails"]}
+    assert "twice" in said["unguarded-tool"] and "refused" not in said["unguarded-tool"]
+    assert "refused-by-id" in said["refused-tool-ran"]

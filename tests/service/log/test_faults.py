@@ -62,7 +62,7 @@ async def test_records_past_the_queues_bound_are_counted_in_status(machine, monk
     assert 0 < len(kept) < 500
     assert kept == sent[: len(kept)]
     assert status["droppedRecords"] == 500 - len(kept)
-    assert "dropped" in status["problems"][0]
+    assert "dropped" in status["problems"][-1]
 
 
 async def test_a_small_server_holds_a_log_that_cuts_large_records_and_comes_back_when_its_store_is_lost(machine):
