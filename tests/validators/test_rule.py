@@ -1,4 +1,7 @@
 import re
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -214,3 +217,40 @@ async def test_an_approval_shows_the_call_without_its_secrets(tmp_path):
     request = verdict.result["requireApproval"]
     assert (verdict.outcome, request["severity"], request["timeoutMs"]) == ("ask", "critical", 300_000)
     assert request["description"] == 'v: Deploys are final.\ntool {"to":"prod","key":"[REDACTED]"}'
+
+
+@pytest.mark.parametrize(
+    "lookup",
+    [
+        "event.params[?'opts'][?'force']",
+        "event.params[?'opts'].?force",
+        "event.params[?'opts'].force",
+        "cel.bind(opts, event.params[?'opts'], opts.?force)",
+        "[event.params.?opts][0].?force",
+        "(true ? event.params[?'opts'] : dyn({})).?force",
+    ],
+)
+async def test_optional_lookups_chain_in_any_spelling(tmp_path, lookup):
+    options = {"deny": f"{lookup}.orValue(false)"}
+    for params in ({}, {"opts": {"force": False}}, {"opts": None}):
+        assert await judge(tmp_path, "rule", options, params)
+    assert (await judge(tmp_path, "rule", options, {"opts": {"force": True}})).steps[0].status == "block"
+    assert "send an object" in (await judge(tmp_path, "rule", options, {"opts": "force"})).reason
+
+
+@pytest.mark.parametrize(
+    "deny",
+    ["event.params[?'a']", "event.params[?'a'] == true", "event.params[?'a'] + 1 > 2", "[event.params.?a] == event.b"],
+)
+async def test_an_optional_that_is_used_as_its_value_fails_at_load(tmp_path, deny):
+    with pytest.raises(PolicyError, match="orValue"):
+        await judge(tmp_path, "rule", {"deny": deny}, {})
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_no_condition_that_loads_crashes_the_process(seed):
+    command = [sys.executable, "-m", "tests.validators.random_conditions", str(seed), "1500"]
+    done = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)
+    last = done.stdout.splitlines()[-1]
+    assert done.returncode == 0, f"{last}\n{done.stderr}"
+    assert int(last) > 750

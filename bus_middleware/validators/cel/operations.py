@@ -50,6 +50,9 @@ def _wrong(name: str, value: object, wanted: Iterable[str]) -> NoReturn:
 
 
 def _refuse(held: list[Any], name: str, wanted: list[str]) -> NoReturn:
+    """`held` is empty where the value cannot be passed to Python."""
+    if not held:
+        raise WrongTypeError(f"{shorten(name or 'a value', 200)} has the wrong type; send {' or '.join(wanted)}.")
     _wrong(name, held[0], wanted)
 
 

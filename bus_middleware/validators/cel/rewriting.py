@@ -6,6 +6,7 @@ where the operands stood, so one in a branch that does not decide the result has
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from typing import NoReturn
 
 from bus_middleware.validators.cel import syntax
 from bus_middleware.validators.cel.operands import LOOKUPS, UNNAMED, Operand, Scope, describe
@@ -79,7 +80,7 @@ class _Rewriter:
             self.visit(part, scope, expected if function in (*_CHAINS, "!_") else {}, function)
 
         if node.HasField("select"):
-            _require(parts[0], described[0], {OBJECT})
+            _require(parts[0], described[0], {OBJECT}, unwrap=True)
         elif function in (*_EQUALITIES, *ORDERINGS, "@in"):
             _compare(node, *described, expected={} if function in ORDERINGS else expected)
         elif function in LOOKUPS:
@@ -128,9 +129,9 @@ class _Rewriter:
 
     def _note_keys(self, node: Expr, described: list[Operand]) -> None:
         function = node.call.function
-        if node.select.test_only or (node.HasField("select") and described[0].optional):
+        if node.select.test_only or (node.HasField("select") and described[0].layers):
             self.may_be_absent.add(node.select.field)
-        elif function in LOOKUPS and (function != "_[_]" or described[0].optional):
+        elif function in LOOKUPS and (function != "_[_]" or described[0].layers):
             self.may_be_absent.add(node.call.args[1].constant.string)
         elif function == "@in" and node.call.args[0].HasField("constant"):
             self.may_be_absent.add(node.call.args[0].constant.string)
@@ -158,9 +159,9 @@ def _compare(node: Expr, left: Operand, right: Operand, *, expected: Expected) -
         else:
             _check(node, left, right, for_left | right.members, ())
     elif right.scalar:
-        _require(first, left, right.kinds if right.kinds == {NULL} else for_left | right.kinds)
+        _require(first, left, right.kinds if right.kinds == {NULL} else for_left | right.kinds, unwrap=right.optional)
     elif left.scalar:
-        _require(second, right, left.kinds if left.kinds == {NULL} else for_right | left.kinds)
+        _require(second, right, left.kinds if left.kinds == {NULL} else for_right | left.kinds, unwrap=left.optional)
     else:
         _check(node, left, right, for_left | right.kinds, for_right | left.kinds)
 
@@ -172,10 +173,10 @@ def _look_up(node: Expr, container: Operand, key: Operand) -> None:
     elif container.members:
         _require(second, key, container.members)
     elif node.call.function == "_?._" or key.kinds == {TEXT}:
-        _require(first, container, {OBJECT})
+        _require(first, container, {OBJECT}, unwrap=True)
     elif key.kinds == {NUMBER} and container.name != UNNAMED:
-        _require(first, container, {LIST})
-    elif node.call.function == "_[?_]" or container.optional:  # a plain lookup of the wrong key fails by itself
+        _require(first, container, {LIST}, unwrap=True)
+    elif node.call.function == "_[?_]" or container.layers:  # a plain lookup of the wrong key fails by itself
         _check(node, container, key, (), ())
 
 
@@ -183,6 +184,8 @@ def _calculate(node: Expr, left: Operand, right: Operand) -> None:
     first, second = node.call.args
     kinds = left.kinds | right.kinds
     if kinds <= {NUMBER}:
+        if left.layers or right.layers:
+            _refuse_optional(left if left.layers else right)
         names = listed(text(left.name), text(right.name))
         node.CopyFrom(call("@calculate", text(node.call.function), listed(first), listed(second), names))
     elif kinds in ({TEXT}, {LIST}):
@@ -190,24 +193,39 @@ def _calculate(node: Expr, left: Operand, right: Operand) -> None:
         _require(second, right, kinds)
 
 
-def _require(node: Expr, operand: Operand, kinds: Iterable[str]) -> None:
-    """Makes the node fail unless its value is of one of these kinds. A value that fits costs no call to Python."""
+def _require(node: Expr, operand: Operand, kinds: Iterable[str], *, unwrap: bool = False) -> None:
+    """Makes the node fail unless its value is of one of these kinds. A value that fits costs no call to Python.
+
+    With `unwrap` it may also be an optional that is empty, or holds such a value.
+    """
     kinds = sorted(kinds)
     if operand.kinds or kinds == [NULL]:  # any value may be tested for null
         return
-    held = ident("@value")
-    value = method(held, "value") if operand.optional else held
+    if operand.optional and not unwrap:
+        _refuse_optional(operand)
+    held = value = ident("@value")
     # The dot gets past a variable that is named `list` or `string`.
-    types = [ident(f".{name}") for name, kind in _KINDS_BY_IDENT.items() if kind in kinds]
-    fits = call("@in", call("type", value), listed(*types))
-    if operand.optional:
-        fits = call("_||_", call("!_", method(held, "hasValue")), fits)
-    refusal = call("@refuse", listed(value), text(operand.name), listed(*map(text, kinds)))
+    types = listed(*(ident(f".{name}") for name, kind in _KINDS_BY_IDENT.items() if kind in kinds))
+    fits = call("@in", call("type", held), types)
+    if unwrap and operand.layers:
+        value = method(held, "value")
+        inner_fits = call("_||_", call("!_", method(held, "hasValue")), call("@in", call("type", value), types))
+        is_optional = call("_==_", call("type", held), ident(".optional_type"))
+        fits = inner_fits if operand.optional else call("_?_:_", is_optional, inner_fits, fits)
+    shown = listed() if operand.hides_optional else listed(value)
+    refusal = call("@refuse", shown, text(operand.name), listed(*map(text, kinds)))
     node.CopyFrom(bind("@value", node, call("_?_:_", fits, held, refusal)))
+
+
+def _refuse_optional(operand: Operand) -> NoReturn:
+    raise ValueError(f"{operand.name or UNNAMED} may be or hold an optional; take its value first, with orValue()")
 
 
 def _check(node: Expr, left: Operand, right: Operand, *expected: Iterable[str]) -> None:
     """Has both operands checked in Python first, where the type of each depends on the other."""
+    for operand in (left, right):
+        if operand.hides_optional:
+            _refuse_optional(operand)
     function, first, second = node.call.function, ident("@left"), ident("@right")
     values = listed(first, optional=left.optional), listed(second, optional=right.optional)
     names = listed(text(left.name), text(right.name))

@@ -40,7 +40,7 @@ _MESSAGES = {
     "Call": {"target": (1, "Expr"), "function": (2, "string"), "args": (3, "Expr[]")},
     "List": {"elements": (1, "Expr[]"), "optional_indices": (2, "int32[]")},
     "Map": {"entries": (2, "Entry[]")},
-    "Entry": {"key": (3, "Expr"), "value": (4, "Expr")},
+    "Entry": {"key": (3, "Expr"), "value": (4, "Expr"), "optional": (5, "bool")},
     "Loop": {
         "variable": (1, "string"),
         "range": (2, "Expr"),
