@@ -141,3 +141,53 @@ async def test_a_reason_is_not_cut_inside_a_secret(tmp_path, schema):
     for padding in range(60, 400, 15):
         verdict = await judge(tmp_path, "schema", {"schema": schema}, {f"{'.' * padding} {GITHUB_TOKEN}": 1})
         assert GITHUB_TOKEN[:12] not in verdict.reason
+
+
+LIMIT = {"maximum": 100}
+LIMITED = {"properties": {"n": LIMIT}}
+
+
+@pytest.mark.parametrize(
+    "schema",
+    [
+        {"dependentSchemas": {"a": LIMITED}},
+        DRAFT_7 | {"dependencies": {"a": LIMITED}},
+        {"allOf": [LIMITED]},
+        {"anyOf": [LIMITED, {"required": ["b"]}]},
+        {"if": {"required": ["a"]}, "then": LIMITED},
+        {"if": {"required": ["b"]}, "else": LIMITED},
+        {"unevaluatedProperties": LIMIT},
+        {"additionalProperties": LIMIT},
+        {"patternProperties": {"^n": LIMIT}},
+        {"$ref": "#/$defs/a", "required": ["a"], "$defs": {"a": LIMITED}},
+        {"properties": {"n": {"allOf": [LIMIT]}}},
+        {"properties": {"n": {"oneOf": [LIMIT]}}},
+        {"properties": {"n": {"anyOf": [LIMIT, {"type": "null"}]}}},
+        {"properties": {"n": {"$ref": "#/$defs/a", "minimum": 0}}, "$defs": {"a": LIMIT}},
+        DRAFT_7 | {"properties": {"n": {"$ref": "#/definitions/a"}}, "definitions": {"a": LIMIT}},
+        {"properties": {"n": {"format": "int32"}}},
+    ],
+)
+async def test_a_type_is_implied_under_each_keyword_that_applies_a_schema(tmp_path, schema):
+    assert await judge(tmp_path, "schema", {"schema": schema}, {"a": 1, "n": 5})
+    assert not await judge(tmp_path, "schema", {"schema": schema}, {"a": 1, "n": "99999999999999"})
+
+
+@pytest.mark.parametrize(
+    ("field", "good", "bad"),
+    [
+        ({"contains": LIMIT}, [5], ["5000"]),
+        ({"prefixItems": [LIMIT]}, [5], ["5000"]),
+        ({"unevaluatedItems": LIMIT}, [5], ["5000"]),
+        ({"format": "ipv4network"}, "192.0.2.0/24", ["any"]),
+        ({"allOf": [LIMIT, {"maxLength": 3}]}, "abc", [5000]),
+        ({"type": ["string", "number"], "allOf": [LIMIT]}, "auto", 5000),
+        ({"contains": LIMIT, "maxContains": 1}, [5], [5, "5"]),
+        ({"oneOf": [LIMITED, {"required": ["b"]}]}, {"n": 5}, {"n": "5", "b": 1}),
+        ({"if": LIMITED, "then": {"required": ["b"]}}, {"n": 500}, {"n": "5"}),
+    ],
+)
+async def test_an_implied_type_only_narrows_and_gives_way_to_a_written_one(tmp_path, field, good, bad):
+    options = {"schema": {"properties": {"a": field}}}
+    assert await judge(tmp_path, "schema", options, {"a": good})
+    assert not await judge(tmp_path, "schema", options, {"a": bad})

@@ -31,6 +31,12 @@ _PATTERNS = {
         for n in range(1, 9)
     },
 }
+_BITS = (8, 16, 32, 64)
+CHECKED_TYPES = {
+    **dict.fromkeys((*STANDARD, *_PARSERS, *_PATTERNS), "string"),
+    **{f"{sign}int{bits}": "number" for sign in ("", "u") for bits in _BITS},
+}
+"""By format, the one type of value that it checks."""
 
 
 @cache
@@ -40,7 +46,7 @@ def formats(draft: int) -> dict[str, Any]:
         name: jsonschema_rs.Draft202012Validator({"format": name}, validate_formats=True).is_valid
         for name in STANDARD.difference(jsonschema_rs.known_formats(draft))
     }
-    for bits in (8, 16, 32, 64):
+    for bits in _BITS:
         checks[f"int{bits}"] = _integer(-(2 ** (bits - 1)), 2 ** (bits - 1))
         checks[f"uint{bits}"] = _integer(0, 2**bits)
     checks |= {name: _parses(parser) for name, parser in _PARSERS.items()}

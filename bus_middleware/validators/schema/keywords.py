@@ -11,7 +11,7 @@ import jsonschema_rs
 
 from bus_middleware.errors import did_you_mean
 from bus_middleware.hooks.model import Json
-from bus_middleware.validators.schema.formats import STANDARD, formats
+from bus_middleware.validators.schema.formats import CHECKED_TYPES, STANDARD, formats
 
 _DRAFTS = {
     "draft-04": jsonschema_rs.Draft4,
@@ -44,8 +44,10 @@ _NEEDS = {
     **dict.fromkeys(("then", "else"), ("if",)),
     **dict.fromkeys(("minContains", "maxContains"), ("contains",)),
 }
-_SETS_TYPE = {"type", "enum", "const", "$ref", "$dynamicRef", "$recursiveRef", "allOf", "anyOf", "oneOf", "if"}
-_CHECKS = {*_ONLY_IN, *_FOR_TYPE, *_SETS_TYPE, "not", "format"}
+_SETS_TYPE = {"type", "enum", "const"}
+_SAME_VALUE = {"$ref", "allOf", "anyOf", "oneOf", "if"}
+"""Their schemas may say what type the value has."""
+_CHECKS = {*_ONLY_IN, *_FOR_TYPE, *_SETS_TYPE, *_SAME_VALUE, "not", "format"}
 _NOTES = {
     *("$schema", "$id", "id", "$anchor", "$dynamicAnchor", "$recursiveAnchor", "$vocabulary", "$defs", "definitions"),
     *("$comment", "title", "description", "default", "examples", "deprecated", "readOnly", "writeOnly"),
@@ -54,10 +56,9 @@ _NOTES = {
 }
 _DEFINITIONS = ("$defs", "definitions")
 _HOLD_NAMED_SCHEMAS = {"properties", "patternProperties", "dependentSchemas", "dependencies", *_DEFINITIONS}
-_HOLD_PARTS = {"properties", "patternProperties", "additionalProperties", "items", "prefixItems", "additionalItems"}
 _HOLD_SCHEMAS = {
     *_HOLD_NAMED_SCHEMAS,
-    *_HOLD_PARTS,
+    *("additionalProperties", "items", "prefixItems", "additionalItems"),
     *("allOf", "anyOf", "oneOf", "not", "if", "then", "else", "contains", "propertyNames"),
     *("unevaluatedItems", "unevaluatedProperties"),
 }
@@ -68,18 +69,22 @@ class Subschema:
     keywords: Json
     path: tuple[str, ...]
     draft: str
-    alone: bool
-    """Whether it is all that is said of its value, and not one branch or refinement among others."""
+    keyword: str = ""
+    """The one that leads to it."""
+    alone: bool = True
+    """Whether it is all that is said of its value there, and not one refinement among others."""
+    negated: bool = False
+    """Whether a value that fails it may pass the whole schema for that reason, as under `not`."""
 
 
 def subschemas(root: Json) -> list[Subschema]:
-    """Every one, wherever `$ref` leads. One that is used both alone and otherwise comes twice."""
-    found: dict[tuple[int, bool], Subschema] = {}
-    top = Subschema(root, (), _draft(root, _ALL[-1]), alone=True)
+    """Every one, wherever `$ref` leads, starting with the root. One comes once for each way that it is used."""
+    found: dict[tuple[int, bool, bool], Subschema] = {}
+    top = Subschema(root, (), _draft(root, _ALL[-1]))
     waiting = [top]
     while waiting:
         schema = waiting.pop()
-        if found.setdefault((id(schema.keywords), schema.alone), schema) is schema:
+        if found.setdefault((id(schema.keywords), schema.alone, schema.negated), schema) is schema:
             waiting += _inside(schema, top)
     return list(found.values())
 
@@ -94,25 +99,29 @@ def _draft(keywords: Json, outer: str) -> str:
 
 
 def _inside(schema: Subschema, top: Subschema) -> Iterator[Subschema]:
-    held: list[tuple[Any, tuple[str, ...], bool]] = []
+    held: list[tuple[Any, tuple[str, ...], str]] = []
     for keyword, value in schema.keywords.items():
         path = (*schema.path, keyword)
-        alone = keyword in _DEFINITIONS or (schema.alone and keyword in _HOLD_PARTS)
         if keyword in _HOLD_NAMED_SCHEMAS and isinstance(value, dict):
-            held += [(member, (*path, name), alone) for name, member in value.items()]
+            held += [(member, (*path, name), keyword) for name, member in value.items()]
         elif keyword in _HOLD_SCHEMAS and isinstance(value, list):
-            held += [(member, (*path, str(index)), alone) for index, member in enumerate(value)]
+            held += [(member, (*path, str(index)), keyword) for index, member in enumerate(value)]
         elif keyword in _HOLD_SCHEMAS:
-            held.append((value, path, alone))
+            held.append((value, path, keyword))
     if (steps := _pointer(schema.keywords)) is not None:
         with suppress(LookupError, ValueError, TypeError):  # the library reports one that leads nowhere
             target: Any = top.keywords
             for step in steps:
                 target = target[int(step) if isinstance(target, list) else step]
-            held.append((target, steps, schema.alone and _CHECKS & schema.keywords.keys() == {"$ref"}))
-    for member, where, alone in held:
+            held.append((target, steps, "$ref"))
+    checks = _CHECKS & schema.keywords.keys()
+    for member, where, keyword in held:
         if isinstance(member, dict):
-            yield Subschema(member, where, _draft(member, schema.draft), alone)
+            alone = (
+                (schema.alone and len(checks) == 1) if keyword == "$ref" else keyword not in ("allOf", *_DEFINITIONS)
+            )
+            negates = keyword in ("not", "if", "oneOf") or (keyword == "contains" and "maxContains" in checks)
+            yield Subschema(member, where, _draft(member, schema.draft), keyword, alone, schema.negated or negates)
 
 
 def _pointer(keywords: Json) -> tuple[str, ...] | None:
@@ -152,7 +161,9 @@ def _fault(schema: Subschema, keyword: str) -> str | None:
         return "additionalProperties is read as a field's name; move it out of properties"
     if keyword == "format" and isinstance(value, str) and value not in (known := _known_formats()):
         return f"{value!r} is not a known format{did_you_mean(value, known)}; correct it, or use pattern"
-    wanted, declared = _type_of(keyword, value), keywords.get("type")
+    # OpenAPI files put other formats on any type, as in `{type: string, format: int64}`.
+    wanted = None if keyword == "format" and str(value) not in STANDARD else _type_of(keyword, value)
+    declared = keywords.get("type")
     types = declared if isinstance(declared, list) else [declared]
     if wanted and declared and wanted not in types and not (wanted == "number" and "integer" in types):
         return f"{keyword} is ignored, since it is for the type {wanted} and not {' or '.join(map(str, types))}"
@@ -165,18 +176,32 @@ def _known_formats() -> frozenset[str]:
 
 def _type_of(keyword: str, value: object) -> str | None:
     """The one type of value that the keyword checks, if there is one."""
-    return "string" if keyword == "format" and str(value) in STANDARD else _FOR_TYPE.get(keyword)
+    return CHECKED_TYPES.get(str(value)) if keyword == "format" else _FOR_TYPE.get(keyword)
 
 
 def add_implied_types(schemas: list[Subschema]) -> None:
     """`{maximum: 100}` would pass "5000", which is no number. It becomes `{maximum: 100, type: [number, null]}`."""
     if any(map(_hides_references, schemas)):
         return  # any part may then be used under a `not`, where a narrower type would let more through
-    shared = {id(schema.keywords) for schema in schemas if not schema.alone}
-    for keywords in (schema.keywords for schema in schemas):
-        types = {kind for keyword, value in keywords.items() if (kind := _type_of(keyword, value))}
-        if types and id(keywords) not in shared and _SETS_TYPE.isdisjoint(keywords):
-            keywords["type"] = [*sorted(types), "null"]
+    negated = {id(schema.keywords) for schema in schemas if schema.negated}
+    typed = [schema for schema in schemas if schema.alone and id(schema.keywords) not in negated]
+    # All are worked out before any is added, so that none is taken for a type that the author wrote.
+    for schema, types in [(schema, _implied_types(schema, schemas[0])) for schema in typed]:
+        if types:
+            schema.keywords["type"] = [*sorted(types), "null"]
+
+
+def _implied_types(schema: Subschema, top: Subschema) -> set[str]:
+    """Those that its keywords check, and those of its branches. None if any of them names a type."""
+    parts, seen = [schema], {id(schema.keywords)}
+    for part in parts:
+        if not _SETS_TYPE.isdisjoint(part.keywords):
+            return set()
+        for branch in _inside(part, top):
+            if branch.keyword in _SAME_VALUE and id(branch.keywords) not in seen:
+                seen.add(id(branch.keywords))
+                parts.append(branch)
+    return {kind for part in parts for keyword, value in part.keywords.items() if (kind := _type_of(keyword, value))}
 
 
 def _hides_references(schema: Subschema) -> bool:
