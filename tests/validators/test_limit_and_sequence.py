@@ -84,6 +84,15 @@ async def test_a_tool_is_allowed_right_after_the_first_succeeds_and_until_a_rese
         {"result": {"details": {"status": "blocked"}}},
         {"result": {"details": {"status": "completed", "exitCode": 1}}},
         {"result": {"isError": True}},
+        {"result": {"structuredContent": {"returncode": 1}}},
+        {"result": {"status": "FAILED"}},
+        {"result": {"status": "crashed"}},
+        {"result": {"status": 500}},
+        {"result": {"exitCode": None}},
+        {"result": {"ok": "false"}},
+        {"result": [{"passed": False}, {"passed": True}]},
+        {"result": '{"status": "failed"}'},
+        {"result": False},
     ],
 )
 async def test_a_blocked_or_failed_first_tool_is_no_success(local, ctx, outcome):
