@@ -16,6 +16,7 @@ import uvloop
 from bus_middleware.coordinator.bus import Bus, connect
 from bus_middleware.errors import UnavailableError
 from bus_middleware.hooks.model import Json
+from bus_middleware.hooks.results import Resolution
 from bus_middleware.hooks.verdict import Verdict
 from bus_middleware.protocol.wire import ApprovalMode
 
@@ -106,11 +107,15 @@ class BlockingBus:
         now: datetime | None = None,
     ) -> Verdict:
         """See `Bus.emit`."""
-        thread, bus = self._connection
-        if thread.inherited:
-            thread.close()
-            thread, bus = self._connection = self._open()
-        return thread.run(bus.emit(hook, event, ctx, deadline_ms=deadline_ms, approval=approval, now=now))
+        return self._run(lambda bus: bus.emit(hook, event, ctx, deadline_ms=deadline_ms, approval=approval, now=now))
+
+    def wait_for_approval(self, verdict: Verdict) -> Verdict:
+        """See `Bus.wait_for_approval`."""
+        return self._run(lambda bus: bus.wait_for_approval(verdict))
+
+    def report_approval(self, verdict: Verdict, decision: Resolution, *, by: str | None = None) -> Verdict:
+        """See `Bus.report_approval`."""
+        return self._run(lambda bus: bus.report_approval(verdict, decision, by=by))
 
     def close(self) -> None:
         """Sends the last records. Exiting does it too."""
@@ -121,6 +126,13 @@ class BlockingBus:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def _run(self, work: Callable[[Bus], Coroutine[Any, Any, Verdict]]) -> Verdict:
+        thread, bus = self._connection
+        if thread.inherited:
+            thread.close()
+            thread, bus = self._connection = self._open()
+        return thread.run(work(bus))
 
     def _open(self) -> tuple[LoopThread, Bus]:
         stack = AsyncExitStack()

@@ -192,6 +192,18 @@ async def test_the_blocking_client_decides_even_inside_an_event_loop():
         bus.emit("before_tool_call", tool_call("say"))
 
 
+def test_the_blocking_client_reports_an_approval_or_waits_for_one():
+    with connect_blocking() as bus:
+        first, second, third = (
+            bus.emit("before_tool_call", tool_call("say", text=f"risky blocking {n}"), approval="ask") for n in range(3)
+        )
+        assert bus.report_approval(first, "allow-once", by="ann").allowed
+        assert not bus.report_approval(second, "deny").allowed
+        [approval] = until(lambda: pending("risky blocking 2"))
+        ask("resolve", id=approval["id"], decision="allow-once")
+        assert bus.wait_for_approval(third).allowed
+
+
 def test_no_record_is_lost_at_exit_or_in_a_forked_child(bus):
     program = """
 import multiprocessing, warnings
