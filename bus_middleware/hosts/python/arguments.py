@@ -1,6 +1,7 @@
 """A Python function's arguments as an event's `params`, and rewritten `params` as its arguments again."""
 
 import inspect
+import io
 from collections.abc import Collection
 from typing import Any
 
@@ -8,13 +9,9 @@ from pydantic import TypeAdapter
 
 from bus_middleware.errors import BusError
 from bus_middleware.hooks.model import Json
+from bus_middleware.hosts.python.argument_values import COPYABLE_ITERATORS, ArgumentCopier, readable
 from bus_middleware.hosts.python.parameters import is_context
-from bus_middleware.hosts.python.values import as_json
 from bus_middleware.protocol.codec import same
-
-
-def _is_validated_iterator(value: object) -> bool:
-    return type(value).__name__ == "ValidatorIterator"
 
 
 class Arguments:
@@ -23,9 +20,7 @@ class Arguments:
         parameters = bound.signature.parameters
         given = set(bound.arguments)
         bound.apply_defaults()
-        # Pydantic passes the model's list for an `Iterable` parameter as an iterator, which no handler could read.
-        lists = {name: list(value) for name, value in bound.arguments.items() if _is_validated_iterator(value)}
-        bound.arguments.update({name: iter(items) for name, items in lists.items()})
+        bound.arguments.update({name: readable(value) for name, value in bound.arguments.items()})
         self._rest = next((name for name, each in parameters.items() if each.kind is each.VAR_KEYWORD), None)
         named = {
             name: value
@@ -36,8 +31,11 @@ class Arguments:
         if twice := rest.keys() & named.keys():
             raise BusError(f"{min(twice)} is given twice")
         self._hidden = {name for name, value in (named | rest).items() if name in skip or is_context(value)}
+        defaults = {name for name, value in named.items() if value is parameters[name].default}
         self.params = {
-            name: as_json(value) for name, value in (named | rest | lists).items() if name not in self._hidden
+            name: ArgumentCopier(name, is_default=name in defaults).copy(value)
+            for name, value in (named | rest).items()
+            if name not in self._hidden
         }
 
     def rewrite(self, params: Json) -> None:
@@ -55,10 +53,14 @@ class Arguments:
         """A `Path` or a model that is rewritten is still one."""
         if type(old) in (str, int, float, bool):
             return value
+        if isinstance(old, io.StringIO | io.BytesIO) and isinstance(value, str):
+            return io.StringIO(value) if isinstance(old, io.StringIO) else io.BytesIO(value.encode())
+        if isinstance(old, COPYABLE_ITERATORS) and isinstance(value, list) and name not in self._annotations:
+            return iter(value)
         kind: Any = Any if old is None else type(old)
         if self.bound.signature.parameters.get(name, inspect.Parameter).kind != inspect.Parameter.VAR_POSITIONAL:
             kind = self._annotations.get(name, kind)
         try:
-            return TypeAdapter(kind).validate_python(value)
+            return TypeAdapter(kind).validate_python(value, by_name=True)
         except (ValueError, TypeError, RuntimeError):
             raise BusError(f"a handler rewrote {name} to a value that does not fit its type") from None

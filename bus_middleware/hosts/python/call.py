@@ -16,12 +16,14 @@ from typing import Any, Literal, NoReturn, TypedDict
 from bus_middleware.errors import BusError
 from bus_middleware.hooks.model import Json
 from bus_middleware.hooks.verdict import Verdict
-from bus_middleware.hosts.output import Output, joined, text_block
+from bus_middleware.hosts.output import Output, joined
 from bus_middleware.hosts.python.arguments import Arguments
 from bus_middleware.hosts.python.blocking import LoopThread
 from bus_middleware.hosts.python.exceptions import RaisedError
+from bus_middleware.hosts.python.outcome import Outcome
 from bus_middleware.hosts.python.parameters import annotations_of, is_injected
-from bus_middleware.hosts.python.values import as_json, describe_result, like
+from bus_middleware.hosts.python.result_values import ReturnedValue, without_cut_inputs
+from bus_middleware.hosts.python.values import Copier
 from bus_middleware.hosts.reconnecting import ReconnectingBus
 from bus_middleware.tools.links import as_run, tool_call
 
@@ -121,6 +123,7 @@ class GuardedCall:
         ctx = tool.options.get("ctx", {})
         self._ctx = _context(ctx() if callable(ctx) else ctx)
         self._started = 0.0
+        self._outcome = Outcome()
         with self._refusing(_NOT_RUN):
             self._arguments = Arguments(bound, tool.annotations, tool.skipped)
         self._event = tool_call(tool.name, self._arguments.params, self._ctx)
@@ -140,16 +143,18 @@ class GuardedCall:
 
     def screen(self, result: object) -> object:
         """What is left of a result after `tool_result_persist`."""
+        self._outcome.add(result)
         with self._refusing(_RESULT_WITHHELD):
-            if output := self._output(result):
-                return self._screened(result, output, self._connection.thread.run(self._ask_about(output)))
+            if returned := self._returned(result):
+                return self._screened(result, returned, self._connection.thread.run(self._ask_about(returned.output)))
         return result
 
     async def screen_async(self, result: object) -> object:
+        self._outcome.add(result)
         with self._refusing(_RESULT_WITHHELD):
-            if output := self._output(result):
-                verdict = await asyncio.wrap_future(self._connection.thread.submit(self._ask_about(output)))
-                return self._screened(result, output, verdict)
+            if returned := self._returned(result):
+                verdict = await asyncio.wrap_future(self._connection.thread.submit(self._ask_about(returned.output)))
+                return self._screened(result, returned, verdict)
         return result
 
     @contextmanager
@@ -190,7 +195,8 @@ class GuardedCall:
     def reporting_errors(self) -> Iterator[None]:
         try:
             yield
-        except GeneratorExit:  # the caller has stopped reading
+        except GeneratorExit:  # the caller has stopped reading, so how it would have ended is unknown
+            self._outcome.fail()
             self.report(None)
             raise
         except BaseException as error:
@@ -200,11 +206,13 @@ class GuardedCall:
     def report(self, result: object, error: BaseException | None = None) -> None:
         """Emits `after_tool_call`, without waiting, and without ever failing a call that has run."""
         event: Json = self._event | {"durationMs": (monotonic() - self._started) * 1000}
+        if self._outcome.failed:
+            event["failed"] = True
         with suppress(Exception):
             if error is not None:
                 event["error"] = type(error).__name__
-                event["error"] += f": {error}"
-            event["result"] = as_json(result)
+                event["error"] += f": {without_cut_inputs(str(error))}"
+            event["result"] = Copier().copy(result)
         with suppress(BusError):
             self._connection.thread.submit(self._connection.bus.emit("after_tool_call", event, self._ctx))
 
@@ -219,10 +227,10 @@ class GuardedCall:
             self._arguments.rewrite(params)
             self._event = as_run(self._event, params)
 
-    def _output(self, result: object) -> Output | None:
+    def _returned(self, result: object) -> ReturnedValue | None:
         if result is None or self._connection.bus.has_no_handler("tool_result_persist"):
             return None
-        return Output([text_block(result)]) if isinstance(result, str) else Output([], as_json(result, describe_result))
+        return ReturnedValue(result)
 
     def _failure(self, error: Exception) -> RaisedError | None:
         return None if self._connection.bus.has_no_handler("tool_result_persist") else RaisedError(error)
@@ -230,10 +238,8 @@ class GuardedCall:
     def _ask_about(self, output: Output) -> Coroutine[Any, Any, Verdict]:
         return self._connection.bus.emit("tool_result_persist", output.event(self._event), self._ctx)
 
-    def _screened(self, result: object, output: Output, verdict: Verdict) -> object:
-        if not self._is_rewritten(output, verdict, _RESULT_WITHHELD):
-            return result
-        return joined(output.content) if isinstance(result, str) else like(result, output.structured)
+    def _screened(self, result: object, returned: ReturnedValue, verdict: Verdict) -> object:
+        return returned.rewritten() if self._is_rewritten(returned.output, verdict, _RESULT_WITHHELD) else result
 
     def _new_error(self, failure: RaisedError, verdict: Verdict) -> BaseException | None:
         return failure.rewritten() if self._is_rewritten(failure.output, verdict, _ERROR_WITHHELD) else None

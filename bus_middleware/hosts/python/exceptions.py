@@ -4,9 +4,12 @@ import inspect
 from contextlib import suppress
 from typing import Any
 
+from pydantic import ValidationError
+
 from bus_middleware.hooks.model import Json
-from bus_middleware.hosts.output import Output, joined, text_block
-from bus_middleware.hosts.python.values import as_json, like
+from bus_middleware.hosts.output import joined, text_block
+from bus_middleware.hosts.output_texts import replaced, texts_in
+from bus_middleware.hosts.python.result_values import ResultCopier, without_cut_inputs
 
 _SHOWN_TYPES = (str, bytes, list, tuple, dict)
 _NOT_ITS_OWN = ("obj", "exceptions")
@@ -24,20 +27,31 @@ class RaisedError:
                 if linked is not None and id(linked) not in seen:
                     seen.add(id(linked))
                     self._errors.append(linked)
-        self._shown = [_describe(each) for each in self._errors]
-        self.output = Output([text_block(str(error))], self._shown, is_error=True)
+        self._copier = ResultCopier(is_error=True)
+        invalid = [each for each in self._errors if isinstance(each, ValidationError)]
+        for each in invalid:
+            self._copier.note_inputs(each)
+        self._described = [_describe(each, self._copier) for each in self._errors]
+        # Handlers see the whole inputs in place of the cut ones, which an error that wraps another may quote too.
+        uncut = {text: without_cut_inputs(text) for text in texts_in(self._described)} if invalid else {}
+        shown = replaced(self._described, uncut)
+        for each in shown:
+            self._copier.printed(each["text"])
+            self._copier.printed(each.get("repr", ""))
+        self.output = self._copier.output([text_block(shown[0]["text"])], shown)
 
     def rewritten(self) -> BaseException:
         """For when `output` has obeyed a rewrite. The originals are left as they are, since others may hold them."""
         first, *others = self.output.structured
         parts = [first | {"text": joined(self.output.content)}, *others]
-        changes = {id(error): (old, new) for error, old, new in zip(self._errors, self._shown, parts, strict=True)}
+        parts = self._copier.rewritten(self.output, self._described, parts)
+        changes = {id(error): (old, new) for error, old, new in zip(self._errors, self._described, parts, strict=True)}
         copies: dict[int, BaseException] = {}
 
         def copy_of(error: BaseException) -> BaseException:
             if id(error) not in copies:
                 members = [copy_of(member) for member in _members(error)]
-                copies[id(error)] = _copy(error, *changes[id(error)], members)
+                copies[id(error)] = _copy(error, *changes[id(error)], members, self._copier)
             return copies[id(error)]
 
         for error in self._errors:
@@ -61,20 +75,22 @@ def _attributes(error: BaseException) -> dict[str, Any]:
     return {name: value for name, value in filled.items() if name not in _NOT_ITS_OWN} | vars(error)
 
 
-def _describe(error: BaseException) -> Json:
+def _describe(error: BaseException, copier: ResultCopier) -> Json:
     attributes = {name: value for name, value in _attributes(error).items() if isinstance(value, _SHOWN_TYPES)}
-    shown = {"text": str(error), "args": [] if _members(error) else as_json(error.args)}
+    shown = {"text": str(error), "args": [] if _members(error) else copier.copy(error.args)}
     own_repr = {"repr": repr(error)} if inspect.isfunction(type(error).__repr__) else {}
-    return shown | own_repr | {"attributes": as_json(attributes)}
+    return shown | own_repr | {"attributes": copier.copy(attributes)}
 
 
-def _copy(error: BaseException, old: Json, new: Json, members: list[BaseException]) -> BaseException:
+def _copy(
+    error: BaseException, old: Json, new: Json, members: list[BaseException], copier: ResultCopier
+) -> BaseException:
     """Of the same class if that can say the new text, or else of a subclass that does, or else of the nearest base."""
     text = new["text"]
-    args = tuple(map(_restore, error.args, old["args"], new["args"]))
+    args = tuple(map(copier.restore, error.args, old["args"], new["args"]))
     attributes = _attributes(error)
     for name, shown in old["attributes"].items():
-        attributes[name] = _restore(attributes[name], shown, new["attributes"].get(name))
+        attributes[name] = copier.restore(attributes[name], shown, new["attributes"].get(name))
     if members:
         args = (attributes.pop("message"), members)
 
@@ -93,10 +109,6 @@ def _copy(error: BaseException, old: Json, new: Json, members: list[BaseExceptio
             with suppress(Exception):
                 return built(_saying(kind, text))
     return _saying(Exception, text)(text)
-
-
-def _restore(original: object, old: object, new: object) -> object:
-    return original if new == old else like(original, new)
 
 
 def _saying(kind: type[BaseException], text: str) -> type[BaseException]:
