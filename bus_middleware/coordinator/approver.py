@@ -19,9 +19,9 @@ from bus_middleware.hooks.results import Resolution
 from bus_middleware.hooks.verdict import Verdict
 from bus_middleware.protocol.approvals import ApprovalOutcome, Ask, Asker, Held, Report, Wait
 from bus_middleware.protocol.codec import unpack
-from bus_middleware.protocol.operations import ASK, REPORT, WAIT
+from bus_middleware.protocol.operations import ASK, REPORT, WAIT, Operation, Request
 from bus_middleware.protocol.wire import ApprovalMode
-from bus_middleware.runtime.retrying import retry
+from bus_middleware.runtime.retrying import first_reply, retry
 from bus_middleware.transport.link import Link
 
 POLL_MS = 2_000
@@ -45,7 +45,7 @@ class Approver:
         asked = emission.verdict
         held = Held(id=emission.id, token=secrets.token_urlsafe(18))
         question = _question(emission, held, nobody=mode == "nobody")
-        asking = self._link.spawn(_or_error(lambda: retry(lambda: self._link.call(ASK, question, ANSWER_S))))
+        asking = self._link.spawn(_or_error(lambda: self._call(ASK, question)))
         try:
             await _until(asking, emission.deadline)
             if not asking.done() or asking.cancelled():
@@ -80,7 +80,7 @@ class Approver:
     async def report(self, verdict: Verdict, decision: Resolution, by: str | None) -> Verdict:
         held = _held(verdict)
         try:
-            outcome = await retry(lambda: self._link.call(REPORT, Report(**held, decision=decision, by=by), ANSWER_S))
+            outcome = await self._call(REPORT, Report(**held, decision=decision, by=by))
         except UnavailableError as error:
             outcome = self._give_up(held, f"its resolution could not be stored ({error})")
         return _conclude(verdict, outcome)
@@ -92,6 +92,9 @@ class Approver:
             await asyncio.sleep(0)
         if self._cancellations:
             await asyncio.wait(self._cancellations, timeout=1)
+
+    async def _call(self, operation: Operation[Request, ApprovalOutcome], request: Request) -> ApprovalOutcome:
+        return await retry(lambda: first_reply(lambda: self._link.call(operation, request, ANSWER_S)))
 
     async def _wait(self, held: Held, expiry: float, deadline: float) -> ApprovalOutcome:
         async def poll() -> ApprovalOutcome:

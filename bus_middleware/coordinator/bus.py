@@ -11,6 +11,7 @@ from bus_middleware.coordinator.emission import Emission
 from bus_middleware.coordinator.recorder import Recorder
 from bus_middleware.coordinator.sessions import Sessions
 from bus_middleware.engine.ruling import Ruling
+from bus_middleware.errors import EventError
 from bus_middleware.hooks.model import Json
 from bus_middleware.hooks.results import Resolution
 from bus_middleware.hooks.verdict import Verdict
@@ -46,7 +47,12 @@ class Bus:
         in their workers, and its approval. If a person must approve, `approval` says what happens: "wait" for one,
         return the "ask" verdict, or, with "nobody" to ask, apply `timeoutBehavior` at once.
         """
-        emission = self.coordinator.accept(hook, event, ctx, now)
+        try:
+            emission = self.coordinator.accept(hook, event, ctx, now)
+        except EventError as error:
+            if refused := self.coordinator.refuse_malformed(hook, event, ctx, error):
+                self._record(refused)
+            raise
         if deadline_ms is not None:
             emission.deadline = emission.started + deadline_ms / 1000
         try:

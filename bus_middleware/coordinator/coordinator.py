@@ -16,17 +16,23 @@ from bus_middleware.engine import ruling
 from bus_middleware.engine.decision import Decision
 from bus_middleware.engine.ruling import Ruling
 from bus_middleware.errors import EventError, LimitError, explain
-from bus_middleware.hooks.catalog import Hook, find_hook
+from bus_middleware.hooks.catalog import HOOKS, Hook, find_hook
 from bus_middleware.hooks.events import HostContext
 from bus_middleware.hooks.model import Json
 from bus_middleware.hooks.outage import outage_reason
+from bus_middleware.masking import shorten
 from bus_middleware.protocol.codec import check, pack, unpack
 from bus_middleware.protocol.roster import Roster
-from bus_middleware.runtime.clock import Clock, loop_clock
+from bus_middleware.runtime.clock import Clock, clock_ms, loop_clock
 from bus_middleware.telemetry.tracing import tracer
 from bus_middleware.transport.link import Link
 
 _EMPTY = pack({})
+
+
+def _names(fields: object, *keys: str) -> Json:
+    given = fields if isinstance(fields, dict) else {}
+    return {key: shorten(given[key], 200) for key in keys if isinstance(given.get(key), str)}
 
 
 class Coordinator:
@@ -75,8 +81,21 @@ class Coordinator:
         except ValidationError as error:
             raise EventError(f"{hook.name}: {explain(error, 'ctx')}") from None
         except LimitError as error:
+            emission.is_whole = False
             emission.ctx = emission.ctx if len(emission.ctx) < 65536 else _EMPTY
             self._unchecked(emission, f"This event cannot be checked: {error}. Send less at a time.")
+        return emission
+
+    def refuse_malformed(self, hook_name: str, event: object, ctx: object, error: EventError) -> Emission | None:
+        """For the log, if the hook guards an action. It has only the names that say whose call it was."""
+        hook = HOOKS.get(hook_name) if isinstance(hook_name, str) else None
+        if not (hook and hook.guarding):
+            return None
+        names = [_names(event, "toolName", "toolCallId"), _names(ctx, "host", "agentId", "sessionKey", "sessionId")]
+        event_id, now = f"{self.id}{next(self._numbers):x}", self.clock.now()
+        emission = Emission(event_id, hook, names[0].get("toolName"), pack(names[0]), pack(names[1]), clock_ms(), now)
+        emission.is_whole = False
+        self._unchecked(emission, f"This event is malformed: {error}")
         return emission
 
     async def decide_stored(

@@ -51,6 +51,8 @@ class Emission:
         self.id, self.hook, self.tool, self.delivery = event_id, hook, tool, delivery
         self.event, self.ctx = event, ctx
         """msgpack, as the host sent them; an empty map if past a limit. `decision.event` has the rewrites."""
+        self.is_whole = True
+        """False for an event that was malformed or past a limit, and so was never taken in."""
         self.now_ms = now_ms
         """The event's own time, since 1970."""
         self.started, self.deadline = started, inf

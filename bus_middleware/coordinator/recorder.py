@@ -30,6 +30,8 @@ ABSENT_S = 3.0
 """How long closing waits for a service that is not there."""
 STALLED_S = 10.0
 """And for one that is there but stores nothing, as while a cluster elects a leader."""
+MAX_REFUSALS = 20
+"""A batch that the service fails on this often, a pause apart, is dropped so that those behind it can go."""
 _SPLITS, _SPLITS_PER_S = 64, 20
 """A batch holds one hook, so exact order costs a batch at each change of hook. A busy host may start only this many."""
 _ARRAY_OF_3 = b"\x93"
@@ -42,6 +44,7 @@ class _Batch:
         self.size = 0
         self.first_sent: float | None = None
         """Once sent, it never changes: the service knows a repeat by its number."""
+        self.refusals = 0
         self.revisions: dict[str, str] = {}
         if plan:
             plugins = [POLICY_PLUGIN, *(handler.plugin for handler in plan.handlers.get(hook, ()))]
@@ -160,6 +163,10 @@ class Recorder:
             self._fault = error
             return
         except BusError as error:
+            batch.refusals += 1
+            if batch.refusals < MAX_REFUSALS:
+                self._fault = error
+                return
             self._drop(len(batch.entries), str(error))
         self._fault, self._stored_at = None, time.monotonic()
         self._queue.remove(batch)
@@ -179,7 +186,7 @@ def _more(emission: Emission) -> Json:
         more["traceId"] = emission.trace.id
     if emission.stage == "unchecked":
         more["unchecked"] = True
-        if emission.event == pack({}):  # past a limit, so it was never taken in
+        if not emission.is_whole:
             more["cut"] = ["event"]
     return more
 

@@ -47,7 +47,7 @@ class ToolOutcome(ToolCall):
     error: str | None = None
     duration_ms: float | None = None
     failed: bool | None = None
-    """Set by the log when it cuts a result that reports a failure."""
+    """The call failed, though `result` may not show it: the log has cut that, or `@guard` saw more than it can send."""
 
 
 class MessageWrite(Event):

@@ -12,6 +12,7 @@ from bus_middleware.approvals.operations import ApprovalOperations
 from bus_middleware.coordinator.bus import open_bus
 from bus_middleware.coordinator.view import View
 from bus_middleware.errors import UnavailableError
+from bus_middleware.hooks.model import Json
 from bus_middleware.policy import Policy
 from bus_middleware.protocol.log import LogRecord
 from bus_middleware.protocol.operations import LIST_APPROVALS, UNCOUNT
@@ -84,7 +85,12 @@ async def serving(link: NatsLink, policy_file: Policy | None) -> AsyncIterator[S
         log = Log(link, log_store, lambda approval_id: answerer.run(LIST_APPROVALS, {"id": approval_id}))
         await start(log, Loop(log.refresh, REFRESH_S))
         state = PluginState(state_bucket, lambda: roster.stored.overrides)
-        await link.respond(link.subjects.plugin("*", "state"), state.answer)
+
+        async def answer_state(subject: str, body: Json) -> Json:
+            return await state.answer(subject, body) | {"service": service_id}
+
+        for verb in ("state", f"state-{service_id}"):
+            await link.respond(link.subjects.plugin("*", verb), answer_state)
         await start(state, Loop(state_bucket.measure, MEASURE_S))
         log.listeners.append(uncount_refused)
 

@@ -23,6 +23,8 @@ DEDUP_S = 120
 ACK_WAIT_S = 4
 """A message whose holder has said nothing for this long goes to another."""
 MIN_BYTES = 4_000_000
+MAX_MESSAGE_BYTES = 32 * 1024 * 1024 - 4096
+"""JetStream acknowledges a record past 32 MiB with its own header, and then loses it and the next one."""
 _ANSWER_S = 2
 
 

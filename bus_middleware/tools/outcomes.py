@@ -6,8 +6,12 @@ from typing import Any
 
 from bus_middleware.hooks.model import Json
 
-_SUCCESS = {"ok", "success", "successful", "succeeded", "pass", "passed", "complete", "completed", "done"}
-_UNDER_WAY = {"queued", "pending", "started", "running", "in_progress"}
+_FAILED = (
+    *("fail", "error", "block", "timeout", "timed", "cancel", "forbid", "denied", "reject"),
+    *("abort", "crash", "kill", "skip", "unsuccess", "unauthori", "invalid", "incomplete", "interrupt"),
+)
+_UNDER_WAY = ("queued", "pending", "waiting", "started", "running", "progress")
+"""What a word of a status starts with. Any other status, such as `shipped`, is the tool's data."""
 _FAILURE_FLAGS = ("isError", "is_error", "error", "errors", "failed", "interrupted", "timedOut", "timed_out")
 _SUCCESS_FLAGS = ("success", "ok", "passed")
 _EXIT_CODES = ("exitCode", "exit_code", "returncode", "returnCode", "return_code")
@@ -53,7 +57,8 @@ def _is_true(flag: object) -> bool:
 def _is_good_status(status: object, is_last: bool) -> bool:
     """A number is an exit code or an HTTP status."""
     if isinstance(status, str):
-        return status.lower() in _SUCCESS or (not is_last and status.lower() in _UNDER_WAY)
+        words = status[:100].lower().replace("_", " ").replace("-", " ").split()
+        return not any(word.startswith(_FAILED + _UNDER_WAY if is_last else _FAILED) for word in words)
     if isinstance(status, bool):
         return status
     return status is None or (isinstance(status, int) and (status == 0 or 200 <= status < 300))

@@ -1,9 +1,11 @@
 """What every request passes first: whose page it came from, whose token it bears, and how large it is."""
 
+import asyncio
 import os
 import re
 from collections.abc import Collection
 from ipaddress import ip_address
+from typing import Any
 
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
@@ -16,6 +18,8 @@ from bus_middleware.protocol.tokens import TokenRole
 from bus_middleware.web.tokens import Tokens
 
 MAX_HEAD_BYTES = 64 * 1024
+UNKNOWN_S = 10
+"""A connection that has shown no token is closed when it has sent no request for this long."""
 _LOCAL_NAME = re.compile(r"localhost|[\d.]+|\[[\da-f:.]+\]")  # these do not depend on DNS
 _PORT = re.compile(r":\d+$")
 
@@ -25,6 +29,10 @@ class Gate:
         self._tokens = tokens
         self._names = set(os.environ.get("BUSMW_HTTP_HOSTS", "").lower().replace(",", " ").split())
         self._any_name = not self._names and not ip_address(address).is_loopback
+
+    def role_in(self, authorization: str) -> TokenRole | None:
+        scheme, _, token = authorization.partition(" ")
+        return self._tokens.role_of(token.strip()) if scheme.lower() == "bearer" else None
 
     def admit(self, request: Request, roles: Collection[TokenRole]) -> None:
         """With no `roles`, no token is needed."""
@@ -39,8 +47,7 @@ class Gate:
                 raise HTTPException(403, "pages of another origin may not call this service")
         if not roles:
             return
-        scheme, _, token = headers.get("authorization", "").partition(" ")
-        role = self._tokens.role_of(token.strip()) if scheme.lower() == "bearer" else None
+        role = self.role_in(headers.get("authorization", ""))
         if role not in roles:
             remedy = f"send `Authorization: Bearer TOKEN` with what `busmw token {next(iter(roles))}` prints"
             if role:
@@ -67,9 +74,32 @@ async def read_body(request: Request, limit: int) -> Json:
 
 
 class BoundedProtocol(HttpToolsProtocol):
-    """uvicorn's quick parser keeps a request's headers whatever their size, before any token is checked."""
+    """Left alone, uvicorn keeps headers of any size, and a connection for any time, before a token is checked."""
 
-    _head_bytes: int = 0
+    def __init__(self, gate: Gate, **options: Any) -> None:
+        super().__init__(**options)
+        self._gate, self._head_bytes = gate, 0
+        self._unknown: asyncio.TimerHandle | None = None
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._unknown = self.loop.call_later(UNKNOWN_S, transport.abort)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._keep()
+        super().connection_lost(exc)
+
+    def on_headers_complete(self) -> None:
+        if self._unknown:
+            self._keep()
+            if not self._gate.role_in(dict(self.headers).get(b"authorization", b"").decode("latin-1")):
+                self._unknown = self.loop.call_later(UNKNOWN_S, self.transport.abort)
+        super().on_headers_complete()
+
+    def _keep(self) -> None:
+        if self._unknown:
+            self._unknown.cancel()
+            self._unknown = None
 
     def data_received(self, data: bytes) -> None:
         self._head_bytes += len(data)

@@ -4,9 +4,11 @@ import asyncio
 import errno
 import logging
 import os
+import resource
 import socket
 from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, suppress
+from functools import partial
 from typing import NamedTuple
 
 import uvicorn
@@ -27,6 +29,7 @@ from bus_middleware.web.wanted_hooks import WantedHooks
 logger = logging.getLogger(__name__)
 
 DEFAULT_PORT = 7411
+MAX_FILES = 65_536
 KEEP_ALIVE_S = 620
 """Longer than load balancers keep an idle connection, so that they are the ones to close it."""
 
@@ -46,6 +49,9 @@ class HttpSite(NamedTuple):
 
 @asynccontextmanager
 async def serving_http(service: Service, host: str, port: int | None) -> AsyncIterator[HttpSite]:
+    with suppress(ValueError, OSError):  # each connection is a file, and the usual limit of 1,024 is soon met
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard % 2**64, MAX_FILES)), hard))
     with _listen(host, DEFAULT_PORT if port is None else port) as listener:
         address, port = listener.getsockname()[:2]
         reachable = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(address, address)
@@ -91,7 +97,7 @@ def _listen(host: str, port: int) -> socket.socket:
 def _config(api: Api, gate: Gate) -> uvicorn.Config:
     return uvicorn.Config(
         build_app(api, gate),
-        http=BoundedProtocol,
+        http=partial(BoundedProtocol, gate),  # type: ignore[arg-type]
         ws="none",
         lifespan="off",
         interface="asgi3",

@@ -1,54 +1,23 @@
 """Calling users' functions, and turning what they return into an answer."""
 
-import asyncio
-import contextvars
 import inspect
 from collections import defaultdict
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from typing import Any
 
 from bus_middleware.hooks.model import Model
 from bus_middleware.hooks.results import Resolution
 from bus_middleware.worker.context import Context
 from bus_middleware.worker.plugin import DeclaredHandler
+from bus_middleware.worker.threads import Threads
 
-THREADS = 32
-"""For each plain `def` handler, so that one which hangs starves no other."""
 MAX_LISTENER_BYTES = 64 * 1024 * 1024
 """For the events that `onResolution` functions may be holding on to, each counted as 4 KiB or more."""
 
 
-class _Threads:
-    """Work waits here and not in the executor's queue, which would keep it even after it is cancelled."""
-
-    def __init__(self) -> None:
-        self.pool = ThreadPoolExecutor(THREADS, "busmw-handler")
-        self._free = asyncio.Semaphore(THREADS)
-
-    async def run(self, function: Callable[..., Any], *arguments: object) -> Any:
-        loop = asyncio.get_running_loop()
-
-        def call() -> Any:
-            try:
-                return function(*arguments)
-            except StopIteration as error:  # no future can hold one
-                raise RuntimeError("StopIteration") from error
-
-        def release(_: object) -> None:
-            with suppress(RuntimeError):  # the loop has closed
-                loop.call_soon_threadsafe(self._free.release)
-
-        await self._free.acquire()
-        running = self.pool.submit(contextvars.copy_context().run, call)
-        running.add_done_callback(release)
-        return await asyncio.wrap_future(running)
-
-
 class Invoker:
     def __init__(self) -> None:
-        self._threads: dict[str, _Threads] = defaultdict(_Threads)
+        self._threads: dict[str, Threads] = defaultdict(Threads)
         self._listeners: dict[tuple[str, str], tuple[Callable[[Resolution], object], int]] = {}
         self._listener_bytes = 0
 

@@ -12,7 +12,7 @@ from bus_middleware.masking import name_secret_variables, shorten
 from bus_middleware.protocol.wire import HEARTBEAT_S
 from bus_middleware.transport.link import Link, Subscription
 from bus_middleware.worker.plugin import Plugin
-from bus_middleware.worker.runner import Runner
+from bus_middleware.worker.runner import Runners
 
 log = logging.getLogger(__name__)
 
@@ -27,12 +27,12 @@ class Replica:
         """Shown to the operator in `busmw status`."""
         self._link = link
         self._waiting: str | None = None  # the last reason that was logged
-        self._runner = Runner(plugin, link, self.id)
+        self._runners = Runners(plugin, link, self.id)
         self._subscriptions: list[Subscription] = []
         self._heartbeats: asyncio.Task[None] | None = None
 
     async def listen(self) -> None:
-        subjects, name, receive = self._link.subjects, self.manifest.name, self._runner.receive
+        subjects, name, receive = self._link.subjects, self.manifest.name, self._runners.receive
         self._subscriptions = [
             await self._link.subscribe(subjects.call("*", "*", name, self.manifest.revision), receive, queue=name),
             await self._link.subscribe(subjects.replica(name, self.id), receive),
@@ -63,9 +63,9 @@ class Replica:
         end = monotonic() + drain_s
         for subscription in self._subscriptions:
             await subscription.drain()
-            while self._runner.jobs and monotonic() < end:
+            while self._runners.busy and monotonic() < end:
                 await asyncio.sleep(0.01)
-        self._runner.close()
+        self._runners.close()
 
     async def _beat(self, registered: float) -> None:
         while True:

@@ -35,6 +35,7 @@ EARLY_ANSWERS = 32
 """This many leave at once, though more calls wait, so that host and worker work at the same time."""
 REMEMBER_S = 2.0
 """How long a slow call's answer is kept, for a resend that crosses it on the way."""
+_OBSERVED = frozenset(name for name, hook in HOOKS.items() if hook.kind == "observe")
 
 
 class Runner:
@@ -56,14 +57,9 @@ class Runner:
         self._yielding = False
         self._timer: asyncio.TimerHandle | None = None
 
-    def receive(self, message: Message) -> None:
-        body = unpack(message.data)
-        if isinstance(body, dict) and "cancel" in body:
-            for call_id in wire.validate(wire.Cancels, body)["cancel"]:
-                if job := self.jobs.get(call_id):
-                    self._end(job)
-        else:
-            self._admit(wire.validate(wire.Calls, body))
+    def cancel(self, call_ids: list[str]) -> None:
+        for job in filter(None, map(self.jobs.get, call_ids)):
+            self._end(job)
         self._wake()
 
     def close(self) -> None:
@@ -73,7 +69,7 @@ class Runner:
         if self._timer:
             self._timer.cancel()
 
-    def _admit(self, message: wire.Calls) -> None:
+    def admit(self, message: wire.Calls) -> None:
         if not (message["tiers"] and all(message["tiers"])):
             raise ProtocolError("a call must name a handler in each tier")
         now = monotonic()
@@ -89,6 +85,7 @@ class Runner:
                 self._queue.append(job)
         if self._timer is None:
             self._timer = self._loop.call_later(wire.WORKING_S / 2, self._tick)
+        self._wake()
 
     def _full(self) -> bool:
         return len(self._queue) >= MAX_QUEUED or self._held_bytes > MAX_HELD_BYTES
@@ -267,6 +264,31 @@ class Runner:
     async def _ask(self, verb: str, body: Json) -> Json:
         subject = self._link.subjects.plugin(self.plugin.name, verb)
         return await self._link.request(subject, body, timeout=5 + body.get("waitMs", 0) / 1000)
+
+
+class Runners:
+    """Observed events have a runner of their own, so that they never take the place of a call that a host waits for."""
+
+    def __init__(self, plugin: Plugin, link: Link, replica: str) -> None:
+        self._deciding, self._observing = Runner(plugin, link, replica), Runner(plugin, link, replica)
+
+    @property
+    def busy(self) -> bool:
+        return bool(self._deciding.jobs or self._observing.jobs)
+
+    def receive(self, message: Message) -> None:
+        body = unpack(message.data)
+        if isinstance(body, dict) and "cancel" in body:
+            call_ids = wire.validate(wire.Cancels, body)["cancel"]
+            self._deciding.cancel(call_ids)
+            self._observing.cancel(call_ids)
+        else:
+            calls = wire.validate(wire.Calls, body)
+            (self._observing if calls["hook"] in _OBSERVED else self._deciding).admit(calls)
+
+    def close(self) -> None:
+        self._deciding.close()
+        self._observing.close()
 
 
 def _budget_s(message: wire.Calls) -> float:

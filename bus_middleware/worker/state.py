@@ -10,7 +10,7 @@ from weakref import WeakValueDictionary
 
 from bus_middleware.hooks.model import Json
 from bus_middleware.protocol.codec import check
-from bus_middleware.runtime.retrying import retry
+from bus_middleware.runtime.retrying import first_reply, retry
 
 Ask = Callable[[str, Json], Awaitable[Json]]
 """Sends one request to the service, as this plugin: a verb and a body go in, the reply comes out."""
@@ -44,7 +44,10 @@ class SessionState:
                 value = change(deepcopy(default) if held["value"] is None else held["value"])
                 check(value)
                 swap = {"op": "swap", "key": key, "value": value, "revision": held["revision"]}
-                held = await self._ask("state", self._origin | self._session | swap)  # not safe to repeat
+                # It is not safe to repeat, so it goes to the service that has just answered, if that has a name.
+                service = held.get("service")
+                verb = f"state-{service}" if service else "state"
+                held = await self._ask(verb, self._origin | self._session | swap)
             return held["value"]
 
     async def wait(self, key: str, until: Callable[[Any], object], timeout: timedelta) -> Any:
@@ -69,10 +72,13 @@ class SessionState:
         """
         body = self._origin | {"op": "count", "key": key, "most": most, "windowMs": per // _MS}
         body |= (self._session if in_session else {}) | ({"streak": streak} if streak else {})
-        retry_ms: int = (await retry(lambda: self._ask("state", body)))["retryMs"]
+        retry_ms: int = (await self._repeating(body))["retryMs"]
         return retry_ms * _MS or None
 
     async def request(self, op: str, **fields: Any) -> Json:
         """One request that is safe to repeat. Fields that are None are left out."""
         body = self._origin | self._session | {"op": op} | {k: v for k, v in fields.items() if v is not None}
-        return await retry(lambda: self._ask("state", body))
+        return await self._repeating(body)
+
+    async def _repeating(self, body: Json) -> Json:
+        return await retry(lambda: first_reply(lambda: self._ask("state", body), body.get("waitMs", 0) / 1000))

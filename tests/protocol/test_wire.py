@@ -14,7 +14,7 @@ from bus_middleware.errors import ProtocolError
 from bus_middleware.protocol.codec import pack, unpack
 from bus_middleware.protocol.roster import Roster
 from bus_middleware.transport.memory import MemoryLink
-from bus_middleware.worker.runner import Runner
+from bus_middleware.worker.runner import Runners
 from tests.support import tool_call
 
 leaves = st.none() | st.booleans() | st.integers(-5, 2**40) | st.floats() | st.text(max_size=3) | st.binary(max_size=3)
@@ -38,7 +38,7 @@ def test_a_call_that_cannot_be_read_fails_alone(event):
     async def main():
         link, answers = MemoryLink(), asyncio.Queue()
         await link.subscribe("busmw.reply.c.p", answers.put_nowait)
-        runner = Runner(plugin, link, "r")
+        runner = Runners(plugin, link, "r")
         with suppress(ProtocolError):
             runner.receive(message("", event))
         calls = [

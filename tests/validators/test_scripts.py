@@ -213,3 +213,27 @@ async def test_an_after_scripts_complaint_reaches_the_next_turn_masked(machine):
         complaint = "The result of read failed a check. v.js: Bad: [REDACTED]"
         assert await eventually(next_turn) == {"prependContext": complaint}
     assert complaint in up.output
+
+
+MEETING = {
+    "def": """
+import threading
+together = threading.Barrier(10, timeout=12)
+def validate(tool_name, params, context):
+    return {"valid": False, "error": together.wait() + 1}
+""",
+    "async def": """
+import asyncio
+together = asyncio.Barrier(10)
+async def validate(tool_name, params, context):
+    return {"valid": False, "error": await together.wait() + 1}
+""",
+}
+
+
+@pytest.mark.parametrize("kind", MEETING)
+async def test_calls_of_a_python_script_overlap_in_one_process(tmp_path, kind):
+    (tmp_path / "v.py").write_text(MEETING[kind])
+    async with with_validator(tmp_path, "./v.py", {}) as bus:
+        verdicts = await asyncio.gather(*(call(bus, {}) for _ in range(10)))
+    assert sorted(int(verdict.reason.split()[-1]) for verdict in verdicts) == list(range(1, 11))

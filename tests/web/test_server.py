@@ -1,6 +1,8 @@
+import http.client
 import signal
 import socket
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 from tests.support import PATIENCE_S, until
 from tests.web.clients import PLUGIN, Site
@@ -57,3 +59,15 @@ def test_an_incomplete_roster_is_not_ready_and_a_listed_name_is_served(machine):
     assert not listing["complete"]
     assert all(hook["wanted"] for hook in listing["hooks"].values() if hook["guarding"])
     assert '"hooks": null' in (machine.home / "host.json").read_text()
+
+
+def test_a_connection_that_shows_no_token_is_closed_and_one_that_has_is_kept(machine):
+    site = Site(machine, machine.up())
+    url = site.host.base_url
+    known = http.client.HTTPConnection(url.host, url.port)
+    known.request("GET", "/v1/hooks", headers={"authorization": site.host.headers["authorization"]})
+    known.getresponse().read()
+    with socket.create_connection((url.host, url.port), 30) as silent, closing(known):
+        assert silent.recv(1) == b""
+        known.request("GET", "/healthz")
+        assert known.getresponse().status == 200

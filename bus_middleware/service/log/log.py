@@ -17,7 +17,7 @@ from bus_middleware.runtime.clock import clock_ms
 from bus_middleware.service.log import index, query, records
 from bus_middleware.service.log.conversation import without_conversation
 from bus_middleware.service.log.store import LOSS_SHOWN_MS, LogStore
-from bus_middleware.storage.streams import DEDUP_S, MESSAGE_ID, Stream
+from bus_middleware.storage.streams import DEDUP_S, MAX_MESSAGE_BYTES, MESSAGE_ID, Stream
 from bus_middleware.storage.table import Table
 from bus_middleware.transport.answering import answers
 from bus_middleware.transport.link import Link
@@ -105,7 +105,7 @@ class Log:
 
     async def _publish(self, stream: Stream, subject: str, batch_id: str, batch: list[LogRecord]) -> list[LogRecord]:
         """Returns the records as stored, or none if they already were."""
-        room = min(self._link.max_payload, self._store.max_bytes[stream] // 2)
+        room = min(self._link.max_payload, MAX_MESSAGE_BYTES, self._store.max_bytes[stream] // 2)
         batch, data = records.seal(batch, process_masker(), room - 256 - index.HEADER_BYTES * len(batch))
         return batch if await stream.publish(subject, data, {MESSAGE_ID: batch_id, **index.headers(batch)}) else []
 

@@ -3,8 +3,15 @@
 import asyncio
 import shutil
 
+import pytest
+
 from bus_middleware import connect
 from bus_middleware.coordinator import recorder
+from bus_middleware.coordinator.coordinator import Coordinator
+from bus_middleware.errors import EventError
+from bus_middleware.protocol.codec import MAX_EVENT_BYTES
+from bus_middleware.protocol.roster import Roster
+from bus_middleware.transport.memory import MemoryLink
 from tests.support import eventually, tool_call
 
 REWRITER = """
@@ -81,3 +88,38 @@ async def test_a_small_server_holds_a_log_that_cuts_large_records_and_comes_back
     assert (twice["cut"], twice["event"]) == (["result", "event"], tool_call(text="[cut: 900,000 characters]"))
     assert (too_large["cut"], too_large["outcome"]) == (["event"], "block")
     assert whole["result"] == {"params": {"text": "x" * 100_000, "checked": True}}
+
+
+async def test_the_largest_event_and_the_record_after_it_are_both_kept(machine):
+    machine.up()
+    async with connect() as bus:
+        large = await bus.emit("before_tool_call", tool_call(text="x" * (MAX_EVENT_BYTES - 150)))
+        after = await bus.emit("before_tool_call", tool_call())
+    assert large.allowed
+    assert logged(machine) == [large.id, after.id]
+
+
+async def test_a_batch_that_the_service_fails_on_is_sent_again():
+    link, batches = MemoryLink(), []
+
+    async def keep(_, batch):
+        batches.append(batch["number"])
+        if len(batches) < 3:
+            raise KeyError
+        return {}
+
+    await link.respond(link.subjects.service("records"), keep)
+    sender = recorder.Recorder(link)
+    sender.add(Coordinator(link, Roster(manifests=[])).accept("before_tool_call", tool_call(), None))
+    await sender.close()
+    assert (batches, sender.dropped) == ([1, 1, 1], 0)
+
+
+async def test_a_malformed_call_is_recorded_as_refused(machine):
+    machine.up()
+    async with connect() as bus:
+        with pytest.raises(EventError):
+            await bus.emit("before_tool_call", {"toolName": "exec", "params": "ls"}, {"agentId": "main"})
+    [record] = machine.json("log")
+    assert (record["outcome"], record["event"], record["ctx"]) == ("block", {"toolName": "exec"}, {"agentId": "main"})
+    assert "params" in record["reason"]
