@@ -1,4 +1,4 @@
-"""Finds secrets by their form or their value, never by a field's name. One detector serves `secrets` and the log.
+"""Finds secrets by their form, their value or a well-known name. One detector serves `secrets` and the log.
 
 Patterns are RE2 over UTF-8 bytes: time is linear, and a key between Chinese characters has boundaries like any other.
 """
@@ -10,10 +10,16 @@ from functools import cache
 from typing import Any, NamedTuple
 from urllib.parse import quote, quote_plus
 
-from bus_middleware.masking.formats import FORMATS, Format
+from bus_middleware.masking.formats import AWS_KEY_ID, FORMATS, WORD_START, Format
+from bus_middleware.masking.names import AWS_SECRET, NAMES, VALUE, aws_secrets_beside
 
 MASK = "[REDACTED]"
 NAMED = "the value of a guarded environment variable"
+_ALL_FORMATS = (*FORMATS, *NAMES)
+_LONGEST_LABEL = 100  # characters; only the end of a longer one is read
+
+Labels = tuple[object, ...]
+"""What may name a string of a JSON value: its key, and the item before it."""
 
 
 def without_settings(ctx: dict[str, Any]) -> dict[str, Any]:
@@ -28,11 +34,7 @@ class Secret(NamedTuple):
     kind: str
 
 
-# A word also starts after an escape that ends in a letter or digit: \n, \u4e2d, %3D, or a terminal's colour code.
-_WORD_START = r"(?:^|[^A-Za-z0-9]|\\[nrt]|\\u[0-9a-fA-F]{4}|%[0-9a-fA-F]{2}|\[[0-9;]*m)"
-
-
-def _compile(pattern: bytes, *, capture: bool = True) -> Any:
+def _options(*, capture: bool) -> Any:
     import re2  # most commands mask nothing
 
     options = re2.Options()
@@ -40,7 +42,13 @@ def _compile(pattern: bytes, *, capture: bool = True) -> Any:
     options.max_mem = 32 << 20
     options.never_capture = not capture
     options.log_errors = False
-    return re2.compile(pattern, options)
+    return options
+
+
+def _compile(pattern: str, *, capture: bool = True) -> Any:
+    import re2
+
+    return re2.compile(pattern.encode(), _options(capture=capture))
 
 
 def _utf8(text: str) -> bytes:
@@ -55,20 +63,31 @@ def _spellings(value: str) -> set[bytes]:
     return {raw, b64encode(raw).rstrip(b"="), *(each for each in inside if len(each) >= 8), *map(_utf8, texts)}
 
 
-def map_texts(value: Any, change: Callable[[str], str]) -> Any:
+def labelled_items(value: dict[Any, Any] | list[Any] | tuple[Any, ...]) -> Iterator[tuple[Any, Any, Labels]]:
+    """Each key or index, with its item and the item's labels.
+
+    The item before is a label in `["--flag", VALUE]`, `{"name": NAME, "value": VALUE}` and a row of credentials.
+    """
+    before = None
+    for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+        yield key, item, (key, before)
+        before = item
+
+
+def map_texts(value: Any, change: Callable[[str, Labels], str], labels: Labels = ()) -> Any:
     """A copy of a JSON value with each string changed. Keys that become alike are told apart by their position."""
     if isinstance(value, str):
-        return change(value)
+        return change(value, labels)
     if isinstance(value, list | tuple):
-        return [map_texts(item, change) for item in value]
+        return [map_texts(item, change, its_labels) for _, item, its_labels in labelled_items(value)]
     if not isinstance(value, dict):
         return value
     changed = {}
-    for index, (key, item) in enumerate(value.items()):
-        name = change(key)
+    for index, (key, item, its_labels) in enumerate(labelled_items(value)):
+        name = change(key, ())
         if name != key and (name in changed or name in value):
             name = f"{name} {index}"
-        changed[name] = map_texts(item, change)
+        changed[name] = map_texts(item, change, its_labels)
     return changed
 
 
@@ -78,20 +97,26 @@ class Masker:
     def __init__(self, named: Iterable[str] = ()) -> None:
         self._named = sorted({spelling for value in named if value not in MASK for spelling in _spellings(value)})
         starts = ["".join(f"\\x{byte:02x}" for byte in value[:32]) for value in self._named]
-        self._anything = _compile("|".join([form.pattern for form in FORMATS] + starts).encode(), capture=False)
+        self._anything = _compile("|".join([form.hint for form in _ALL_FORMATS] + starts), capture=False)
 
     def suspect(self, data: bytes) -> bool:
-        """False only if no UTF-8 text inside `data`, such as the strings of a msgpack value, holds a secret."""
+        """False only if no UTF-8 text inside `data`, such as the strings of a msgpack value, holds a secret.
+
+        A well-known name is enough to be suspected, since its value may be another string.
+        """
         return self._anything.search(data) is not None
 
-    def find(self, text: str) -> list[Secret]:
+    def find(self, text: str, labels: Labels = ()) -> list[Secret]:
         """In order of position. They may overlap."""
         data = _utf8(text)
-        return sorted([*self._find_named(data), *_find_formats(data)]) if self.suspect(data) else []
+        secrets = [*self._find_named(data), *_find_formats(data)] if self.suspect(data) else []
+        if labels and VALUE.fullmatch(text):
+            secrets += self._find_labelled(data, labels)
+        return sorted(secrets)
 
-    def text(self, text: str) -> str:
+    def text(self, text: str, labels: Labels = ()) -> str:
         """`text` with a mask for each secret. Masking the result again changes nothing."""
-        while secrets := self.find(text):  # a mask can give its neighbour the boundary that it lacked
+        while secrets := self.find(text, labels):  # a mask can give its neighbour the boundary that it lacked
             data, kept, position = _utf8(text), [], 0
             for start, end, _ in secrets:
                 if start >= position:
@@ -108,8 +133,8 @@ class Masker:
         """The secrets themselves, from every string of a JSON value."""
         found: set[str] = set()
 
-        def note(text: str) -> str:
-            if secrets := self.find(text):
+        def note(text: str, labels: Labels) -> str:
+            if secrets := self.find(text, labels):
                 data = _utf8(text)
                 found.update(data[start:end].decode(errors="ignore") for start, end, _ in secrets)
             return text
@@ -124,17 +149,54 @@ class Masker:
                 end = start + len(value)
                 yield Secret(start, end, NAMED)
 
+    def _find_labelled(self, data: bytes, labels: Labels) -> Iterator[Secret]:
+        """What is found in `data` once it is written as `label=data`."""
+        for label in labels:
+            if isinstance(label, str) and self.suspect(name := _utf8(label[-_LONGEST_LABEL:])):
+                offset = len(name) + 1
+                for start, end, kind in _find_formats(b"%b=%b" % (name, data)):
+                    if start >= offset:
+                        yield Secret(start - offset, end - offset, kind)
+
 
 @cache
-def _searches() -> list[tuple[Format, Any]]:
-    return [(f, _compile((f"{_WORD_START}({f.pattern})" if f.is_word else f.pattern).encode())) for f in FORMATS]
+def _hints() -> Any:
+    import re2
+
+    hints = re2.Set.SearchSet(_options(capture=False))
+    for form in _ALL_FORMATS:
+        hints.Add(form.hint.encode())
+    hints.Add(b"")  # always found: RE2 reports a search that ran out of memory as one that found nothing
+    hints.Compile()
+    return hints
+
+
+def _hinted_formats(data: bytes) -> Iterable[Format]:
+    """The formats that are worth a search, from one pass over `data`."""
+    found = _hints().Match(data)
+    return [_ALL_FORMATS[number] for number in found if number < len(_ALL_FORMATS)] if found else _ALL_FORMATS
+
+
+@cache
+def _search(form: Format) -> Any:
+    return _compile(f"{WORD_START}({form.pattern})" if form.is_word else form.pattern)
 
 
 def _find_formats(data: bytes) -> Iterator[Secret]:
-    for form, search in _searches():
-        group = min(search.groups, 1)
-        for match in search.finditer(data):
-            start, end = match.span(group)
-            runs_on = form.is_word and data[end : end + 1].isalnum()
-            if not runs_on and form.confirm(data[start:end], match):
-                yield Secret(start, end, form.kind)
+    for form in _hinted_formats(data):
+        for start, end in _places(form, data):
+            yield Secret(start, end, form.kind)
+            if form is AWS_KEY_ID:
+                yield from (Secret(*place, AWS_SECRET) for place in aws_secrets_beside(data, start, end))
+
+
+def _places(form: Format, data: bytes) -> Iterator[tuple[int, int]]:
+    search, position = _search(form), 0
+    group = min(search.groups, 1)
+    while match := search.search(data, position):
+        start, end = match.span(group)
+        runs_on = form.is_word and data[end : end + 1].isalnum()
+        if not runs_on and form.confirm(data[start:end], match):
+            yield start, end
+        # What was taken for the value of one name may be the next name.
+        position = start if group and not form.is_word else match.end()

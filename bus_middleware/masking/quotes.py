@@ -15,7 +15,7 @@ def mask_quotes(said: Any, source: Any, masker: Masker) -> Any:
     secrets |= {secret.lower() for secret in secrets if " " not in secret}  # as a URL's host is quoted
     pieces = {secret[at : at + PIECE] for secret in secrets for at in range(len(secret) - PIECE + 1)}
     masked = masker.value(said)
-    return map_texts(masked, lambda text: _without(pieces, text)) if pieces else masked
+    return map_texts(masked, lambda text, labels: _without(pieces, text)) if pieces else masked
 
 
 def _without(pieces: set[str], text: str) -> str:
