@@ -50,6 +50,9 @@ async def test_a_value_too_short_to_guard_fails_at_load(tmp_path, monkeypatch):
         {"content": "key: |\n  [REDACTED]\n"},
         {"content": "url: postgres://app:[REDACTED]@db/app"},
         {"content": "hook: https://hooks.slack.com/services/T1/B2/[REDACTED]"},
+        {"content": "key: ${AWS_SECRET_ACCESS_KEY:-[REDACTED]}"},
+        {"content": "Access key ID,Secret access key\n[REDACTED],[REDACTED]\n"},
+        {"command": "aws configure set aws_secret_access_key [REDACTED]"},
         {"content": "<password>[REDACTED]</password>"},
         {"command": 'echo "{\\"key\\": \\"[REDACTED]\\"}" > a.json'},
         {"command": "curl -H 'Authorization: Bearer [REDACTED]' example.com"},
@@ -87,3 +90,8 @@ async def test_openclaws_own_mask_is_not_written_back_either(tmp_path):
 )
 async def test_the_mask_may_be_mentioned_searched_for_and_removed(tmp_path, params):
     assert await judge(tmp_path, "secrets", None, params)
+
+
+async def test_a_parameter_with_a_well_known_name_is_blocked(tmp_path):
+    verdict = await judge(tmp_path, "secrets", None, {"env": {"AWS_SECRET_ACCESS_KEY": "Zq3Lm8Rt5V" * 4}})
+    assert verdict.reason.startswith("v: env.AWS_SECRET_ACCESS_KEY holds an AWS secret key.")
