@@ -56,9 +56,12 @@ def _utf8(text: str) -> bytes:
 
 
 def _spellings(value: str) -> set[bytes]:
-    """As it is, in a JSON string, in a URL, and in base64: alone, or at any place in longer data."""
+    """As it is, in a JSON or Python string, in a URL, and in base64: alone, or at any place in longer data."""
     raw = _utf8(value)
-    texts = (json.dumps(value)[1:-1], json.dumps(value, ensure_ascii=False)[1:-1], quote(raw, safe=""), quote_plus(raw))
+    in_json = (json.dumps(value)[1:-1], json.dumps(value, ensure_ascii=False)[1:-1])
+    # Python escapes ' only in a string that has " too.
+    in_python = (repr(value)[1:-1], repr(raw)[2:-1], repr(value + '"')[1:-2], repr(raw + b'"')[2:-2])
+    texts = (*in_json, *in_python, quote(raw, safe=""), quote_plus(raw))
     inside = (b64encode(bytes(n) + raw)[(4 * n + 2) // 3 : 4 * (n + len(raw)) // 3] for n in range(3))
     return {raw, b64encode(raw).rstrip(b"="), *(each for each in inside if len(each) >= 8), *map(_utf8, texts)}
 

@@ -113,3 +113,12 @@ def test_masking_ends_and_leaves_nothing_to_find(text):
     masked = MASKER.text(text)
     assert MASKER.find(masked) == []
     assert NAMED not in masked
+
+
+@pytest.mark.parametrize("show", [repr, lambda text: repr(text.encode())])
+@pytest.mark.parametrize("before", ["", '"', "\x00"])
+def test_a_secret_is_masked_as_python_prints_it(show, before):
+    named, key = "it's-a-pässword-8841", "ghp_" + noise(36)
+    masked = Masker([named]).text(show(f"{before}{key} {before}{named}"))
+    assert masked.count(MASK) == 2
+    assert "8841" not in masked
