@@ -31,7 +31,10 @@ async def _up(path: Path | None, port: int | None) -> None:
         # Imported only now, so that it overlaps with the children's start.
         from bus_middleware.policy import load_policy
         from bus_middleware.protocol.roster import POLICY_PLUGIN
+        from bus_middleware.runtime.home import home_folder
+        from bus_middleware.runtime.loops import Loop, running
         from bus_middleware.service.app import serving
+        from bus_middleware.storage.watchdog import CHECK_S, StoreWatchdog
         from bus_middleware.transport.address import locate
         from bus_middleware.transport.connection import open_link
         from bus_middleware.web.server import serving_http
@@ -39,6 +42,7 @@ async def _up(path: Path | None, port: int | None) -> None:
         policy = load_policy(path) if path else None
         link = await stack.enter_async_context(open_link(locate("service")))
         service = await stack.enter_async_context(serving(link, policy))
+        await stack.enter_async_context(running(Loop(StoreWatchdog(link, nats, home_folder()).check, CHECK_S)))
         site = await stack.enter_async_context(serving_http(service, "127.0.0.1", port))
         if worker:
             await worker.ready()

@@ -41,11 +41,11 @@ def write_home(name: str, content: dict[str, Any]) -> Path:
 def read_json(path: Path) -> dict[str, Any]:
     """An error names the file and never quotes it, since it may hold a password."""
     try:
-        content = json.loads(path.read_bytes())
+        content = json.loads(path.read_bytes() or b"{}")  # a power cut or a full disk leaves a file empty
     except ValueError:
         content = None
     if not isinstance(content, dict):
-        raise BusError(f"{path} does not hold a JSON object")
+        raise BusError(f"{path} does not hold a JSON object; mend it, or delete it to have it made again")
     return content
 
 
