@@ -6,8 +6,10 @@ import threading
 from importlib import import_module
 
 COMMANDS = {
+    "setup": "Guard the agents on this machine: a policy, a detached bus, their settings, and a check.",
     "init": "Write a starter policy, busmw.yaml.",
     "up": "Run everything on this machine: NATS, the service and the policy's worker.",
+    "down": "Stop the bus that `up --detach` or `setup` started.",
     "install": "Wire OpenClaw or a coding agent to the bus.",
     "doctor": "Check the chain from each installed host to a worker and back.",
     "check": "Decide events from a file or standard input.",

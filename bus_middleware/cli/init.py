@@ -17,6 +17,11 @@ app = typer.Typer()
 def init(path: Annotated[Path, typer.Argument(help="The file to write, or its folder.")] = Path("busmw.yaml")) -> None:
     """Write a commented starter policy. An existing file is never overwritten."""
     path = path / "busmw.yaml" if path.is_dir() else path
+    write_starter(path)
+    print(printable(f"Wrote {path}. Enforce it with `busmw up {path}`, then wire in a host with `busmw install HOST`."))
+
+
+def write_starter(path: Path) -> None:
     if path.suffix not in (".yaml", ".yml"):
         raise BusError(f"{path}: the starter policy is YAML; end its name with .yaml")
     starter = files(__package__).joinpath("starter.yaml").read_text(encoding="utf-8")
@@ -28,4 +33,3 @@ def init(path: Annotated[Path, typer.Argument(help="The file to write, or its fo
             file.write(starter)
     except FileExistsError:
         raise BusError(f"{path} already exists; edit it, or name another file") from None
-    print(printable(f"Wrote {path}. Enforce it with `busmw up {path}`, then wire in a host with `busmw install HOST`."))

@@ -2,12 +2,15 @@ import asyncio
 import os
 from contextlib import AsyncExitStack
 from pathlib import Path
+from typing import Annotated
 
 import typer
 
 from bus_middleware.cli.common import PolicyFile, Port, run_until_stopped
 from bus_middleware.cli.worker import worker_process
-from bus_middleware.transport.server import private_server
+from bus_middleware.errors import BusError
+from bus_middleware.runtime.detached import being_detached, being_present
+from bus_middleware.transport.server import free_port, private_server
 
 app = typer.Typer()
 
@@ -15,11 +18,33 @@ DEFAULT_POLICY = Path("busmw.yaml")
 
 
 @app.command()
-def up(policy: PolicyFile = None, port: Port = None) -> None:
+def up(
+    policy: PolicyFile = None,
+    port: Port = None,
+    detach: Annotated[bool, typer.Option("--detach", help="Stay up, and come back, until `busmw down`.")] = False,
+    env: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Store a variable, with --detach.")] = None,
+    as_detached: Annotated[bool, typer.Option("--as-detached", hidden=True)] = False,
+) -> None:
     """Run a private nats-server, the service and the policy's worker. The policy is ./busmw.yaml by default."""
-    for name in ("BUSMW_URL", "BUSMW_CREDS"):  # they name another NATS
+    forget_other_nats()
+    path = policy or (DEFAULT_POLICY if DEFAULT_POLICY.exists() else None)
+    if as_detached:
+        with being_detached() as settings:
+            run_until_stopped(_up(Path(settings.policy) if settings.policy else None, free_port(settings.port)))
+    elif detach:
+        from bus_middleware.cli import detaching
+
+        detaching.detach(path, port, env or ())
+        detaching.print_problems()
+    elif env:
+        raise BusError("--env is for --detach; a plain `busmw up` has all of this shell's variables")
+    else:
+        run_until_stopped(_up(path, port))
+
+
+def forget_other_nats() -> None:
+    for name in ("BUSMW_URL", "BUSMW_CREDS"):
         os.environ.pop(name, None)
-    run_until_stopped(_up(policy or (DEFAULT_POLICY if DEFAULT_POLICY.exists() else None), port))
 
 
 async def _up(path: Path | None, port: int | None) -> None:
@@ -42,6 +67,7 @@ async def _up(path: Path | None, port: int | None) -> None:
         site = await stack.enter_async_context(serving_http(service, "127.0.0.1", port))
         if worker:
             await worker.ready()
+        stack.enter_context(being_present())
         enforcing = (
             f"enforcing {path}" if path else "no policy file, so only workers' plugins decide (try `busmw init`)"
         )

@@ -1,6 +1,7 @@
 """What a Python host holds: an embedded coordinator."""
 
 import asyncio
+import os
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from datetime import datetime
@@ -11,10 +12,14 @@ from bus_middleware.coordinator.emission import Emission
 from bus_middleware.coordinator.recorder import Recorder
 from bus_middleware.coordinator.sessions import Sessions
 from bus_middleware.engine.ruling import Ruling
+from bus_middleware.errors import UnavailableError
 from bus_middleware.hooks.model import Json
 from bus_middleware.hooks.results import Resolution
 from bus_middleware.hooks.verdict import Verdict
 from bus_middleware.protocol.wire import ApprovalMode
+from bus_middleware.runtime.home_path import find_home
+from bus_middleware.runtime.presence import is_gone
+from bus_middleware.runtime.starting import start_if_gone
 from bus_middleware.transport.address import locate
 from bus_middleware.transport.link import Link
 
@@ -97,8 +102,14 @@ async def open_bus(link: Link) -> AsyncIterator[Bus]:
 
 @asynccontextmanager
 async def connect(url: str | None = None) -> AsyncIterator[Bus]:
-    """Joins the NATS at `url` or BUSMW_URL, or else the running `busmw up`. Raises UnavailableError within 3 s."""
+    """Joins the NATS at `url` or BUSMW_URL, or else the running `busmw up`. Raises UnavailableError within 3 s.
+
+    A detached bus that is gone is started first, and has 10 s for that.
+    """
     from bus_middleware.transport.connection import open_link
 
+    must_start = not (url or os.environ.get("BUSMW_URL")) and is_gone(find_home())
+    if must_start and (fault := await asyncio.to_thread(start_if_gone, find_home())):
+        raise UnavailableError(fault)
     async with open_link(locate("coordinator", url=url)) as link, open_bus(link) as bus:
         yield bus

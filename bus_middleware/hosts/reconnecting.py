@@ -12,6 +12,8 @@ from bus_middleware.hooks.model import Json
 from bus_middleware.hooks.verdict import Verdict
 from bus_middleware.hosts.own_verdicts import refused_call, unchecked
 from bus_middleware.runtime.home import read_home
+from bus_middleware.runtime.home_path import find_home
+from bus_middleware.runtime.presence import is_gone
 from bus_middleware.tools.links import UNSTABLE_REWRITE, with_new_links
 
 _SLOW_S = 0.5
@@ -23,13 +25,16 @@ class ReconnectingBus:
         self._stack = AsyncExitStack()
         self._joining: asyncio.Task[None] | None = None
         self._retry_at = 0.0
-        self._problem = ""
+        self._problem = "the bus has just stopped"
+        self._home = None if os.environ.get("BUSMW_URL") else find_home()
 
     async def emit(self, hook: str, event: Json, ctx: Json, **options: Any) -> Verdict:
         """As `Bus.emit`, where having no bus is one more outage."""
-        if self._cut_off and monotonic() >= self._retry_at:
+        is_away = self._is_away
+        if (is_away or self._cut_off) and monotonic() >= self._retry_at:
             await asyncio.shield(self.join())
-        if self._bus:
+            is_away = self._is_away
+        if self._bus and not is_away:
             return await self._bus.emit(hook, event, ctx, **options)
         handled = None
         with suppress(OSError, ValueError):
@@ -67,6 +72,11 @@ class ReconnectingBus:
         if self._joining:
             await self._joining
         await self._stack.aclose()
+
+    @property
+    def _is_away(self) -> bool:
+        """The link mends itself as soon as a detached bus's NATS is back, which is before the bus can decide."""
+        return self._home is not None and is_gone(self._home)
 
     @property
     def _cut_off(self) -> bool:

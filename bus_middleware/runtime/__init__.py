@@ -1,1 +1,1 @@
-"""The home folder, child processes, retrying and background loops."""
+"""The home folder, child processes, the detached bus, retrying and background loops."""

@@ -11,6 +11,7 @@ from typing import IO, Any
 
 from bus_middleware.errors import BusError
 from bus_middleware.runtime.home_path import find_home
+from bus_middleware.runtime.presence import is_detached
 
 _LOCK = "up.lock"
 
@@ -68,15 +69,16 @@ def sole_use() -> Iterator[Path]:
         end = time.monotonic() + 0.3  # `in_use` holds it too, for a moment
         while not _take(lock, fcntl.LOCK_EX):
             if time.monotonic() > end:
-                raise BusError(f"another `busmw up` is running on {home}; stop it, or set BUSMW_HOME")
+                how = " with `busmw down`" if is_detached(str(home)) else ""
+                raise BusError(f"another `busmw up` is running on {home}; stop it{how}, or set BUSMW_HOME")
             time.sleep(0.01)
         yield home
 
 
-def in_use() -> bool:
-    """Whether a `busmw up` is running on this home."""
+def in_use(home: Path | None = None) -> bool:
+    """Whether a `busmw up`, plain or detached, is running on this home."""
     try:
-        with (home_folder() / _LOCK).open() as lock:
+        with ((home or home_folder()) / _LOCK).open() as lock:
             return not _take(lock, fcntl.LOCK_SH)
     except FileNotFoundError:
         return False

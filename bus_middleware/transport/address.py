@@ -12,6 +12,7 @@ from urllib.parse import unquote
 
 from bus_middleware.errors import BusError, UnavailableError
 from bus_middleware.runtime.home import home_folder, in_use, read_home, read_json
+from bus_middleware.runtime.presence import is_detached
 from bus_middleware.transport.roles import Role, User
 from bus_middleware.transport.subjects import INBOX
 
@@ -57,6 +58,12 @@ def locate(role: Role, *, plugin: str | None = None, url: str | None = None) -> 
     elif in_use() and (bus := read_home("bus.json")):
         servers, options, remedy = [bus["url"]], {}, "start it with `busmw up`"
         source = source or str(home_folder() / "roles")
+        remedy = "restart it with `busmw up --detach`" if is_detached(str(home_folder())) else remedy
+    elif is_detached(str(home_folder())):
+        raise UnavailableError(
+            f"the detached bus on {home_folder()} is not running: an agent's next call starts it, "
+            "and so does `busmw up --detach`"
+        )
     else:
         raise UnavailableError(f"no bus is running on {home_folder()}: start one with `busmw up`, or set BUSMW_URL")
     found = _read_credentials(source, user) if source else _Credentials()

@@ -5,6 +5,7 @@ import os
 
 from bus_middleware.hosts.own_verdicts import unchecked
 from bus_middleware.quick_json import dumps, loads
+from bus_middleware.runtime.presence import is_detached, is_gone
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -23,12 +24,21 @@ class Client:
         self._fault: str | None = None
         if self._url:
             return
+        if is_gone(home):
+            from bus_middleware.runtime.starting import start_if_gone
+
+            self._fault = start_if_gone(home)
         try:
             with open(f"{home}/host.json", "rb") as file:
                 known = loads(file.read())
-            self._url, self._token, self._handled = known["url"], self._token or known["token"], known.get("hooks")
         except FileNotFoundError:
-            self._fault = f"no bus has run on {home}; start one with `busmw up`"
+            self._fault = self._fault or f"no bus has run on {home}; start one with `busmw up`"
+            return
+        self._handled = known.get("hooks")
+        if "url" not in known:
+            self._fault = self._fault or "the bus was stopped with `busmw down`; start it with `busmw up --detach`"
+        elif self._fault is None:
+            self._url, self._token = known["url"], self._token or known["token"]
 
     def emit(self, hook: str, body: "Json") -> "Json":
         """The verdict, which is ours if the bus gives none."""
@@ -36,7 +46,8 @@ class Client:
             try:
                 status, reply = self.post(f"/v1/hooks/{hook}", body)
             except OSError as error:
-                self._fault = f"cannot reach the bus at {self._url} ({error}); start it with `busmw up`"
+                remedy = "restart it with `busmw up --detach`" if is_detached(self.home) else "start it with `busmw up`"
+                self._fault = f"cannot reach the bus at {self._url} ({error}); {remedy}"
             else:
                 if status == 200:
                     return loads(reply)  # type: ignore[no-any-return]
@@ -47,7 +58,9 @@ class Client:
         return self._request("POST", path, dumps(body).encode())
 
     def _request(self, method: str, path: str, body: bytes = b"") -> tuple[int, bytes]:
-        scheme, _, rest = str(self._url).rstrip("/").partition("://")
+        if self._url is None:
+            raise ConnectionError(self._fault)
+        scheme, _, rest = self._url.rstrip("/").partition("://")
         authority, slash, base = rest.partition("/")
         # In HTTP/1.0 a reply is never chunked, and ends when the connection does.
         head = (

@@ -7,6 +7,7 @@ import { homedir } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { GUARDING, outageReason } from "./catalog.js";
+import { isGone, start } from "./detached.js";
 import { shorten } from "./shorten.js";
 
 const POLL_S = 50;
@@ -44,6 +45,8 @@ export class Client {
   /** Whether a long poll is keeping it current. */
   #watching = false;
   #closed = false;
+  /** The start of a detached bus that is under way. */
+  #starting;
 
   constructor(home) {
     this.#home = home;
@@ -60,6 +63,7 @@ export class Client {
   async emit(hook, { event, ctx, approval }, timeoutMs, signal) {
     const end = performance.now() + timeoutMs;
     try {
+      if (this.#isGone()) await this.#start(timeoutMs, signal);
       for (let stale = !this.#watching; ; stale = true) {
         if (stale) await this.refresh({ end, signal });
         const { etag, hooks } = this.#listing;
@@ -117,6 +121,17 @@ export class Client {
     }
   }
 
+  #isGone() {
+    return !process.env.BUSMW_HTTP_URL && isGone(this.#home);
+  }
+
+  /** An event that gives up leaves the start to go on. */
+  async #start(timeoutMs, signal) {
+    this.#starting ??= start(this.#home).finally(() => (this.#starting = undefined));
+    const late = sleep(timeoutMs, true, { ref: false, signal });
+    if (await Promise.race([this.#starting, late])) throw new Error("the detached bus is still starting");
+  }
+
   #take(reply) {
     this.#listing = { ...parse(reply), etag: reply.etag };
   }
@@ -132,8 +147,9 @@ export class Client {
 
   #locate() {
     const { BUSMW_HTTP_URL, BUSMW_TOKEN } = process.env;
+    if (this.#isGone()) throw new Error("the detached bus is not running");
     const { url, token = "" } = BUSMW_HTTP_URL ? { url: BUSMW_HTTP_URL } : this.#hostFile();
-    if (!url) throw new Error(`cannot read host.json in ${this.#home}; start the bus with \`busmw up\``);
+    if (!url) throw new Error(`no running bus is named by host.json in ${this.#home}; start the bus with \`busmw up\``);
     return { url: url.replace(/\/$/, ""), token: (BUSMW_TOKEN || token).trim() };
   }
 
