@@ -10,7 +10,8 @@ from pathlib import Path
 import pytest
 
 import bus_middleware
-from tests.support import BUSMW, tool_call
+from bus_middleware.transport.server import find_server
+from tests.support import BUSMW, tool_call, until
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -35,27 +36,40 @@ def shell(machine):
         assert done.returncode == code, f"{script}\n{done.stdout}{done.stderr}"
         return done.stdout
 
-    return run
+    yield run
+    machine.run("down")
 
 
-def test_the_readme_gets_a_first_block(machine, shell):
-    _, first_block = blocks("README.md", "sh")
-    assert '"outcome": "block"' in shell(first_block.partition("\n")[2], 2)
+@pytest.fixture
+def claude(machine, shell):
+    """The only agent on PATH."""
+    machine.write("bin/claude", "#!/bin/sh\n").chmod(0o755)
+    for program in ("bash", "cat"):
+        (machine.folder / "bin" / program).symlink_to(shutil.which(program))
+    (machine.folder / "bin/nats-server").symlink_to(find_server())
+    machine.env["PATH"] = f"{machine.env['PATH'].partition(os.pathsep)[0]}{os.pathsep}{machine.folder / 'bin'}"
+
+
+def test_the_readme_gets_a_first_block(machine, shell, claude):
+    setup, _, first_block = blocks("README.md", "sh")
+    shell(f"{setup.strip()} --yes --port 0")
+    assert '"outcome": "block"' in shell(first_block, 2)
     machine.write("readme.yaml", blocks("README.md", "yaml")[0])
     shell("""echo '{"hook": "before_tool_call", "event": {"toolName": "pay"}}' | busmw check -c readme.yaml""", 3)
 
 
-def test_getting_started_from_init_to_the_log(machine, shell):
-    init, edit, up, wire, rash, approve, find = blocks("docs/getting-started.md", "sh")
-    shell(init + edit)
-    machine.spawn("bash", "-c", f"exec {up.strip()} --port 0").ready()
-    shell(f"set -e\n{wire}")
+def test_getting_started_from_setup_to_down(machine, shell, claude):
+    setup, edit, rash, approve, find, stop = blocks("docs/getting-started.md", "sh")
+    assert "a probe went to policy/" in shell(f"{setup.strip()} --yes --port 0")
+    shell(edit)
+    until(lambda: "releases" in shell("busmw plugins list"), "the edit to take effect")
     assert "force" in json.loads(shell(rash, 2))["reason"]
     ask, listing, resolve = approve.splitlines()
     approval = json.loads(shell(ask, 3))["approval"]["id"]
     assert approval in shell(listing)
     shell(resolve.replace("ID", approval))
     assert all("allow-once" in shell(line.replace("ID", approval)) for line in find.splitlines())
+    assert "stopped" in shell(f"set -e\n{stop}")
 
 
 def test_the_plugin_guide(machine, shell):

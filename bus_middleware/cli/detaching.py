@@ -13,18 +13,11 @@ from bus_middleware.policy.entries import ScriptUse
 from bus_middleware.protocol.operations import STATUS, TOKEN
 from bus_middleware.protocol.tokens import TokenRequest
 from bus_middleware.protocol.wire import Empty
-from bus_middleware.runtime.detached import (
-    ATTEMPT,
-    DetachedSettings,
-    changing_settings,
-    read_settings,
-    running_pid,
-    stop_process,
-    take_down,
-)
+from bus_middleware.runtime.detached import running_pid, stop_process, take_down
+from bus_middleware.runtime.detached_settings import DetachedSettings, changing_settings, read_settings
 from bus_middleware.runtime.home import in_use, read_home, write_home
 from bus_middleware.runtime.output_file import OUTPUT
-from bus_middleware.runtime.presence import SETTINGS, is_gone
+from bus_middleware.runtime.presence import ATTEMPT, SETTINGS, is_gone
 from bus_middleware.runtime.starting import start_if_gone
 from bus_middleware.transport.server import find_server, free_port
 from bus_middleware.web.server import DEFAULT_PORT

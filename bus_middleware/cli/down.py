@@ -1,7 +1,8 @@
 import typer
 
 from bus_middleware.errors import BusError
-from bus_middleware.runtime.detached import changing_settings, running_pid, take_down
+from bus_middleware.runtime.detached import running_pid, take_down
+from bus_middleware.runtime.detached_settings import changing_settings
 from bus_middleware.runtime.home import in_use
 from bus_middleware.runtime.presence import is_detached
 

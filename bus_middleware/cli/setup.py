@@ -14,7 +14,8 @@ from bus_middleware.cli.install import install
 from bus_middleware.cli.up import DEFAULT_POLICY, forget_other_nats
 from bus_middleware.errors import BusError
 from bus_middleware.hosts.setup.hosts import HOSTS, find_installer
-from bus_middleware.runtime.detached import read_settings, running_pid
+from bus_middleware.runtime.detached import running_pid
+from bus_middleware.runtime.detached_settings import read_settings
 from bus_middleware.runtime.home import in_use, make_home
 
 app = typer.Typer()

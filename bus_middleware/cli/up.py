@@ -1,4 +1,3 @@
-import asyncio
 import os
 from contextlib import AsyncExitStack
 from pathlib import Path
@@ -9,7 +8,7 @@ import typer
 from bus_middleware.cli.common import PolicyFile, Port, run_until_stopped
 from bus_middleware.cli.worker import worker_process
 from bus_middleware.errors import BusError
-from bus_middleware.runtime.detached import being_detached, being_present
+from bus_middleware.runtime.detached import being_detached, stay_present
 from bus_middleware.transport.server import free_port, private_server
 
 app = typer.Typer()
@@ -67,7 +66,6 @@ async def _up(path: Path | None, port: int | None) -> None:
         site = await stack.enter_async_context(serving_http(service, "127.0.0.1", port))
         if worker:
             await worker.ready()
-        stack.enter_context(being_present())
         enforcing = (
             f"enforcing {path}" if path else "no policy file, so only workers' plugins decide (try `busmw init`)"
         )
@@ -79,4 +77,4 @@ async def _up(path: Path | None, port: int | None) -> None:
                 "note: the last run's policy still refuses what it guarded, until `busmw plugins remove policy`",
                 flush=True,
             )
-        await asyncio.Future()
+        await stay_present(worker)

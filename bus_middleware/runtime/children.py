@@ -36,6 +36,10 @@ class Child:
         self.last_line = ""
         self.on_line: Callable[[str], None] = lambda line: None
         """Given what the program prints once it has been ready."""
+        self.lost = asyncio.Event()
+        """Set when a process that was ready ends."""
+        self.serving = asyncio.Event()
+        """Set while the current process is ready."""
         self._command, self._is_ready, self._stop_s = command, is_ready, stop_s
         self._env = os.environ | dict(env or {})
         self._ready: asyncio.Future[None] = asyncio.get_running_loop().create_future()
@@ -67,6 +71,9 @@ class Child:
                     ChildError(self.last_line.removeprefix("busmw: ") or f"{self.name} ended with {code}")
                 )
                 return
+            if self.serving.is_set():
+                self.serving.clear()
+                self.lost.set()
             log.warning("%s ended with %s; starting it again", self.name, code)
             pause_s = min(2 * pause_s + 0.05, 2) if asyncio.get_running_loop().time() - started < 5 else 0
             await asyncio.sleep(pause_s)
@@ -114,5 +121,7 @@ class Child:
                     if not self._is_ready(line):
                         if self._ready.done():
                             self.on_line(line)
-                    elif not self._ready.done():
-                        self._ready.set_result(None)
+                    else:
+                        self.serving.set()
+                        if not self._ready.done():
+                            self._ready.set_result(None)

@@ -1,5 +1,6 @@
-"""A detached bus: its stored settings, what its process holds while it runs, and how it is stopped."""
+"""A detached bus: what its process holds while it runs, and how it is stopped."""
 
+import asyncio
 import fcntl
 import os
 import signal
@@ -10,49 +11,18 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import NamedTuple
 
 from bus_middleware.errors import BusError
 from bus_middleware.masking import process_masker
-from bus_middleware.runtime.home import home_folder, in_use, make_home, read_home, read_json, write_home
+from bus_middleware.runtime.children import Child
+from bus_middleware.runtime.detached_settings import DetachedSettings, read_settings
+from bus_middleware.runtime.home import home_folder, in_use, read_home, write_home
 from bus_middleware.runtime.output_file import OUTPUT, keep_trimming
-from bus_middleware.runtime.presence import PIPE, SETTINGS, is_detached
+from bus_middleware.runtime.presence import ATTEMPT, PIPE, SETTINGS, is_detached
 
-ATTEMPT = "detached.starting"
-"""Made at each launch, and removed when the bus is ready. One that outlasts the process means that the start failed."""
 STOP_S = 5
+NEW_WORKER_S = 3
 _PROCESS_LOCK = "detached.lock"
-
-
-class DetachedSettings(NamedTuple):
-    python: str
-    policy: str | None
-    """An absolute path."""
-    port: int
-    """Another is used while this one is taken."""
-    env: dict[str, str]
-    """The bus's whole environment, the values of guarded secrets included."""
-
-
-def read_settings(home: Path) -> DetachedSettings | None:
-    try:
-        settings = DetachedSettings(**read_json(home / SETTINGS))
-        if all(map(isinstance, settings, (str, str | None, int, dict))):
-            return settings
-    except FileNotFoundError:
-        return None
-    except (BusError, TypeError):
-        pass
-    raise BusError(f"{home / SETTINGS} is damaged; run `busmw down`, then `busmw up --detach`")
-
-
-@contextmanager
-def changing_settings() -> Iterator[Path]:
-    """One `up --detach` or `down` at a time."""
-    home = make_home()
-    with (home / "settings.lock").open("a") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        yield home
 
 
 @contextmanager
@@ -72,18 +42,23 @@ def being_detached() -> Iterator[DetachedSettings]:
             raise BusError(process_masker().text(str(error))) from None
 
 
-@contextmanager
-def being_present() -> Iterator[None]:
-    """Tells adapters that host.json and bus.json are ours. A plain `up` does so too, in place of a detached bus."""
+async def stay_present(worker: Child | None) -> None:
+    """Until cancelled, tells adapters that the bus serves. A plain `up` does so too, in place of a detached bus.
+
+    It stops for a moment while the policy's worker is replaced, so that calls wait and are not refused.
+    """
     home = home_folder()
-    if not is_detached(str(home)):
-        yield
-        return
-    with suppress(FileExistsError):
-        os.mkfifo(home / PIPE, 0o600)
-    with os.fdopen(os.open(home / PIPE, os.O_RDONLY | os.O_NONBLOCK), "rb"):
-        (home / ATTEMPT).unlink(missing_ok=True)
-        yield
+    while is_detached(str(home)):
+        with suppress(FileExistsError):
+            os.mkfifo(home / PIPE, 0o600)
+        with os.fdopen(os.open(home / PIPE, os.O_RDONLY | os.O_NONBLOCK), "rb"):
+            (home / ATTEMPT).unlink(missing_ok=True)
+            await (worker.lost.wait() if worker else asyncio.Future())
+        assert worker
+        worker.lost.clear()
+        with suppress(TimeoutError):
+            await asyncio.wait_for(worker.serving.wait(), NEW_WORKER_S)
+    await asyncio.Future()
 
 
 def running_pid(home: Path) -> int | None:

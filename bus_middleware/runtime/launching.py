@@ -7,10 +7,10 @@ from typing import IO
 
 from bus_middleware.errors import BusError
 from bus_middleware.masking import process_masker
-from bus_middleware.runtime.detached import ATTEMPT, DetachedSettings, read_settings
+from bus_middleware.runtime.detached_settings import DetachedSettings, read_settings
 from bus_middleware.runtime.home import in_use
 from bus_middleware.runtime.output_file import OUTPUT, last_line, trim
-from bus_middleware.runtime.presence import is_gone
+from bus_middleware.runtime.presence import ATTEMPT, is_gone
 
 RETRY_S = 5
 """After a start has failed, its cause is given for this long without another try, unless the policy is edited."""

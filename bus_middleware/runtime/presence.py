@@ -10,6 +10,8 @@ import os
 SETTINGS = "detached.json"
 """From `busmw up --detach` until `busmw down`."""
 PIPE = "detached.pipe"
+ATTEMPT = "detached.starting"
+"""Made at each launch, and removed when the bus is ready. One that outlasts the process means that the start failed."""
 
 
 def is_detached(home: str) -> bool:

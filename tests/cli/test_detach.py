@@ -13,6 +13,7 @@ import pytest
 
 from bus_middleware.runtime.detached import running_pid
 from bus_middleware.runtime.output_file import MAX_BYTES
+from bus_middleware.runtime.presence import is_gone
 from tests.cli.adapters import Host, hook
 from tests.cli.test_up import alive, children
 from tests.support import until
@@ -213,9 +214,25 @@ def test_the_bus_outlasts_the_kill_of_any_part_and_still_stops(laptop, part):
     os.kill(victim, signal.SIGKILL)
     assert hook(laptop, BAD)
     until(lambda: hook(laptop, GOOD) == "")
+    assert running_pid(laptop.home) == pid
     family = [pid, *children(pid)]
     assert laptop.run("down").returncode == 0
     until(lambda: not any(map(alive, family)), "the bus to end")
+
+
+def test_a_call_waits_while_the_worker_is_replaced_but_not_for_one_that_cannot_start(laptop):
+    def kill_worker():
+        family = children(running_pid(laptop.home))
+        os.kill(next(pid for pid, command in family.items() if "bus_middleware worker" in command), signal.SIGKILL)
+        until(lambda: is_gone(str(laptop.home)), "the bus to notice")
+
+    detach(laptop)
+    kill_worker()
+    assert hook(laptop, GOOD) == ""
+    laptop.write("busmw.yaml", "validators: [")
+    kill_worker()
+    assert "no live replica" in hook(laptop, GOOD)
+    assert not is_gone(str(laptop.home))
 
 
 def test_a_frozen_bus_refuses_and_can_be_replaced_or_stopped(laptop):

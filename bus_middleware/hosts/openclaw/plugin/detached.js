@@ -21,7 +21,7 @@ export function isGone(home) {
 export function start(home) {
   return new Promise((resolve, reject) => {
     const { python, env } = readSettings(home);
-    execFile(python, ["-P", "-m", "bus_middleware.runtime.starting", home], { env }, (error, _, said) => {
+    execFile(python, ["-P", "-m", "bus_middleware.runtime.starting", "."], { env, cwd: home }, (error, _, said) => {
       if (!error) return resolve();
       const cause = said.trim().split("\n").at(-1);
       if (cause.includes("`busmw ")) return reject(new Error(cause));
