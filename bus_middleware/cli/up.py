@@ -6,9 +6,10 @@ from typing import Annotated
 import typer
 
 from bus_middleware.cli.common import PolicyFile, Port, run_until_stopped
+from bus_middleware.cli.staying_present import stay_present
 from bus_middleware.cli.worker import worker_process
 from bus_middleware.errors import BusError
-from bus_middleware.runtime.detached import being_detached, stay_present
+from bus_middleware.runtime.detached import being_detached
 from bus_middleware.transport.server import free_port, private_server
 
 app = typer.Typer()
@@ -77,4 +78,4 @@ async def _up(path: Path | None, port: int | None) -> None:
                 "note: the last run's policy still refuses what it guarded, until `busmw plugins remove policy`",
                 flush=True,
             )
-        await stay_present(worker)
+        await stay_present(link, worker)

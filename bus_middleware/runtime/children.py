@@ -36,10 +36,10 @@ class Child:
         self.last_line = ""
         self.on_line: Callable[[str], None] = lambda line: None
         """Given what the program prints once it has been ready."""
-        self.lost = asyncio.Event()
-        """Set when a process that was ready ends."""
-        self.serving = asyncio.Event()
-        """Set while the current process is ready."""
+        self.is_serving = False
+        """Whether the current process has been ready."""
+        self.on_lost: Callable[[], None] = lambda: None
+        """Called when a process that was ready ends."""
         self._command, self._is_ready, self._stop_s = command, is_ready, stop_s
         self._env = os.environ | dict(env or {})
         self._ready: asyncio.Future[None] = asyncio.get_running_loop().create_future()
@@ -71,9 +71,9 @@ class Child:
                     ChildError(self.last_line.removeprefix("busmw: ") or f"{self.name} ended with {code}")
                 )
                 return
-            if self.serving.is_set():
-                self.serving.clear()
-                self.lost.set()
+            if self.is_serving:
+                self.is_serving = False
+                self.on_lost()
             log.warning("%s ended with %s; starting it again", self.name, code)
             pause_s = min(2 * pause_s + 0.05, 2) if asyncio.get_running_loop().time() - started < 5 else 0
             await asyncio.sleep(pause_s)
@@ -122,6 +122,6 @@ class Child:
                         if self._ready.done():
                             self.on_line(line)
                     else:
-                        self.serving.set()
+                        self.is_serving = True
                         if not self._ready.done():
                             self._ready.set_result(None)

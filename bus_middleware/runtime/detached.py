@@ -1,6 +1,5 @@
 """A detached bus: what its process holds while it runs, and how it is stopped."""
 
-import asyncio
 import fcntl
 import os
 import signal
@@ -14,14 +13,12 @@ from pathlib import Path
 
 from bus_middleware.errors import BusError
 from bus_middleware.masking import process_masker
-from bus_middleware.runtime.children import Child
 from bus_middleware.runtime.detached_settings import DetachedSettings, read_settings
 from bus_middleware.runtime.home import home_folder, in_use, read_home, write_home
 from bus_middleware.runtime.output_file import OUTPUT, keep_trimming
-from bus_middleware.runtime.presence import ATTEMPT, PIPE, SETTINGS, is_detached
+from bus_middleware.runtime.presence import ATTEMPT, PIPE, SETTINGS
 
 STOP_S = 5
-NEW_WORKER_S = 3
 _PROCESS_LOCK = "detached.lock"
 
 
@@ -40,25 +37,6 @@ def being_detached() -> Iterator[DetachedSettings]:
             yield settings
         except BusError as error:  # adapters show it to the model, and do not know the policy's secrets
             raise BusError(process_masker().text(str(error))) from None
-
-
-async def stay_present(worker: Child | None) -> None:
-    """Until cancelled, tells adapters that the bus serves. A plain `up` does so too, in place of a detached bus.
-
-    It stops for a moment while the policy's worker is replaced, so that calls wait and are not refused.
-    """
-    home = home_folder()
-    while is_detached(str(home)):
-        with suppress(FileExistsError):
-            os.mkfifo(home / PIPE, 0o600)
-        with os.fdopen(os.open(home / PIPE, os.O_RDONLY | os.O_NONBLOCK), "rb"):
-            (home / ATTEMPT).unlink(missing_ok=True)
-            await (worker.lost.wait() if worker else asyncio.Future())
-        assert worker
-        worker.lost.clear()
-        with suppress(TimeoutError):
-            await asyncio.wait_for(worker.serving.wait(), NEW_WORKER_S)
-    await asyncio.Future()
 
 
 def running_pid(home: Path) -> int | None:

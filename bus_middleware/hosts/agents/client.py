@@ -36,7 +36,7 @@ class Client:
             return
         self._handled = known.get("hooks")
         if "url" not in known:
-            self._fault = self._fault or "the bus was stopped with `busmw down`; start it with `busmw up --detach`"
+            self._fault = self._fault or "the detached bus was taken down; start it with `busmw up --detach`"
         elif self._fault is None:
             self._url, self._token = known["url"], self._token or known["token"]
 
