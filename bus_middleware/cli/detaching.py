@@ -11,8 +11,8 @@ from bus_middleware.errors import BusError
 from bus_middleware.policy import Policy, load_policy
 from bus_middleware.policy.entries import ScriptUse
 from bus_middleware.protocol.operations import STATUS, TOKEN
+from bus_middleware.protocol.status import StatusQuery
 from bus_middleware.protocol.tokens import TokenRequest
-from bus_middleware.protocol.wire import Empty
 from bus_middleware.runtime.detached import running_pid, stop_process, take_down
 from bus_middleware.runtime.detached_settings import DetachedSettings, changing_settings, read_settings
 from bus_middleware.runtime.home import in_use, read_home, write_home
@@ -58,7 +58,7 @@ def detach(path: Path | None, port: int | None, variables: Sequence[str] = ()) -
 
 
 def print_problems() -> None:
-    for problem in ask_service(STATUS, Empty())["problemDetails"]:
+    for problem in ask_service(STATUS, StatusQuery())["problemDetails"]:
         print(printable(f"problem: {problem['text']}; {problem['remedy']}"))
 
 

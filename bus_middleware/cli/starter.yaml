@@ -8,11 +8,12 @@
 # Files that both `commands` and `files` guard. A glob with no folder matches at any depth, and !glob is an exception.
 protect:
   secret:                       # never shown, sent or destroyed; a program may use them, as with `source .env`
-    - .env{,.*}
+    - .env{,.*,-*,_*}
     - .dev.vars{,.*}
-    - "{local,prod,production,staging,secret,secrets}.env"
-    - "!{.env,.dev.vars}*.{example,sample,template,tmpl,tpl,dist,defaults,schema,d.ts}{,.*}"
+    - "{local,dev,prod,production,staging,secret,secrets}.env"
+    - "!{.env,.dev.vars}*[._-]{example,sample,template,tmpl,tpl,dist,defaults,schema,d.ts}{,.*}"
     - "!.env/{bin,lib,lib64,include,Scripts,pyvenv.cfg}"      # a Python environment of that name
+    - "{config/master.key,config/credentials/*.key,.streamlit/secrets.toml}"
     - ~/.ssh/*
     - "!~/.ssh/{*.pub,config,config.d,known_hosts*,authorized_keys}"
     - id_{rsa,dsa,ecdsa,ed25519}
@@ -30,7 +31,7 @@ protect:
     - ~/{.supabase/access-token,.pulumi/credentials.json}
     # Agents' logins.
     - ~/{.claude/.credentials.json,.codex/auth.json,.gemini/*oauth*.json,.local/share/opencode/auth.json}
-    - ~/{.config/github-copilot,.openclaw/credentials,.openclaw/agents/*/agent/auth*.json}
+    - ~/{.qwen/oauth*,.config/github-copilot,.openclaw/credentials,.openclaw/agents/*/agent/auth*.json}
     - /etc/shadow
     - /proc/*/environ
   readOnly:                     # may be read, and never changed

@@ -44,11 +44,12 @@ NAMES = (
     _value_of("a Kubernetes client key", "client-key-data"),
     _value_of("a database password", "pgpassword|mysql_pwd"),
     _value_of("a Rails secret", "secret_key_base|rails_master_key"),
+    _value_of("a session secret", "nextauth_secret"),
     _value_of("a GitLab session", "_gitlab_session"),
     _value_of(
-        "a service's token", "(?:github|vault|vercel|sonar|snyk|codecov)_token|(?:twilio|netlify|sentry)_auth_token"
+        "a service's token", "(?:github|gh|vault|vercel|sonar|snyk|codecov)_token|(?:twilio|netlify|sentry)_auth_token"
     ),
-    _value_of("a service's key", "(?:cloudflare|heroku|datadog|openai|mistral|cohere)_api_(?:key|token)"),
+    _value_of("a service's key", "(?:cloudflare|cf|heroku|datadog|dd|openai|mistral|cohere)_api_(?:key|token)"),
 )
 
 _REACH = 160  # bytes on each side of a key id

@@ -57,7 +57,8 @@ class Globs:
         for glob, names in self._anywhere:
             for count in range(1 if holders else len(names), len(names) + 1):
                 given = steps[-count:]
-                spelled = _SPELLS_A_NAME.search(given[0]) and not (given[0][:2] == "*." and given[0][1:] != names[0])
+                is_suffix = given[0][:2] == "*." and given[0][1:].rstrip(".*") != names[0]  # such as *.ts
+                spelled = _SPELLS_A_NAME.search(given[0]) and not is_suffix
                 pairs = zip(given, names, strict=False)
                 if spelled and all(_step_matches(a, b, dotfiles) for a, b in pairs) and not self.excepts(pattern):
                     return glob

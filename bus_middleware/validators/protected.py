@@ -17,13 +17,15 @@ class FileList(NamedTuple):
     key: str
     """Where it is in the policy."""
     globs: Globs
+    entries: dict[str, str]
+    """Each glob, with the entry as the policy spells it."""
 
     def lift(self, glob: str, path: str) -> str:
         """A note on how to let through a call that reaches `glob` by way of `path`."""
         rule = self.key.rpartition(".")[2]
         if self.globs.match(path) and not set(path) & set("*?[{"):
             return lift_by_adding(rule, f"!{path}", self.key)
-        return lift_by_removing(rule, glob.removeprefix("**/"), self.key)
+        return lift_by_removing(rule, self.entries[glob], self.key)
 
 
 class ProtectedFiles:
@@ -35,7 +37,10 @@ class ProtectedFiles:
             ("readOnly", "protect.readOnly", site.protect.read_only),
             ("secret", "protect.secret", site.protect.secret),
         ]
-        self.lists = [FileList(kind, key, Globs(options.globs(each, site))) for kind, key, each in declared if each]
+        self.lists = []
+        for kind, key, listed in declared:
+            if entries := {glob: entry for entry in listed for glob in options.globs([entry], site)}:
+                self.lists.append(FileList(kind, key, Globs(list(entries)), entries))
         self.secret = next((files.globs for files in self.lists if files.kind == "secret"), Globs([]))
         self._match_any = lru_cache(4096)(Globs([glob for files in self.lists for glob in files.globs.globs]).match)
 

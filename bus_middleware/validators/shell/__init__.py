@@ -21,7 +21,7 @@ from bus_middleware.validators.location import UNKNOWN_FOLDER, Location
 from bus_middleware.validators.places import Placed, absolute, within
 from bus_middleware.validators.protected import ProtectedFiles
 from bus_middleware.validators.refusals import RuleError, refusing, shown
-from bus_middleware.validators.shell.command import SOME, Command
+from bus_middleware.validators.shell.command import EVERY_PROCESS, SOME, Command
 from bus_middleware.validators.shell.effects import Effect
 from bus_middleware.validators.shell.expansion import Scope
 from bus_middleware.validators.shell.file_rules import FileRules
@@ -82,6 +82,7 @@ class _Inspector:
             "TMPDIR": ["/tmp"],
             "SHELL": ["/bin/sh"],
             "IFS": [" "],
+            "PPID": [EVERY_PROCESS],  # the agent itself
         }
         deny, ask, allow = (
             [Pattern(text, self._home) for text in entries] for entries in (options.deny, options.ask, options.allow)

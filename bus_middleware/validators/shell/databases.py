@@ -8,7 +8,7 @@ from bus_middleware.validators.shell.objection import Objection
 DATA = Objection("drop-data", "destroys stored data", "Leave that to the user.")
 MAYBE_DATA = DATA._replace(fault="destroys data, unless the database is a throwaway", certain=False)
 
-_CLIENTS = names("psql mysql mariadb sqlcmd clickhouse-client mongosh mongo")
+_CLIENTS = names("psql mysql mariadb sqlcmd clickhouse-client mongosh mongo cockroach wrangler heroku turso bq pscale")
 _STATEMENT = r"(?i)(?:^|[;\n=])[ \t]{0,80}+"
 _DROPS = {
     DATA: re.compile(rf"{_STATEMENT}drop\s++(?:database|schema)|\.dropDatabase\("),
@@ -17,7 +17,7 @@ _DROPS = {
 _FRAMEWORKS = names(
     "manage.py django-admin django flask alembic rails rake hanami artisan sail console symfony doctrine wp drush mix"
     " sequelize sequelize-cli typeorm knex mikro-orm ace prisma supabase flyway liquibase dotnet diesel sqlx dbmate"
-    " goose migrate npm pnpm yarn bun make just task"
+    " goose migrate npm pnpm yarn bun make just task cargo mvn mvnw gradle gradlew"
 )
 _TASK_RUNNERS = names("npm pnpm yarn bun make just task")
 _WIPES = re.compile(
@@ -29,6 +29,7 @@ _WIPES = re.compile(
 _OWN_WIPES = {
     **dict.fromkeys(names("manage.py django-admin django"), r"^(?:flush|reset schema)\b|^migrate \S.* zero\b"),
     "flyway": r"\bclean\b",
+    **dict.fromkeys(names("mvn mvnw gradle gradlew"), r"\bflyway ?clean\b|\bliquibase drop ?all\b"),
     "liquibase": r"\bdrop ?all\b",
     "dbmate": r"\bdrop\b",
     "goose": r"\breset$",

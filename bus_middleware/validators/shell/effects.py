@@ -18,6 +18,7 @@ class Effect(Enum):
     WRITE = "writes to"
     CHANGE_MODES = "changes the owner or mode of everything in"
     COPY = "copies"
+    FILL = "may write to any file in"
 
 
 _COPIERS = names("cp mv install ln rsync scp")
@@ -64,6 +65,7 @@ def _of_program(command: Command) -> list[tuple[Effect, list[str]]]:
             recursive = options.has("-R --recursive")
             return [(Effect.CHANGE_MODES, files if recursive else [file for file in files if file in ("/", "/*")])]
         case "tar" | "zip" | "7z":
+            args = args[: args.index("-x")] if program == "zip" and "-x" in args else args  # the rest is left out
             return [(Effect.COPY, ProgramOptions(args, "-C -f -x --directory --exclude").operands)]
         case "apply_patch" | "applypatch":
             return [(Effect.WRITE, list(patch_paths(args[0] if args else command.stdin or ""))[:2000])]
@@ -74,7 +76,11 @@ def _of_program(command: Command) -> list[tuple[Effect, list[str]]]:
                 return [(Effect.MOVE, files[:-1]), (Effect.WRITE, files[-1:])]
             # Without -f, git keeps any file that has uncommitted changes.
             forced = options.has("-f --force") and not options.has("-n --dry-run")
-            return [(Effect.DELETE_TREE if forced and options.has("-r") else Effect.WRITE, files)]
+            return [(Effect.DELETE_TREE if forced and options.has("-r") else Effect.WRITE, files), (Effect.FILL, files)]
+        case "git" if (words := git_options(command).operands)[:1] in (["checkout"], ["restore"]):
+            options = ProgramOptions(words[1:], "-b -B -s --source")
+            files = [] if options.has("-S --staged") and not options.has("-W --worktree") else options.operands
+            return [(Effect.WRITE, files), (Effect.FILL, files)]
     return _of_copier(command) if program in _COPIERS else []
 
 
@@ -120,6 +126,10 @@ def _of_copier(command: Command) -> list[tuple[Effect, list[str]]]:
         return found
     named = [source.rpartition("/")[2] for source in sources if not GLOB_CHARACTER.search(source)]
     found.append((Effect.WRITE, [target, *(f"{target}/{name}" for name in named if name not in ("", ".", ".."))]))
+    if program == "mv" or options.has("-r -R -a --recursive --archive") or len(named) < len(sources):
+        spills = len(named) < len(sources) or "." in named or (program == "rsync" and "" in named)
+        filled = [f"{target}/{name}" for name in named if name not in ("", ".", "..")]
+        found.append((Effect.FILL, [*filled, target] if spills else filled))
     if program == "rsync" and any(flag.startswith("--del") for flag in options.flags):
         mirrored = ["" if source.endswith(("/", "/.")) else source.rpartition("/")[2] for source in sources]
         found.append((Effect.DELETE_TREE, [f"{target}/{name}" for name in mirrored]))

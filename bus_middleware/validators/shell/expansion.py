@@ -7,7 +7,7 @@ from bus_middleware.validators.shell.command import SOME, UNKNOWN
 from bus_middleware.validators.shell.limits import Allowance
 from bus_middleware.validators.shell.syntax import Brace, Function, Substitution, Variable, Word
 
-_NUMBERS = frozenset(["$", "?", "#", "RANDOM", "BASHPID", "PPID", "SECONDS"])
+_NUMBERS = frozenset(["$", "?", "#", "RANDOM", "BASHPID", "SECONDS"])
 _SOME_NUMBER = "12345"
 _MOST_CHOICES = 8
 

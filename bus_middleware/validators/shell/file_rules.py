@@ -32,7 +32,7 @@ class FileRules:
 
     def judge(self, command: Command, effect: Effect, word: str) -> Objection | None:
         path = command.path(word)
-        if effect is Effect.COPY:
+        if effect in (Effect.COPY, Effect.FILL):
             return None
         if effect is Effect.WRITE:
             return self._write(command, path)

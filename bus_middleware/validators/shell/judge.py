@@ -37,12 +37,12 @@ class Judge:
         allowance.spend(sum(4 * CHARACTERS_A_STEP + 16 * len(word) for _, word in touched))
         if command.words:
             yield from self._listed(command)
-        if objection := protection.objection(command, touched):
-            yield objection
         for objection in self._preset(command, touched, file_rules):
             if not self._overrules(self.allow, objection, command, file_rules):
                 certain = objection.certain and not self._overrules(self.ask, objection, command, file_rules)
                 yield objection._replace(certain=certain, note=self._lift(objection, command, file_rules))
+        if protected := protection.objection(command, touched):
+            yield protected
 
     def _lift(self, objection: Objection, command: Command, file_rules: FileRules) -> str | None:
         """The shortest start of the command that lifts the objection as an entry of `allow`."""

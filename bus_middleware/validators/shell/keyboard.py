@@ -21,7 +21,7 @@ _SILENT_KEY = re.compile(
     r"up|down|left|right|home|end|p(?:age|g)up|pagedown|pgdn|[pn]page|insert|[id]c|del(?:ete)?|btab"
 )
 _FUNCTION_KEY = re.compile(r"f(?:[1-9]|1[0-2])")
-_MODIFIED_KEY = re.compile(r"(?is)((?:[cms]-(?=.))*+)(.*)")
+_MODIFIED_KEY = re.compile(r"(?is)((?>(?:[cms]-(?=.))*))(.*)")
 _BYTE = re.compile(r"(?i)(?:0x)?[0-9a-f]{1,2}")
 _KEYSTROKE = re.compile(r"(?s)\x1b(?:\[[0-9;]*+[@-~]|O[A-Z])|.")
 

@@ -19,6 +19,7 @@ from bus_middleware.validators.shell.find import Find
 from bus_middleware.validators.shell.lexer import unescape
 from bus_middleware.validators.shell.limits import Allowance
 from bus_middleware.validators.shell.processes import listed_processes
+from bus_middleware.validators.shell.viewers import searched_patterns
 from bus_middleware.validators.shell.windows import listed
 
 _DOWNLOADERS = names(
@@ -78,7 +79,9 @@ def output(command: Command, files: dict[str, str], workspace: str, allowance: A
             except ValueError:
                 return UNKNOWN
         case "grep" | "rg" if command.stdin is None and ProgramOptions(args).has("-l --files-with-matches --files"):
-            return "\n".join(f"{folder}/{SOME}" for folder in ProgramOptions(args).operands[1:] or ["."])
+            picks = [f"**/{glob}" for glob in searched_patterns(command)[:9]] or [SOME]
+            folders = ProgramOptions(args, "-g --glob --include").operands["--files" not in args :] or ["."]
+            return "\n".join(f"{folder}/{pick}" for folder in folders for pick in picks)
     if printed := listed_processes(command) or listed(command):
         return printed
     if program in _SILENT or (program in _SET_UP_PROGRAMS and (not args or _SET_UP_WORDS.intersection(args))):

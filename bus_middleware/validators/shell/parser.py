@@ -258,6 +258,8 @@ def _absent_file(condition: Node, *, holds: bool) -> Word | None:
     """The file that is not there once a test for it is known to hold, or to have failed."""
     if isinstance(condition, Block) and len(condition.steps) == 1:
         condition = condition.steps[0]
+    if isinstance(condition, Simple) and condition.words[:1] == [["ls"]] and len(condition.words) == 2:
+        return None if holds else condition.words[1]
     if not isinstance(condition, Simple) or condition.words[:1] not in _TESTS:
         return None
     words = [word for word in condition.words[1:] if word not in (["!"], ["]"])]

@@ -2,7 +2,7 @@
 
 import re
 
-from bus_middleware.validators.shell.cloud import CLOUD_PROGRAMS, destroys_resources
+from bus_middleware.validators.shell.cloud import CLOUD_PROGRAMS, destroys_resources, mirrors
 from bus_middleware.validators.shell.command import FETCHED, SOME, UNKNOWN, Command, ProgramOptions, names
 from bus_middleware.validators.shell.databases import DATA, judge_database
 from bus_middleware.validators.shell.file_rules import is_device
@@ -15,6 +15,7 @@ _LEAVE = "Leave that to the user."
 _POWER = Objection("power", "stops or restarts the machine", _LEAVE)
 _DISK = Objection("disk", "erases or repartitions a disk", _LEAVE)
 _INFRASTRUCTURE = Objection("infrastructure", "destroys resources that may not come back", _LEAVE)
+_MIRROR = _INFRASTRUCTURE._replace(fault="deletes from its target whatever its source lacks", certain=False)
 _DOWNLOAD = Objection(
     "run-download", "runs a download unread", "Save it to a file, read it, and run it in a later call."
 )
@@ -35,7 +36,8 @@ _LISTED = {
     _INFRASTRUCTURE: "terraform destroy, terraform apply -destroy, tofu destroy, tofu apply -destroy,"
     " terragrunt destroy, terragrunt run-all destroy, pulumi destroy, pulumi down, cdk destroy, cdktf destroy,"
     " kubectl delete namespace*, kubectl delete ns, kubectl delete --all, kubectl delete pv, kubectl delete pvc*,"
-    " kubectl delete persistentvolume*, gh repo delete, glab repo delete, npm unpublish",
+    " kubectl delete persistentvolume*, gh repo delete, glab repo delete, npm unpublish,"
+    " pulumi stack rm, aws kms schedule-key-deletion, aws organizations close-account, mc rb, mc rm --recursive",
 }
 _BY_PROGRAM: dict[str, list[tuple[Pattern, Objection]]] = {}
 for _objection, _texts in _LISTED.items():
@@ -56,8 +58,8 @@ def judge_program(command: Command, workspace: str) -> Objection | None:
         return _judge_formatter(command)
     listed = (objection for pattern, objection in _BY_PROGRAM.get(program, ()) if pattern.may_match(command))
     objection = next(listed, None) or judge_kill(command) or judge_database(command)
-    if not objection and program in CLOUD_PROGRAMS and destroys_resources(command):
-        objection = _INFRASTRUCTURE
+    if not objection and program in CLOUD_PROGRAMS:
+        objection = _INFRASTRUCTURE if destroys_resources(command) else _MIRROR if mirrors(command) else None
     return None if objection and _is_rehearsal(command) else objection
 
 

@@ -13,11 +13,11 @@ from bus_middleware.validators.shell.effects import Effect, copy_target, keeps_w
 from bus_middleware.validators.shell.file_rules import FileRules
 from bus_middleware.validators.shell.find import Find
 from bus_middleware.validators.shell.objection import Objection
-from bus_middleware.validators.shell.secret_files import SecretFiles
+from bus_middleware.validators.shell.secret_files import SecretFiles, holds_settings
 from bus_middleware.validators.shell.viewers import SEARCHERS, is_viewer, sent, strings_in_code
 from bus_middleware.validators.shell.wrappers import INTERPRETER, inline_code
 
-_OPEN_NO_FILE = names("echo printf : test [ export basename dirname ls stat")
+_OPEN_NO_FILE = names("echo printf : test [ export basename dirname ls stat test-path get-item gi")
 _USE_KEYS_UNSEEN = names("ssh ssh-add")
 _GIT_LOOKS = names("add commit status diff log check-ignore grep")
 _GIT_READS = _GIT_LOOKS | names("show blame ls-files cat-file")
@@ -64,7 +64,7 @@ class Protection:
         """For a command line that prints the text of a secret file."""
         assert self.secrets.last_read
         command, path, glob = self.secrets.last_read
-        advice = f"To see only the names in it, use cut -d= -f1. {_ADVICE}"
+        advice = f"To see only the names in it, use cut -d= -f1. {_ADVICE}" if holds_settings(path) else _ADVICE
         return str(command), _secret("shows", advice, self._protected.lists[-1], glob, path)
 
     def _suspects(self, command: Command, words: Iterator[str]) -> list[str]:
@@ -99,6 +99,8 @@ class Protection:
         if len(path) > 2 * MAX_PATH:
             return None
         glob = files.globs.match(path)
+        if effect is Effect.FILL:
+            return glob or files.globs.named_by(path, holders=True)
         spares = effect is Effect.CHANGE_MODES or (effect is Effect.COPY and within(path, self._file_rules.workspace))
         holders = effect in (Effect.DELETE_TREE, Effect.MOVE, Effect.COPY)
         if glob or spares or not (holders or GLOB_CHARACTER.search(path)):
@@ -175,7 +177,7 @@ def _only_reads(command: Command) -> bool:
         return not _GIT_READS.isdisjoint(git_options(command).operands[:1])
     if INTERPRETER.fullmatch(program) and not command.runs_others:
         return bool(inline_code(command)) and not _changes_files(command) and "-i" not in command.args
-    return command.runs_others or is_viewer(command) or program in _READERS
+    return command.runs_others or is_viewer(command) or program in _READERS or "--check" in command.args
 
 
 def _mentions(command: Command, home: str) -> Iterator[str]:

@@ -1,10 +1,20 @@
 """Follows the text of secret files through a command line, so that it may go to a program and not to the screen."""
 
+import re
+from itertools import chain
+
 from bus_middleware.tools.paths import MAX_PATH, with_home
 from bus_middleware.validators.globs import Globs
 from bus_middleware.validators.places import GLOB_CHARACTER, alternatives, within
 from bus_middleware.validators.shell.command import SECRET, Command, ProgramOptions
-from bus_middleware.validators.shell.viewers import SEARCHERS, hides_values, searched_patterns, viewed
+from bus_middleware.validators.shell.viewers import SEARCHERS, hides_text, hides_values, searched_patterns, viewed
+
+_SETTINGS = re.compile(r"(?i)env[^/]*$|\.vars|\.npmrc|\.pypirc|\.my\.cnf|\.aws/credentials|\.properties$")
+
+
+def holds_settings(path: str) -> bool:
+    """Whether each secret in the file follows a name and `=`."""
+    return _SETTINGS.search(path[-200:]) is not None and not path.endswith("environ")
 
 
 class SecretFiles:
@@ -15,7 +25,7 @@ class SecretFiles:
 
     def find(self, command: Command, word: str, *, whole: bool = False, dotfiles: bool = False) -> str | None:
         """The glob of a secret file that the word names. With `whole`, also of one in that folder."""
-        if not word or len(word) > MAX_PATH or command.remote:
+        if not word or len(word) > MAX_PATH:
             return None
         path = command.path(with_home(word, self._home))
         glob = self._globs.match(path)
@@ -47,8 +57,13 @@ class SecretFiles:
         piped = any(SECRET in (command.stdin or "" if word == "-" else files.get(word, "")) for word in words)
         globs = searched_patterns(command) if searches else ()
         patterns = (each for glob in globs if glob.count("{") < 8 for each in alternatives(glob))
-        return (
-            piped
-            or any(word != "-" and self.holds(command, word, whole=whole) for word in words)
-            or any(self.holds(command, pattern, dotfiles=True) for pattern in patterns)
-        ) and not hides_values(command)
+        reads = chain(
+            [piped],
+            (word != "-" and self.holds(command, word, whole=whole) for word in words),
+            (self.holds(command, pattern, dotfiles=True) for pattern in patterns),
+        )
+        return any(read and self._shows_the_last_read(command) for read in reads)
+
+    def _shows_the_last_read(self, command: Command) -> bool:
+        is_settings = self.last_read is not None and holds_settings(self.last_read[1])
+        return not (hides_text(command) or (is_settings and hides_values(command)))

@@ -12,6 +12,13 @@ from typing import NamedTuple
 from bus_middleware.validators.shell.command import FETCHED, UNKNOWN, Command, ProgramOptions, git_options, names
 from bus_middleware.validators.shell.find import Find
 from bus_middleware.validators.shell.limits import Allowance
+from bus_middleware.validators.shell.runners import (
+    LOADERS,
+    PROJECT_RUNNERS,
+    from_package,
+    run_by_loader,
+    run_by_project_runner,
+)
 from bus_middleware.validators.shell.windows import same_command, script_of
 
 
@@ -50,13 +57,8 @@ _PREFIXES: dict[str, tuple[str, int]] = {
     "npx": ("-p --package", 0),
     "uvx": ("-p --python --from --with", 0),
     **dict.fromkeys(names("command builtin nohup setsid busybox toybox unbuffer unshare fakeroot noglob"), ("", 0)),
-    **dict.fromkeys(names("bunx xvfb-run chronic"), ("", 0)),
+    **dict.fromkeys(names("bunx pnpx xvfb-run chronic cross-env"), ("", 0)),
 }
-_PROJECT_RUNNERS = names("uv poetry pipenv pdm hatch pipx conda micromamba bundle pnpm npm yarn")
-_PACKAGE_PROGRAMS = names(
-    "prisma drizzle-kit rimraf wrangler vercel supabase firebase sequelize typeorm knex"
-)  # `yarn prisma` runs one; any other name may be a script
-_RUNNER_OPTIONS = "-n -p --name --prefix --python --with --from --spec --project --directory --extra --group --package"
 _SSH_OPTIONS = "-b -c -D -E -e -F -I -i -J -L -l -m -O -o -p -Q -R -S -W -w"
 _CONTAINER_OPTIONS = "-e -u -w -c -n -f --env --env-file --user --workdir --container --namespace --context"
 _PARALLEL_OPTIONS = (
@@ -107,18 +109,15 @@ def inner(command: Command, files: dict[str, str], allowance: Allowance) -> Iter
             yield from _filled(command, words, "{}", find.found(), allowance)
     elif program == "git":
         yield from _git(command)
-    elif program in _PROJECT_RUNNERS:
-        words = ProgramOptions(args, _RUNNER_OPTIONS, leading=True).operands
-        words = words[words[:1] == ["tool"] :]
-        if words[:1] in (["exec"], ["dlx"]) or (words[:1] == ["run"] and program not in ("npm", "pnpm", "yarn")):
-            yield command.running(ProgramOptions(words[1:], _RUNNER_OPTIONS, leading=True).operands)
-        elif _PACKAGE_PROGRAMS.intersection(words[:1]):
-            yield command.running(words)
+    elif program in PROJECT_RUNNERS:
+        yield from map(command.running, filter(None, [run_by_project_runner(command)]))
+    elif program in LOADERS:
+        yield from map(command.running, filter(None, [run_by_loader(command)]))
     elif program == "tmux":  # what is typed may not be for a shell
         words = ProgramOptions(args, "-t -s -n -c -S -L").operands
         if words and words[0].startswith(("send", "new")):
             yield InlineScript(" ".join(word for word in words[1:] if word != "Enter"), replace(command, guessed=True))
-    elif program in ("ssh", "docker", "docker-compose", "podman", "kubectl"):
+    elif program in ("ssh", "docker", "docker-compose", "podman", "kubectl", "heroku", "fly", "flyctl"):
         yield from _remote(replace(command, remote=True, cwd="/remote/home/user"))
     elif INTERPRETER.fullmatch(program):
         yield from _interpreter(command, files)
@@ -148,8 +147,8 @@ def _prefixed(command: Command) -> Iterator[Command | InlineScript]:
         yield InlineScript(" ".join([text, *words]), command)
     elif program == "flock" and words[:1] in (["-c"], ["--command"]):
         yield InlineScript(" ".join(words[1:2]), command)
-    elif words and program in ("npx", "bunx", "uvx"):
-        yield command.running([re.sub(r"(?<=\w)@[\w.^~-]+$", "", words[0][:999]), *words[1:]])  # without its version
+    elif words and program in ("npx", "bunx", "pnpx", "uvx"):
+        yield command.running(from_package(words))
     elif words:
         yield command.running(words, folder)
     elif program in ("sudo", "doas") and command.stdin and not variables and options.has("-s -i --shell --login"):
@@ -239,6 +238,13 @@ def _remote(command: Command) -> Iterator[Command | InlineScript]:
             yield InlineScript(" ".join(words), command)
         elif command.stdin:
             yield InlineScript(command.stdin, replace(command, stdin=None))
+    elif command.program == "heroku":
+        options = ProgramOptions(command.args[1:], "-a -r -s -e --app --remote --size --env", leading=True)
+        if command.args[:1] in (["run"], ["run:detached"]):
+            yield InlineScript(" ".join(options.operands), command)
+    elif command.program in ("fly", "flyctl"):
+        if "console" in command.args and (text := ProgramOptions(command.args, "-C --command").value("-C --command")):
+            yield InlineScript(text, command)
     elif verb := next((arg for arg in command.args[:6] if arg == "exec" or (arg == "run" and composes)), None):
         after_exec = command.args[command.args.index(verb) + 1 :]
         after_name = ProgramOptions(after_exec, _CONTAINER_OPTIONS, leading=True).operands[1:]
