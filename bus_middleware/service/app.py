@@ -35,7 +35,7 @@ from bus_middleware.service.state_bucket import MEASURE_S, StateBucket
 from bus_middleware.state.plugin_state import PluginState
 from bus_middleware.storage.buckets import Bucket
 from bus_middleware.storage.marks import MarkedBucket
-from bus_middleware.telemetry.export import exporter
+from bus_middleware.telemetry.export import exporters
 from bus_middleware.telemetry.metrics import Family, Metrics
 from bus_middleware.transport.answering import Answerer
 from bus_middleware.transport.connection import NatsLink
@@ -120,7 +120,7 @@ async def serving(link: NatsLink, policy_file: Policy | None) -> AsyncIterator[S
         await start(RosterOperations(roster, has_policy=policy_file is not None))
         if policy_file:
             await start(policy, Loop(policy.follow, 1))
-        if chosen := exporter("metrics"):
+        if chosen := exporters("metrics"):
             from bus_middleware.telemetry.metric_export import exporting
 
             await stack.enter_async_context(exporting(readings, chosen))

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -17,25 +18,33 @@ EXIT_S = 0.5
 """The longest that a last export may hold up an exit."""
 
 
-def exporter(signal: Signal) -> Any:
-    """The exporter that the variables ask for; None if they name neither one nor an endpoint."""
+def exporters(signal: Signal) -> list[Any]:
+    """Those that the variables list, with commas; or OTLP's, if they name only an endpoint."""
+    if os.environ.get("OTEL_SDK_DISABLED", "").strip().lower() == "true":
+        return []
+    listed = os.environ.get(f"OTEL_{signal.upper()}_EXPORTER", "").lower().replace(",", " ").split()
+    if not listed and _otlp_setting(signal, "ENDPOINT"):
+        listed = ["otlp"]
+    otlp = "otlp_proto_grpc" if _otlp_setting(signal, "PROTOCOL").lower() == "grpc" else "otlp_proto_http"
+    names = dict.fromkeys(otlp if name == "otlp" else name for name in listed if name != "none")
+    return [exporter for name in names if (exporter := _load(signal, name)) is not None]
 
-    def setting(name: str) -> str | None:
-        return os.environ.get(f"OTEL_EXPORTER_OTLP_{signal.upper()}_{name}") or os.environ.get(
-            f"OTEL_EXPORTER_OTLP_{name}"
-        )
 
-    name = os.environ.get(f"OTEL_{signal.upper()}_EXPORTER") or ("otlp" if setting("ENDPOINT") else "none")
-    if name == "none" or os.environ.get("OTEL_SDK_DISABLED", "").lower() == "true":
-        return None
+def _otlp_setting(signal: Signal, name: str) -> str:
+    own, shared = (os.environ.get(f"OTEL_EXPORTER_OTLP_{part}{name}", "") for part in (f"{signal.upper()}_", ""))
+    return own.strip() or shared.strip()
+
+
+def _load(signal: Signal, name: str) -> Any:
     from importlib.metadata import entry_points
 
-    if name == "otlp":
-        name = "otlp_proto_grpc" if setting("PROTOCOL") == "grpc" else "otlp_proto_http"
+    if (signal, name) == ("metrics", "prometheus"):  # it is pulled, and the service's /metrics is always there for that
+        return None
     for entry in entry_points(group=f"opentelemetry_{signal}_exporter", name=name):
-        return entry.load()()
+        # Standard output carries verdicts, and MCP's messages.
+        return entry.load()(out=sys.stderr) if name == "console" else entry.load()()
     package = f"opentelemetry-exporter-{name.replace('_', '-')}"
-    logging.getLogger(__name__).warning("%s are not exported: install %s", signal, package)
+    logging.getLogger(__name__).warning("%s are not exported to %s: install %s", signal, name, package)
     return None
 
 
@@ -56,7 +65,7 @@ def briefly(shutdown: Callable[[], object]) -> None:
 
 @contextmanager
 def exporting_traces(service_name: str) -> Iterator[None]:
-    if (chosen := exporter("traces")) is None:
+    if not (chosen := exporters("traces")):
         yield
         return
     from opentelemetry import trace
@@ -64,7 +73,8 @@ def exporting_traces(service_name: str) -> Iterator[None]:
     from opentelemetry.sdk.trace.export import BatchSpanProcessor
 
     provider = TracerProvider(resource=resource(service_name), shutdown_on_exit=False)
-    provider.add_span_processor(BatchSpanProcessor(chosen))
+    for exporter in chosen:
+        provider.add_span_processor(BatchSpanProcessor(exporter))
     trace.set_tracer_provider(provider)
     try:
         yield

@@ -44,9 +44,9 @@ class _Producer(otel.MetricProducer):
 
 
 @asynccontextmanager
-async def exporting(read: Reader, exporter: otel.MetricExporter) -> AsyncIterator[None]:
-    reader = otel.PeriodicExportingMetricReader(exporter, metric_producers=[_Producer(read)])
-    provider = MeterProvider([reader], resource("busmw-service"), shutdown_on_exit=False)
+async def exporting(read: Reader, exporters: list[otel.MetricExporter]) -> AsyncIterator[None]:
+    readers = [otel.PeriodicExportingMetricReader(each, metric_producers=[_Producer(read)]) for each in exporters]
+    provider = MeterProvider(readers, resource("busmw-service"), shutdown_on_exit=False)
     try:
         yield
     finally:
