@@ -24,6 +24,16 @@ SERVER_SETTINGS = {
     "max_pending": 256 * _MIB,
     "ping_interval": "2s",  # so that a frozen worker leaves its queue group in seconds
 }
+AUTHORITY_FILE, NODE_FILE, PROXY_FILE = "ca.pem", "nats.pem", "proxy.pem"
+# NATS looks for a relative path in its working folder, so each stack gives these in the environment.
+_TLS_BLOCK = """\
+tls {
+  cert_file: $NATS_CERTIFICATE
+  key_file: $NATS_CERTIFICATE
+  ca_file: $NATS_CA
+  timeout: 5
+}
+"""
 
 
 @dataclass(frozen=True)
@@ -118,3 +128,19 @@ def write_routes(folder: Path, peers: list[str]) -> None:
     login = read_json(path)["authorization"] if path.exists() else {"user": "route", "password": secrets.token_hex(24)}
     routes = [f"nats://{login['user']}:{login['password']}@{peer}" for peer in peers]
     write_json(path, {"authorization": login, "routes": routes})
+
+
+def peer_hosts(folder: Path) -> list[str]:
+    path = folder / "routes.conf"
+    return [route.rpartition("@")[2].rpartition(":")[0] for route in read_json(path)["routes"]] if path.exists() else []
+
+
+def has_tls(folder: Path) -> bool:
+    """Any one file is enough, so that losing another does not turn TLS off."""
+    return any((folder / name).exists() for name in (AUTHORITY_FILE, NODE_FILE, PROXY_FILE))
+
+
+def write_tls_settings(folder: Path) -> None:
+    """Writes tls.conf, which serves for clients and for routes. NATS cannot include a file only if it exists."""
+    text = _TLS_BLOCK if has_tls(folder) else "# TLS is off. `busmw roles --tls` turns it on.\n"
+    write_private(folder / "tls.conf", text)
