@@ -89,7 +89,8 @@ def _connect(authority: str, *, secure: bool) -> "Any":
             return connection
         import ssl
 
-        return ssl.create_default_context().wrap_socket(connection, server_hostname=host)
+        context = ssl.create_default_context(cafile=os.environ.get("BUSMW_TLS_CA") or None)
+        return context.wrap_socket(connection, server_hostname=host)
     plain = _socket.socket()
     plain.settimeout(SILENCE_S)
     plain.connect((host, int(port)))

@@ -145,10 +145,12 @@ export class Client {
       const { url, token } = this.#locate();
       const target = new URL(url + path);
       const payload = body && Buffer.from(JSON.stringify(body));
+      const authority = target.protocol === "https:" && process.env.BUSMW_TLS_CA;
       const request = (target.protocol === "https:" ? https : http).request(target, {
         method: body ? "POST" : "GET",
         headers: { authorization: `Bearer ${token}`, "content-type": "application/json", ...headers },
         agent: this.#agents[target.protocol],
+        ...(authority && { ca: readFileSync(authority) }),
         signal,
       });
 
