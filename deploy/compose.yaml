@@ -15,10 +15,12 @@ x-image: &image
   security_opt: ["no-new-privileges:true"]
 
 x-environment: &environment
-  BUSMW_URL: nats://nats-1:4222,nats://nats-2:4222,nats://nats-3:4222
+  BUSMW_URL: tls://nats-1:4222,tls://nats-2:4222,tls://nats-3:4222
   BUSMW_CREDS: /run/secrets/credentials
+  BUSMW_TLS_CA: /run/secrets/ca.pem
   BUSMW_HOME: /tmp/busmw
-  OTEL_EXPORTER_OTLP_ENDPOINT: http://traces:4318
+  # Jaeger takes no metrics.
+  OTEL_EXPORTER_OTLP_TRACES_ENDPOINT: http://traces:4318/v1/traces
 
 x-part: &part
   <<: *image
@@ -39,7 +41,7 @@ x-service: &service
   # The home must outlast a power cut: its marks are how a service notices that NATS has lost writes.
   environment: {<<: *environment, BUSMW_HOME: /var/lib/busmw}
   volumes: ["./policy:/etc/busmw:ro", "./home:/var/lib/busmw"]
-  secrets: [{source: service, target: credentials}]
+  secrets: [{source: service, target: credentials}, {source: ca, target: ca.pem}]
   healthcheck:
     test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:7411/readyz')"]
     interval: 10s
@@ -50,8 +52,10 @@ x-nats-environment: &nats-environment
   NATS_CLUSTER_LISTEN: 0.0.0.0:6222
   NATS_MONITOR: 127.0.0.1:8222
   NATS_STORE: /data
+  NATS_CERTIFICATE: /etc/nats/roles/nats.pem
+  NATS_CA: /etc/nats/roles/ca.pem
 
-# A folder, so that a reload sees who is revoked. It holds no password that the nodes' configuration does not.
+# A folder, so that a reload sees who is revoked, and a renewed certificate. The authority's key is not in it.
 x-roles: &roles ./roles:/etc/nats/roles:ro
 
 x-nats: &nats
@@ -63,6 +67,7 @@ x-nats: &nats
     - {source: nats, target: /etc/nats/nats.conf}
     - {source: account, target: /etc/nats/account.conf}
     - {source: routes, target: /etc/nats/routes.conf}
+    - {source: tls, target: /etc/nats/tls.conf}
   healthcheck:
     test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:8222/healthz"]
     interval: 2s
@@ -72,7 +77,7 @@ services:
   roles:
     <<: *image
     profiles: [tools]
-    command: [roles, /deploy/roles, --peer, "nats-1:6222", --peer, "nats-2:6222", --peer, "nats-3:6222"]
+    command: [roles, /deploy/roles, --tls, --peer, "nats-1:6222", --peer, "nats-2:6222", --peer, "nats-3:6222"]
     volumes: [".:/deploy"]
 
   # For example: docker compose run --rm operator status
@@ -81,7 +86,7 @@ services:
     profiles: [tools]
     command: [status]
     environment: *environment
-    secrets: [{source: operator, target: credentials}]
+    secrets: [{source: operator, target: credentials}, {source: ca, target: ca.pem}]
 
   nats-1:
     <<: *nats
@@ -109,7 +114,7 @@ services:
   policy:
     <<: *part
     command: [worker, /etc/busmw/busmw.yaml, --alive-file, /tmp/alive]
-    secrets: [{source: policy, target: credentials}]
+    secrets: [{source: policy, target: credentials}, {source: ca, target: ca.pem}]
     deploy: {replicas: 2}
     healthcheck:
       test: [CMD, sh, -c, "find /tmp/alive -newermt '-10 seconds' | grep -q ."]
@@ -127,6 +132,8 @@ secrets:
   nats: {file: ./roles/nats.conf}
   account: {file: ./compose-account.conf}
   routes: {file: ./roles/routes.conf}
+  tls: {file: ./roles/tls.conf}
+  ca: {file: ./roles/ca.pem}
   service: {file: ./roles/service.json}
   operator: {file: ./roles/operator.json}
   policy: {file: ./roles/plugin-policy.json}

@@ -51,6 +51,8 @@ spec:
             - {name: NATS_CLUSTER_LISTEN, value: "0.0.0.0:6222"}
             - {name: NATS_MONITOR, value: "0.0.0.0:8222"}
             - {name: NATS_STORE, value: /data}
+            - {name: NATS_CERTIFICATE, value: /etc/nats/nats.pem}
+            - {name: NATS_CA, value: /etc/nats/ca.pem}
           startupProbe:
             httpGet: {path: /healthz, port: 8222}
             periodSeconds: 5

@@ -4,7 +4,7 @@ metadata: {name: service}
 spec:
   selector: {app: service}
   ports:
-    - {name: http, port: 7411}
+    - {name: https, port: 7443}
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -64,13 +64,50 @@ spec:
             - {name: policy, mountPath: /etc/busmw, readOnly: true}
             - {name: credentials, mountPath: /run/busmw, readOnly: true}
             - {name: scratch, mountPath: /tmp}
+        - name: proxy
+          image: nginx:1.28-alpine
+          command: [nginx, -c, /etc/proxy/proxy.conf]
+          ports:
+            - {name: https, containerPort: 7443}
+          readinessProbe:
+            httpGet: {path: /healthz, port: 7443, scheme: HTTPS}
+            periodSeconds: 2
+          livenessProbe:
+            tcpSocket: {port: 7443}
+          lifecycle:
+            preStop:
+              exec: {command: [sleep, "5"]}
+          resources:
+            requests: {cpu: 50m, memory: 32Mi}
+            limits: {memory: 256Mi}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          volumeMounts:
+            - {name: proxy, mountPath: /etc/proxy, readOnly: true}
+            - {name: proxy-scratch, mountPath: /tmp}
       volumes:
+        - name: proxy
+          secret: {secretName: proxy}
+        - name: proxy-scratch
+          emptyDir: {}
         - name: policy
           configMap: {name: policy}
         - name: credentials
           secret: {secretName: service}
         - name: scratch
           emptyDir: {}
+---
+# Other pods reach the API through the proxy alone. The kubelet's probes come from the node, which is always let in.
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata: {name: service}
+spec:
+  podSelector:
+    matchLabels: {app: service}
+  ingress:
+    - ports: [{port: 7443}]
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
