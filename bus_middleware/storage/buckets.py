@@ -1,5 +1,6 @@
 """Key-value buckets in JetStream. Only the service opens them."""
 
+import asyncio
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
@@ -7,7 +8,8 @@ from typing import Any, TypeVar
 import nats.errors
 from nats.js import JetStreamContext
 from nats.js import errors as js_errors
-from nats.js.kv import KeyValue
+from nats.js.api import Header
+from nats.js.kv import KV_DEL, KV_OP, KeyValue, _is_key_valid
 
 from bus_middleware.errors import LimitError, UnavailableError
 from bus_middleware.protocol.codec import pack, unpack
@@ -18,6 +20,8 @@ Created = TypeVar("Created")
 
 _NOT_CLUSTERED = 10074
 _WRONG_REVISION = 10071
+_WRITE_IN_FLIGHT = 10164  # from a cluster of NATS 2.11 or later, while another write to the key is being replicated
+_IN_FLIGHT_WAITS_S = (0.01, 0.05, 0.2, 0.5, 1)
 _CUT_OFF = (nats.errors.OutboundBufferLimitError, nats.errors.ConnectionClosedError, ConnectionError)
 _HEADER_BYTES = 1024  # the server counts headers, and closes a connection that sends too much
 
@@ -70,10 +74,15 @@ class Bucket(Store):
         if len(data) > limit:
             raise LimitError(f"{len(data):,} bytes cannot be stored; the server's limit is {limit:,}")
         with self._errors():
-            bucket = await self._open()
-            with suppress(js_errors.KeyWrongLastSequenceError):
-                return await (bucket.update(key, data, revision) if revision else bucket.create(key, data))
-        return None
+            try:
+                written = await self._publish(key, data, revision)
+                if not (written or revision) and (marker := await self._removal_revision(key)):
+                    written = await self._publish(key, data, marker)
+            except js_errors.APIError as error:
+                if error.err_code != _WRITE_IN_FLIGHT:
+                    raise
+                return None
+        return written
 
     async def keys(self, group: str) -> list[str]:
         prefix = f"$KV.{self._name}."
@@ -91,11 +100,48 @@ class Bucket(Store):
     async def remove(self, key: str, revision: int | None = None) -> None:
         # Never purge by subject: a clustered 2.9 server that restarts replays that as a purge of the whole bucket.
         with self._errors():
-            try:
-                await (await self._open()).delete(key, last=revision)
-            except js_errors.APIError as error:
-                if error.err_code != _WRONG_REVISION:
-                    raise
+            if not revision:
+                await (await self._open()).delete(key)
+                return
+            for wait_s in _IN_FLIGHT_WAITS_S:
+                try:
+                    await self._publish(key, b"", revision, removal=True)
+                    return
+                except js_errors.APIError as error:
+                    if error.err_code != _WRITE_IN_FLIGHT:
+                        raise
+                await asyncio.sleep(wait_s)  # no revision was compared, and the other write may yet fail
+        raise UnavailableError("JetStream is not available (an earlier write to the key has not finished)")
+
+    async def _publish(self, key: str, data: bytes, revision: int, *, removal: bool = False) -> int | None:
+        """The new revision, or None if the key is not at `revision`. nats-py's `update` cannot send a message id."""
+        await self._open()
+        if not _is_key_valid(key):
+            raise js_errors.InvalidKeyError(key)
+        headers = {Header.EXPECTED_LAST_SUBJECT_SEQUENCE.value: str(revision)} | ({KV_OP: KV_DEL} if removal else {})
+        if revision and self._is_in_old_cluster():
+            # Before 2.9.21, a cluster compares revisions only before it replicates, so writes that are in flight
+            # together would all win. It does drop a message whose id it has seen.
+            headers[Header.MSG_ID.value] = f"{key}@{revision}"
+        try:
+            ack = await jetstream(self._link).publish(f"$KV.{self._name}.{key}", data, headers=headers)
+        except js_errors.APIError as error:
+            if error.err_code != _WRONG_REVISION:
+                raise
+            return None
+        return None if ack.duplicate else ack.seq
+
+    def _is_in_old_cluster(self) -> bool:
+        server = self._link.client._server_info
+        return "cluster" in server and server.get("version", "").startswith("2.9.")
+
+    async def _removal_revision(self, key: str) -> int | None:
+        """A removed key keeps a marker, which the next write must replace."""
+        try:
+            await (await self._open()).get(key)
+        except js_errors.KeyNotFoundError as error:
+            return error.entry.revision if error.entry else None
+        return None
 
     async def _open(self) -> KeyValue:
         if self._opened is None:

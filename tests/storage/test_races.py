@@ -1,0 +1,79 @@
+"""A write that loses a race is not an outage, whichever way the server words it."""
+
+import asyncio
+from functools import partial
+
+import pytest
+from nats.js import JetStreamContext
+from nats.js.errors import BadRequestError
+
+from bus_middleware.errors import UnavailableError
+from bus_middleware.storage.buckets import Bucket
+from bus_middleware.transport.address import locate
+from bus_middleware.transport.connection import open_link
+from chaos.cluster import NODES, Cluster
+from tests.support import eventually, until
+
+
+@pytest.fixture
+async def bucket(machine):
+    machine.nats()
+    async with open_link(locate("service")) as link:
+        yield Bucket(link, "scratch")
+
+
+def answer_in_flight(monkeypatch, times):
+    """The next writes get the answer of a NATS 2.11 cluster that is replicating another write to their key."""
+    publish, left = JetStreamContext.publish, iter(range(times))
+
+    async def busy(*arguments, **options):
+        if next(left, None) is not None:
+            raise BadRequestError(code=400, err_code=10164, description="wrong last sequence")
+        return await publish(*arguments, **options)
+
+    monkeypatch.setattr(JetStreamContext, "publish", busy)
+
+
+async def test_a_swap_loses_to_a_write_in_flight_even_to_the_keys_first(bucket, monkeypatch):
+    revision = await bucket.swap("group.old", 1, 0)
+    answer_in_flight(monkeypatch, 2)
+    assert await bucket.swap("group.old", 2, revision) is None
+    assert await bucket.swap("group.new", 2, 0) is None
+
+
+async def test_a_removal_waits_for_a_write_in_flight_and_is_never_dropped_in_silence(bucket, monkeypatch):
+    first, second = [await bucket.swap(key, 1, 0) for key in ("group.first", "group.second")]
+    answer_in_flight(monkeypatch, 2)
+    await bucket.remove("group.first", first)
+    assert await bucket.get("group.first") == (None, 0)
+    answer_in_flight(monkeypatch, 100)
+    with pytest.raises(UnavailableError, match="has not finished"):
+        await bucket.remove("group.second", second)
+
+
+async def test_races_in_a_real_cluster_have_one_winner_and_no_error(machine, monkeypatch):
+    cluster = Cluster(machine)
+    cluster.start(*NODES)
+    until(cluster.healthy, "the cluster")
+    machine.env |= cluster.env("service")
+    machine.use(monkeypatch)
+    async with open_link(locate("service")) as link:
+        bucket = Bucket(link, "scratch")
+        await bucket.update("group.warm", lambda _: 1)
+
+        async def race(key, revision):
+            (winner,) = filter(None, await asyncio.gather(*(bucket.swap(key, n, revision) for n in range(6))))
+            return winner
+
+        async def holds(key, value):
+            return (await bucket.get(key))[0] == value
+
+        for key in (f"group.{number}" for number in range(20)):
+            revision = await race(key, await race(key, 0))
+            written, *_ = await asyncio.gather(
+                bucket.swap(key, "newer", revision), *(bucket.remove(key, revision) for _ in range(3))
+            )
+            await eventually(partial(holds, key, "newer"), "the write that came before the removals")
+            await bucket.remove(key, written)
+            await eventually(partial(holds, key, None), "the removal")
+            await race(key, 0)
