@@ -8,11 +8,12 @@ from nats.js import JetStreamContext
 from nats.js.errors import BadRequestError
 
 from bus_middleware.errors import UnavailableError
+from bus_middleware.runtime.retrying import retry
 from bus_middleware.storage.buckets import Bucket
 from bus_middleware.transport.address import locate
 from bus_middleware.transport.connection import open_link
 from chaos.cluster import NODES, Cluster
-from tests.support import eventually, until
+from tests.support import PATIENCE_S, eventually, until
 
 
 @pytest.fixture
@@ -51,15 +52,32 @@ async def test_a_removal_waits_for_a_write_in_flight_and_is_never_dropped_in_sil
         await bucket.remove("group.second", second)
 
 
-async def test_races_in_a_real_cluster_have_one_winner_and_no_error(machine, monkeypatch):
+@pytest.fixture
+async def cluster(machine, monkeypatch):
     cluster = Cluster(machine)
     cluster.start(*NODES)
     until(cluster.healthy, "the cluster")
     machine.env |= cluster.env("service")
     machine.use(monkeypatch)
+    async with open_link(locate("service")) as link:  # a healthy cluster may not yet be able to place a bucket
+        await retry(partial(Bucket(link, "scratch").update, "group.first", lambda _: 1), PATIENCE_S)
+    return cluster
+
+
+async def test_a_write_that_found_the_store_full_can_be_made_again(cluster):
     async with open_link(locate("service")) as link:
         bucket = Bucket(link, "scratch")
-        await bucket.update("group.warm", lambda _: 1)
+        revision = await bucket.swap("group.key", "x" * 10_000, 0)
+        await asyncio.to_thread(cluster.limit_store, 40_000)
+        with pytest.raises(UnavailableError):
+            await bucket.swap("group.key", "y" * 100_000, revision)
+        await asyncio.to_thread(cluster.limit_store, -1)
+        assert await bucket.swap("group.key", "z", revision)
+
+
+async def test_races_in_a_real_cluster_have_one_winner_and_no_error(cluster):
+    async with open_link(locate("service")) as link:
+        bucket = Bucket(link, "scratch")
 
         async def race(key, revision):
             (winner,) = filter(None, await asyncio.gather(*(bucket.swap(key, n, revision) for n in range(6))))
