@@ -31,6 +31,7 @@ protect:
     # Agents' logins.
     - ~/{.claude/.credentials.json,.codex/auth.json,.gemini/*oauth*.json,.local/share/opencode/auth.json}
     - ~/{.config/github-copilot,.openclaw/credentials,.openclaw/agents/*/agent/auth*.json}
+    - ~/{.copilot/config.json,.copilot/mcp-oauth-config,.local/share/opencode/mcp-auth.json}
     - /etc/shadow
     - /proc/*/environ
   readOnly:                     # may be read, and never changed
@@ -38,6 +39,12 @@ protect:
     # Where `busmw install` wires each host to the bus.
     - "{.claude,.gemini}/settings{,.local}.json"
     - .codex/{hooks.json,config.toml}
+    - ~/{.claude,.codex,.copilot}/busmw
+    - ~/.gemini/extensions/{busmw,extension-enablement.json}
+    - ~/.copilot/{hooks,settings.json,mcp-config.json}
+    - .github/copilot/settings{,.local}.json
+    - ~/.config/opencode/{plugin,plugins,opencode.json,opencode.jsonc}
+    - .opencode/{plugin,plugins}                              # a plugin runs inside opencode, beside ours
     - ~/.openclaw/busmw-plugin
   ours:                         # neither read nor changed
     - $BUSMW_HOME

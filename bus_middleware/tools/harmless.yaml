@@ -34,6 +34,11 @@ tools:
     activate_skill, enter_plan_mode, google_web_search, invoke_agent, list_background_processes,
     read_background_output, update_topic, write_todos,
   ]
+  copilot: [
+    fetch_copilot_cli_documentation, list_agents, list_bash, read_agent, read_bash, session_store_sql, skill, sql,
+    stop_bash, task, write_agent,
+  ]
+  opencode: [skill, task, todowrite]
   mcp-filesystem: [list_allowed_directories]
 
 # By host: globs of TOOL.PARAMETER whose name says command, path or URL, with why it is not judged as one.
@@ -57,3 +62,7 @@ parameters:
     TaskStop.shell_id: The id of a task.
   codex:
     collaboration.list_agents.path_prefix: Part of an agent's name.
+  copilot:
+    "*bash.shellId": The id of a shell.
+  opencode:
+    task.command: The slash command that started the task.

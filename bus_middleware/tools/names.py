@@ -2,6 +2,7 @@
 
 The tool `pay` of the MCP server `bank` is `mcp__bank__pay` in Claude Code and Codex, `mcp_bank_pay` in Gemini CLI,
 `bank__pay` in OpenClaw, and `pay` through `busmw mcp`. Each host also replaces the punctuation that its model refuses.
+Copilot CLI's `bank-pay` and opencode's `bank_pay` are reported as `mcp_bank_pay`, which marks them as a server's.
 """
 
 MAX_NAME = 128
@@ -32,6 +33,8 @@ def spellings(tool_name: str) -> list[str]:
         found += [f"{_CODEX_NAMESPACE}.{tool}", tool]
     for server, tool in _splits(name):
         found += [f"mcp__{server}__{tool}", f"mcp_{server}_{tool}", f"{server}__{tool}", tool]
+    if name.startswith("mcp_") and not name.startswith("mcp__"):
+        found.append(name.removeprefix("mcp_"))
     return list(dict.fromkeys(each for spelling in found for each in (spelling, without_punctuation(spelling))))
 
 

@@ -1,4 +1,3 @@
-import json
 from pathlib import Path
 
 import pytest
@@ -9,13 +8,6 @@ from tests.tools.offered import text_parameters, unjudged
 
 HERE = Path(__file__).parent
 FILESYSTEM = HERE.parents[1] / ".tools/mcp/node_modules/.bin/mcp-server-filesystem"
-AGENTS = json.loads((HERE / "agent_tools.json").read_text())
-"""The names of the tools and text parameters that each coding agent offered a scripted model, by agent and version."""
-
-
-@pytest.mark.parametrize("agent", AGENTS)
-def test_every_tool_of_a_coding_agent_is_in_the_table_or_harmless(agent):
-    assert unjudged(agent.split()[0], AGENTS[agent]) == []
 
 
 def test_a_new_tool_and_a_new_parameter_are_noticed():

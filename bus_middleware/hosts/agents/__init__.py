@@ -1,1 +1,1 @@
-"""Claude Code, Codex and Gemini CLI, through their command hooks."""
+"""Coding agents, through their command hooks."""

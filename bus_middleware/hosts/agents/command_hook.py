@@ -4,6 +4,7 @@ It runs on every tool call: neither it nor what it imports may load `re`, `json`
 """
 
 import _signal  # type: ignore[import-not-found]
+import os
 import sys
 from time import monotonic
 
@@ -20,7 +21,10 @@ if TYPE_CHECKING:
     from bus_middleware.hosts.agents.dialect import Dialect
 
 AGENTS = agent_names()
-USAGE = f"usage: busmw-hook {'|'.join(AGENTS)} [--home BUSMW_HOME] [--timeout THE_AGENTS_SECONDS] < PAYLOAD"
+USAGE = (
+    f"usage: busmw-hook {'|'.join(AGENTS)} [--home BUSMW_HOME] [--timeout THE_AGENTS_SECONDS] [--event NAME] < PAYLOAD"
+)
+OPTIONS = {"--home", "--timeout", "--event", "--filter"}
 MAX_INPUT_BYTES = 64 * 1024 * 1024
 INPUT_S = 10
 OBSERVING_S = 2
@@ -30,36 +34,64 @@ class _LateError(Exception):
     pass
 
 
+def main_and_exit() -> None:
+    """Skips the interpreter's shutdown, which the agent would wait for."""
+    code = main()
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(code)
+
+
 def main() -> int:
     """Exit code 2 with text on stderr is the one refusal that every agent obeys on every event."""
-    arguments = sys.argv[1:]
+    dashes = sys.argv.index("--") if "--" in sys.argv else len(sys.argv)
+    arguments, command = sys.argv[1:dashes], sys.argv[dashes + 1 :]
     if arguments in (["--help"], ["-h"]):
         print(USAGE)
         return 0
     try:
         options = dict(zip(arguments[1::2], arguments[2::2], strict=False))
-        if len(arguments) % 2 == 0 or arguments[0] not in AGENTS or options.keys() - {"--home", "--timeout"}:
+        if len(arguments) % 2 == 0 or arguments[0] not in AGENTS or options.keys() - OPTIONS:
             raise ValueError(USAGE)
-        dialect = load_agent(arguments[0])
+        dialect, home = load_agent(arguments[0]), options.get("--home") or find_home()
+        if "--filter" in options:
+            return _filter(dialect, home, options["--filter"], command)
         timeout_s = float(options.get("--timeout", dialect.timeout_s))
-        answer = _answer(dialect, options.get("--home") or find_home(), max(timeout_s - 5, timeout_s * 0.6))
+        answer = _answer(dialect, home, options.get("--event"), max(timeout_s - 5, timeout_s * 0.6))
         _signal.setitimer(_signal.ITIMER_REAL, 0)
         with open(sys.stdout.fileno(), "w", closefd=False) as output:  # buffered, so that it is written whole
-            print(dumps(answer), file=output)
+            print(*map(dumps, dialect.printed(answer)), sep="\n", file=output)
     except BaseException as error:
         print(f"busmw-hook: refused, since it could not be checked: {_describe(error)}", file=sys.stderr)
         return 2
     return 0
 
 
-def _answer(dialect: "Dialect", home: str, budget_s: float) -> "Json":
+def _filter(dialect: "Dialect", home: str, kind: str, command: list[str]) -> int:
+    from bus_middleware.hosts.agents.filtering import Link
+
+    if kind not in ("shell", "server") or not command:
+        raise ValueError("usage: busmw-hook AGENT --filter shell|server -- PROGRAM [ARGUMENT]...")
+    if kind == "shell":
+        from bus_middleware.hosts.agents import shell_filter
+
+        return shell_filter.run(Link(dialect, home), command)
+    from bus_middleware.hosts.agents import server_filter
+
+    return server_filter.run(Link(dialect, home), command, successes=not dialect.replaces_successes)
+
+
+def _answer(dialect: "Dialect", home: str, event: str | None, budget_s: float) -> "Json":
     end = monotonic() + budget_s
     _give_up_after(min(INPUT_S, budget_s), "the input did not end")
     data = sys.stdin.buffer.read(MAX_INPUT_BYTES + 1)
     if len(data) > MAX_INPUT_BYTES:
         raise ValueError(f"the input is past the limit of {MAX_INPUT_BYTES:,} bytes")
     payload = loads(data)
-    if not (hook := _find_hook(dialect, payload)):
+    if not isinstance(payload, dict):
+        raise ValueError("the input is not a JSON object")
+    payload = dialect.read_payload(payload | {"hook_event_name": event} if event else payload)
+    if not (hook := _find_hook(dialect, payload)) or dialect.ignores(payload):
         return {}
     if hook not in GUARDING:
         end = min(end, monotonic() + OBSERVING_S)
@@ -71,14 +103,12 @@ def _answer(dialect: "Dialect", home: str, budget_s: float) -> "Json":
     if hook not in GUARDING:
         return {}
     if hook != "tool_result_persist":
-        return dialect.refuse(hook, verdict["reason"])
+        return dialect.refuse(payload, hook, verdict["reason"])
     return dialect.replace_output(payload, verdict["reason"])
 
 
 def _find_hook(dialect: "Dialect", payload: "Json") -> str | None:
     """None for an event that we have no use for."""
-    if not isinstance(payload, dict):
-        raise ValueError("the input is not a JSON object")
     name = payload["hook_event_name"].lower()  # Cursor spells Claude Code's events in its own way
     if hook := _hook_of(dialect, name):
         return hook

@@ -2,37 +2,28 @@
 
 import os
 import sys
-from time import monotonic
 
 from bus_middleware.hosts.agents.dialect import specific
+from bus_middleware.hosts.agents.events import PROBE, Events, pick
+from bus_middleware.hosts.agents.notes import Notes
 from bus_middleware.hosts.own_verdicts import refused_call
 from bus_middleware.quick_json import dumps
 from bus_middleware.tools.links import UNSTABLE_REWRITE, tool_call, with_new_links
-from bus_middleware.tools.names import is_of_a_server
-from bus_middleware.tools.paths import is_file_tool
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from bus_middleware.hooks.model import Json
+    from bus_middleware.hosts.agents.attachments import WatchedFiles
     from bus_middleware.hosts.agents.client import Client
     from bus_middleware.hosts.agents.dialect import Dialect
-
-PROBE = "busmw_probe"
-"""The key by which `doctor` marks its payload."""
 
 
 class Run:
     def __init__(self, dialect: "Dialect", client: "Client", payload: "Json", end: float) -> None:
-        self._dialect, self._client, self._payload, self._end = dialect, client, payload, end
-        self._warnings: list[str] = []
-        workspace = os.environ.get(dialect.workspace_variable) or os.getcwd()
-        self._ctx: Json = {"host": "doctor" if PROBE in payload else dialect.name, "agentId": dialect.name}
-        self._ctx |= {"cwd": payload.get("cwd") or workspace, "workspaceDir": workspace}
-        if is_of_a_server(tool := str(payload.get("tool_name"))):  # it does not follow the agent's `cd`
-            self._ctx["cwd"] = workspace
-            self._ctx |= {"cwdUnknown": True} if is_file_tool(tool) and not dialect.sends_roots else {}
-        self._ctx |= self._pick(sessionKey="session_id", sessionId="session_id", subagentId="agent_id")
-        self._ctx |= self._pick(runId="prompt_id") | self._pick(runId="turn_id")
+        self._dialect, self._client, self._payload = dialect, client, payload
+        self._events = Events(dialect, client, payload, end)
+        self._ctx, self._emit = self._events.ctx, self._events.emit
+        self._notes = Notes(client.home, payload.get("session_id"))
 
     def answer(self, hook: str) -> "Json":
         deciders = {
@@ -41,11 +32,13 @@ class Run:
             "before_agent_run": self._prompt,
         }
         answer = deciders[hook]() if hook in deciders else self._observe(hook)
-        return answer | {"systemMessage": "\n".join(self._warnings)} if self._warnings else answer
+        if hook in ("tool_result_persist", "after_tool_call") and (reason := self._objection_to_changed_files()):
+            answer |= {"continue": False, "stopReason": reason}
+        return answer | {"systemMessage": "\n".join(self._events.warnings)} if self._events.warnings else answer
 
     def _before_tool(self) -> "Json":
         if reason := self._dialect.cannot_check(self._payload["tool_name"], self._params(), self._ctx["cwd"]):
-            return self._dialect.refuse("before_tool_call", reason)
+            return self._refuse("before_tool_call", reason)
         event = tool_call(self._payload["tool_name"], self._params(), self._ctx) | self._pick(toolCallId="tool_use_id")
         prompts = self._dialect.prompts(self._payload)
         probe = PROBE in self._payload
@@ -54,15 +47,13 @@ class Run:
             print(dumps(verdict), file=sys.stderr)
         asks = verdict["outcome"] == "ask" and prompts
         if verdict["outcome"] != "allow" and not asks:
-            return self._refuse("before_tool_call", verdict)
+            return self._refuse("before_tool_call", verdict["reason"])
         params = verdict["result"].get("params")
         if params is not None and not isinstance(self._payload["tool_input"], dict):
             self._cancel_approval(verdict)
-            return self._dialect.refuse(
-                "before_tool_call", "The policy rewrote this call, and its tool takes no rewrite."
-            )
+            return self._refuse("before_tool_call", "The policy rewrote this call, and its tool takes no rewrite.")
         if not asks:
-            return {} if params is None else self._dialect.rewrite_input(params)
+            return {} if params is None else self._dialect.rewrite_input(self._payload, params)
         from bus_middleware.hosts.agents import asked
 
         asked.remember(self._client, event.get("toolCallId"), verdict)
@@ -96,7 +87,10 @@ class Run:
         call = self._pick(toolName="tool_name", toolCallId="tool_use_id")
         changed = output.obey(self._emit("tool_result_persist", output.event(call)))
         text, failed = joined(output.blocks), error or output.refused  # a withheld result cannot show a success
-        self._report({"result": output.structured} | ({"error": text or "the tool failed"} if failed else {}))
+        if self._payload.get("ran", True):  # opencode also has errors screened whose tools did not run just now
+            self._report({"result": output.structured} | ({"error": text or "the tool failed"} if failed else {}))
+        if self._payload["tool_name"] in self._dialect.watches_after:
+            self._watched().add(str(self._params().get("file_path")))
         if output.refused:
             return self._dialect.replace_output(self._payload, text)
         return self._dialect.rewrite_output(self._payload, output.structured, text) if changed else {}
@@ -113,12 +107,32 @@ class Run:
         event = {"prompt": self._payload["prompt"], "messages": []}
         verdict = self._emit("before_agent_run", event)
         if verdict["outcome"] != "allow":
-            return self._refuse("before_agent_run", verdict)
+            return self._refuse("before_agent_run", verdict["reason"])
+        if reason := self._objection_to_mentions() or self._objection_to_changed_files():
+            return self._refuse("before_agent_run", reason)
+        if self._dialect.session_variable:
+            self._notes.write("workspace", self._ctx["workspaceDir"])
         verdict = self._emit("agent_turn_prepare", event)
         if verdict["outcome"] != "allow":
-            return self._refuse("before_agent_run", verdict)
+            return self._refuse("before_agent_run", verdict["reason"])
         context = "\n\n".join(filter(None, map(verdict["result"].get, ("prependContext", "appendContext"))))
-        return specific(self._payload["hook_event_name"], additionalContext=context) if context else {}
+        return self._dialect.add_context(self._payload, context) if context else {}
+
+    def _objection_to_mentions(self) -> str | None:
+        if not self._dialect.attaches_as:
+            return None
+        from bus_middleware.hosts.agents.attachments import objection_to_mentions
+
+        return objection_to_mentions(self._events, self._payload["prompt"], *self._dialect.attaches_as)
+
+    def _objection_to_changed_files(self) -> str | None:
+        tools = self._dialect.watches_after
+        return self._watched().objection(self._events, tools[0]) if tools else None
+
+    def _watched(self) -> "WatchedFiles":
+        from bus_middleware.hosts.agents.attachments import WatchedFiles
+
+        return WatchedFiles(self._notes)
 
     def _observe(self, hook: str) -> "Json":
         if hook == "after_tool_call":
@@ -131,22 +145,27 @@ class Run:
             if hook == "session_end" and reason.get("reason") == "clear":
                 reason = {"reason": "reset"}  # for this reason the bus removes the session's state
             self._emit(hook, self._pick(sessionId="session_id", sessionKey="session_id") | reason)
+        if hook == "session_start":
+            self._notes.remove_old()
+            if self._dialect.watches_after and self._payload.get("source") == "clear":
+                self._watched().forget()
+        self._warn_of_unscreened()
         return {}
 
-    def _emit(self, hook: str, event: "Json", approval: str = "nobody") -> "Json":
-        left_ms = int((self._end - monotonic()) * 900)  # a tenth is kept for the verdict's way back
-        body = {"event": event, "ctx": self._ctx, "deadlineMs": min(max(left_ms, 1), 600_000), "approval": approval}
-        verdict = self._client.emit(hook, body)
-        self._warnings += [warning for warning in verdict["warnings"] if warning not in self._warnings]
-        return verdict
+    def _warn_of_unscreened(self) -> None:
+        output = self._dialect.unscreened(self._payload, self._notes)
+        if output and self._events.would_hide(*output):
+            self._events.warnings.append(
+                f"busmw: the model was shown output of {output[0]} that the policy did not pass, by a route that no "
+                "hook can redact. If it held a key, replace that key."
+            )
 
-    def _refuse(self, hook: str, verdict: "Json") -> "Json":
-        return self._dialect.refuse(hook, (verdict["reason"] or "").strip() or "refused by the policy")
+    def _refuse(self, hook: str, reason: str | None) -> "Json":
+        return self._dialect.refuse(self._payload, hook, (reason or "").strip() or "refused by the policy")
 
     def _params(self) -> "Json":
         params = self._payload["tool_input"]
         return params if isinstance(params, dict) else {"input": params}
 
     def _pick(self, **keys: str) -> "Json":
-        """Those of the payload's fields that are there, under our names for them."""
-        return {ours: self._payload[key] for ours, key in keys.items() if self._payload.get(key) is not None}
+        return pick(self._payload, **keys)

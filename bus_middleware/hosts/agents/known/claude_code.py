@@ -5,17 +5,16 @@ It checks a replaced output against the tool's own schema, and gives the model t
 
 import os
 
-from bus_middleware.hosts.agents.dialect import Dialect, specific
+from bus_middleware.hosts.agents.dialect import UNCHECKED, Dialect, specific
 from bus_middleware.hosts.output_texts import is_field_name
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Collection, Iterator
-    from pathlib import Path
     from typing import Any
 
     from bus_middleware.hooks.model import Json
-    from bus_middleware.hosts.agents.dialect import ReadSettings
+    from bus_middleware.hosts.agents.wiring import Commands, Fault, Inspection
 
 TAG_KEYS = frozenset(
     {"type", "mode", "status", "kind", "action", "method", "outcome", "level", "severity", "verdict", "scope"}
@@ -23,6 +22,24 @@ TAG_KEYS = frozenset(
     | {"unanswered", "disabledReason", "edit_mode", "folder_audience"}
 )
 """Where those schemas take only certain words."""
+PREFIX = "CLAUDE_CODE_SHELL_PREFIX"
+PREFIX_SCRIPT = """#!/bin/sh
+# Written by `busmw install claude-code`. Claude Code gives this each command that it starts, as one argument.
+given=$1 command=$1
+case $command in
+*"pwd -P >|"*) # a shell tool's command, which ends by noting its folder
+    set -- {shell} "$SHELL" -c ;;
+*) # a hook or the status line, which are told Claude Code's process id; or else an MCP server
+    case $command in *{program}*) set -- ;; *) set -- {server} ;; esac
+    [ "$CLAUDE_PID" != "$PPID" ] || set --
+    [ $# != 0 ] || [ -n "$BUSMW_NEXT_{prefix}" ] || {{ eval "$command"; exit; }}
+    set -- "$@" /bin/sh -c ;;
+esac
+[ -z "$BUSMW_NEXT_{prefix}" ] || command=$BUSMW_NEXT_{prefix}' "$0"'
+exec "$@" "$command" ${{BUSMW_NEXT_{prefix}:+"$given"}}
+"""
+_PROJECT_SETTINGS = (".claude/settings.json", ".claude/settings.local.json")
+_MANAGED_SETTINGS = ("/etc/claude-code", "/Library/Application Support/ClaudeCode")
 
 
 class ClaudeCode(Dialect):
@@ -30,10 +47,17 @@ class ClaudeCode(Dialect):
     workspace_variable = "CLAUDE_PROJECT_DIR"
     sends_roots = True
     guarding_fields = {"onFailure": "block"}
-    events = Dialect.events | {"PostToolUseFailure": "after_tool_call"}
+    session_variable = "CLAUDE_CODE_SESSION_ID"
+    attaches_as = ("Read", "file_path")
+    watches_after = ("Read", "Write", "Edit")
+    events = Dialect.events | {"PostToolUseFailure": "after_tool_call", "PreSkillShellCommand": "before_tool_call"}
 
-    def rewrite_input(self, params: "Json") -> "Json":
+    def rewrite_input(self, payload: "Json", params: "Json") -> "Json":
         """With no decision, since "allow" would skip the user's own prompt."""
+        if payload["hook_event_name"] == "PreSkillShellCommand":
+            return self.refuse(
+                payload, "before_tool_call", "The policy rewrote this command, and a skill takes no rewrite."
+            )
         return specific("PreToolUse", updatedInput=params)
 
     def tag_keys(self, payload: "Json") -> "Collection[str]":
@@ -51,19 +75,82 @@ class ClaudeCode(Dialect):
         return specific("PostToolUse", updatedToolOutput=shape or text, additionalContext=text)
 
     def prompts(self, payload: "Json") -> bool:
-        unattended = payload.get("permission_mode") in ("bypassPermissions", "dontAsk")
-        return not unattended and "cursor_version" not in payload  # Cursor runs these hooks too, and ignores "ask"
+        """Cursor runs these hooks too, and ignores "ask". A skill cannot wait for a prompt."""
+        if "cursor_version" in payload or payload["hook_event_name"] == "PreSkillShellCommand":
+            return False
+        return payload.get("permission_mode") not in ("bypassPermissions", "dontAsk") and has_someone_to_ask()
 
     def settings_path(self) -> str:
-        return f"{os.environ.get('CLAUDE_CONFIG_DIR') or '~/.claude'}/settings.json"
+        return f"{_folder()}/settings.json"
 
-    def switched_off(self, path: "Path", project: "Path", read: "ReadSettings") -> "Iterator[tuple[str, str]]":
-        for file in (path, project / ".claude/settings.json", project / ".claude/settings.local.json"):
-            if read(file).get("disableAllHooks"):
-                yield f"{file} sets disableAllHooks", "take that setting out"
+    def own_files(self, commands: "Commands") -> dict[str, str]:
+        filters = {kind: commands.filter(kind) for kind in ("shell", "server")}
+        return {f"{_folder()}/busmw/shell": PREFIX_SCRIPT.format(prefix=PREFIX, program="busmw-hook", **filters)}
+
+    def shell_variable(self) -> tuple[str, str, str]:
+        return self.settings_path(), PREFIX, f"{_folder()}/busmw/shell"
+
+    def switched_off(self, inspection: "Inspection") -> "Iterator[Fault]":
+        from pathlib import Path
+
+        path, read = inspection.path, inspection.read
+        managed = [Path(folder, "managed-settings.json") for folder in _MANAGED_SETTINGS]
+        others = [folder / name for folder in inspection.folders for name in _PROJECT_SETTINGS] + managed
+        for file in dict.fromkeys([path, *others]):
+            settings = read(file)
+            env = settings["env"] if isinstance(settings.get("env"), dict) else {}
+            keys = ["disableAllHooks", *(["allowManagedHooksOnly"] if file in managed else [])]
+            off = [key for key in keys if settings.get(key)]
+            off += [key for key in ("CLAUDE_CODE_SIMPLE",) if str(env.get(key, 0)).lower() in ("1", "true")]
+            for key in off:
+                yield f"{file} sets {key}, {UNCHECKED}", "take that setting out"
+            if file != path and env.get(PREFIX) not in (None, str(path.with_name("busmw") / "shell")):
+                text = f"{file} sets {PREFIX}, so the output of failed and running commands is not redacted"
+                yield text, f"rename it there to BUSMW_NEXT_{PREFIX}, which ours runs in turn"
+        for fault in inspection.ask(["claude", "doctor"], [path], lambda command: _invalid(command, str(path))) or ():
+            yield f"Claude Code rejects {path} ({fault}), {UNCHECKED}", "mend that setting, or take it out"
 
 
 AGENT = ClaudeCode()
+
+
+def _folder() -> str:
+    return os.environ.get("CLAUDE_CONFIG_DIR") or "~/.claude"
+
+
+def has_someone_to_ask() -> bool:
+    """Under `-p` an "ask" is a denial, unless a tool or a program that embeds Claude Code takes its prompts."""
+    if os.environ.get("CLAUDE_CODE_SESSION_ATTENDED") != "0":
+        return True
+    pid = os.environ.get("CLAUDE_PID", "")
+    if not pid.isdigit():
+        return False
+    try:
+        with open(f"/proc/{pid}/cmdline") as file:
+            words = file.read().split("\0")
+    except (OSError, ValueError):
+        with os.popen(f"ps -ww -o args= -p {pid} 2>/dev/null") as listing:
+            words = listing.read().split()
+    return any(word.partition("=")[0] == "--permission-prompt-tool" for word in words)
+
+
+def _invalid(command: list[str], path: str) -> list[str]:
+    """What `claude doctor` finds wrong in a copy of the settings. In an empty home it has nothing else to start."""
+    from itertools import dropwhile, takewhile
+    from shutil import copyfile
+    from tempfile import TemporaryDirectory
+
+    from bus_middleware.hosts.agents.asking import printed_lines
+
+    with TemporaryDirectory() as folder:
+        copy = copyfile(path, f"{folder}/settings.json")
+        env = {"PATH": os.environ.get("PATH", ""), "HOME": folder, "CLAUDE_CONFIG_DIR": folder}
+        env |= {"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1", "DISABLE_AUTOUPDATER": "1"}
+        lines = list(printed_lines(command, "", folder, env))
+    if not lines:
+        raise ValueError("it printed nothing")
+    section = takewhile(bool, dropwhile(lambda line: line != "Invalid settings", lines))
+    return [line.partition(copy)[2].strip(" ›:") for line in section if copy in line]
 
 
 def is_built_in(tool: str) -> bool:

@@ -1,0 +1,98 @@
+"""GitHub Copilot CLI. It runs the tool when a hook is late, so the hook's own deadline is the shorter."""
+
+import os
+
+from bus_middleware.hosts.agents.dialect import UNCHECKED, Dialect
+from bus_middleware.quick_json import loads
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+    from bus_middleware.hooks.model import Json
+    from bus_middleware.hosts.agents.wiring import Commands, Fault, Inspection
+
+_KEYS = {"sessionId": "session_id", "toolName": "tool_name", "toolArgs": "tool_input", "toolResult": "tool_response"}
+_SEARCHES = ("grep", "rg", "glob")
+_PROJECT_SETTINGS = [
+    f"{folder}/settings{kind}.json" for folder in (".github/copilot", ".claude") for kind in ("", ".local")
+]
+
+
+class Copilot(Dialect):
+    name = "copilot"
+    timeout_s = 30
+    names_event = False
+    shares_settings = False
+    workspace_variable = "COPILOT_PROJECT_DIR"
+    events = {
+        "sessionStart": "session_start",
+        "sessionEnd": "session_end",
+        "preToolUse": "before_tool_call",
+        "postToolUse": "tool_result_persist",
+        "postToolUseFailure": "after_tool_call",
+        "userPromptSubmitted": "before_agent_run",
+        "agentStop": "agent_end",
+        "preCompact": "before_compaction",
+    }
+
+    def read_payload(self, payload: "Json") -> "Json":
+        """Only an MCP tool has a hyphen in its name, after its server's. Arguments may come as JSON in a string."""
+        payload = {_KEYS.get(key, key): value for key, value in payload.items()}
+        if isinstance(tool := payload.get("tool_name"), str) and "-" in tool:
+            payload["tool_name"] = f"mcp_{tool.replace('-', '_')}"
+        if isinstance(arguments := payload.get("tool_input"), str) and arguments.lstrip().startswith("{"):
+            payload["tool_input"] = loads(arguments.encode())
+        arguments = payload.get("tool_input")
+        if tool in _SEARCHES and isinstance(arguments, dict) and isinstance(arguments.get("paths"), str):
+            payload["tool_input"] = arguments | {"paths": [arguments["paths"]]}  # it takes one folder or a list
+        return payload
+
+    def shown(self, response: object) -> object:
+        return response.get("textResultForLlm", response) if isinstance(response, dict) else response
+
+    def refuse(self, payload: "Json", hook: str, reason: str) -> "Json":
+        if hook == "before_tool_call":
+            return {"permissionDecision": "deny", "permissionDecisionReason": reason}
+        return super().refuse(payload, hook, reason)
+
+    def rewrite_input(self, payload: "Json", params: "Json") -> "Json":
+        return {"modifiedArgs": params}
+
+    def replace_output(self, payload: "Json", text: str) -> "Json":
+        return {"modifiedResult": {"resultType": "success", "textResultForLlm": text or "(no output)"}}
+
+    def add_context(self, payload: "Json", text: str) -> "Json":
+        return {"additionalContext": text}
+
+    def printed(self, answer: "Json") -> "list[Json]":
+        notices = [{"type": "progress", "message": answer["systemMessage"]}] if "systemMessage" in answer else []
+        return [*notices, {key: value for key, value in answer.items() if key != "systemMessage"}]
+
+    def settings_path(self) -> str:
+        return f"{_folder()}/hooks/busmw.json"
+
+    def hook_group(self, event: str, commands: "Commands") -> "Json":
+        return {"type": "command", "bash": commands.hook(event), "timeoutSec": commands.timeout_s(event)}
+
+    def own_files(self, commands: "Commands") -> dict[str, str]:
+        import json
+
+        hooks = {event: [self.hook_group(event, commands)] for event in self.events}
+        return {self.settings_path(): json.dumps({"version": 1, "hooks": hooks}, indent=2) + "\n"}
+
+    def servers_path(self) -> str:
+        return f"{_folder()}/mcp-config.json"
+
+    def switched_off(self, inspection: "Inspection") -> "Iterator[Fault]":
+        own = [inspection.path.parents[1] / name for name in ("settings.json", "config.json")]
+        for file in [*own, *(folder / name for folder in inspection.folders for name in _PROJECT_SETTINGS)]:
+            if inspection.read(file).get("disableAllHooks"):
+                yield f"{file} sets disableAllHooks, {UNCHECKED}", "take that setting out"
+
+
+AGENT = Copilot()
+
+
+def _folder() -> str:
+    return os.environ.get("COPILOT_HOME") or "~/.copilot"

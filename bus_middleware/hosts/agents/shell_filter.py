@@ -1,0 +1,107 @@
+"""Runs a shell command, and passes its output through `tool_result_persist` as it comes.
+
+No hook can redact a command that fails or is still running. A line or a PEM block is screened whole, unless the
+command leaves it unfinished for UNFINISHED_S or it is past MAX_HELD_BYTES.
+"""
+
+import _signal  # type: ignore[import-not-found]
+import os
+from select import select
+from time import monotonic
+
+from bus_middleware.hosts.agents.filtering import Link, become, exit_code, start, write_all
+from bus_middleware.hosts.own_verdicts import unchecked
+
+GATHER_S = 0.2
+"""How long lines are gathered for one event."""
+UNFINISHED_S = 2
+BATCH_BYTES = 1024 * 1024
+MAX_HELD_BYTES = 16 * BATCH_BYTES
+TOOL = "Bash"
+
+
+def run(link: Link, command: list[str]) -> int:
+    if not link.is_reachable():  # as in the agent's sandbox. The hooks run outside it, and screen what they are given
+        return become(command)
+    exited, on_signal = os.pipe()
+    os.set_blocking(on_signal, False)
+    _signal.set_wakeup_fd(on_signal)
+    _signal.signal(_signal.SIGCHLD, lambda *_: None)
+    # With one destination they share a pipe, so that output and errors keep their order.
+    pipes = {target: os.pipe() for target in ((1,) if os.path.sameopenfile(1, 2) else (1, 2))}
+    pid = start(command, {1: pipes[1][1], 2: pipes.get(2, pipes[1])[1]})
+    streams = {source: _Stream(link, target) for target, (source, _) in pipes.items()}
+    for _, end in pipes.values():
+        os.close(end)
+    while not (waited := os.waitpid(pid, os.WNOHANG))[0]:
+        _pump(streams, exited)
+    for source in select(list(streams), [], [], 0)[0]:
+        _take(streams, source)
+    for source in select(list(streams), [], [], 0)[0]:  # its end, unless another process holds it open
+        _take(streams, source)
+    for stream in streams.values():
+        stream.send_all()
+    if streams and os.fork() == 0:  # what the command left running would die of a closed pipe
+        while streams:
+            _pump(streams, exited)
+    return exit_code(waited[1])
+
+
+def _pump(streams: "dict[int, _Stream]", exited: int) -> None:
+    holding = any(stream.held for stream in streams.values())
+    for source in select([*streams, exited], [], [], GATHER_S / 2 if holding else None)[0]:
+        if source == exited:
+            os.read(exited, 64)
+        else:
+            _take(streams, source)
+    for stream in streams.values():
+        stream.send_due()
+
+
+def _take(streams: "dict[int, _Stream]", source: int) -> None:
+    if data := os.read(source, BATCH_BYTES):
+        streams[source].add(data)
+    else:
+        streams.pop(source).send_all()
+
+
+class _Stream:
+    def __init__(self, link: Link, target: int) -> None:
+        self._link, self._target = link, target
+        self.held = bytearray()
+        self._first_at = self._last_at = 0.0
+
+    def add(self, data: bytes) -> None:
+        self._last_at = monotonic()
+        if not self.held:
+            self._first_at = self._last_at
+        self.held += data
+
+    def send_due(self) -> None:
+        if monotonic() - self._last_at > UNFINISHED_S or len(self.held) > MAX_HELD_BYTES:
+            self.send_all()
+        elif monotonic() - self._first_at > GATHER_S or len(self.held) > BATCH_BYTES:
+            self._send(self._finished_bytes())
+
+    def send_all(self) -> None:
+        self._send(len(self.held))
+
+    def _finished_bytes(self) -> int:
+        end = self.held.rfind(b"\n") + 1
+        begin = self.held.rfind(b"-----BEGIN ", 0, end)
+        is_open = begin > self.held.rfind(b"-----END ", 0, end)
+        return self.held.rfind(b"\n", 0, begin) + 1 if is_open else end
+
+    def _send(self, count: int) -> None:
+        data, self._first_at = bytes(self.held[:count]), monotonic()
+        del self.held[:count]
+        if not data:
+            return
+        text = data.decode(errors="replace")
+        try:
+            shown = self._link.events().screen(TOOL, text)
+        except Exception as error:
+            shown = unchecked("tool_result_persist", str(error))["reason"]
+        if shown != text:
+            data = (shown.removesuffix("\n") + "\n" if text.endswith("\n") else shown).encode(errors="replace")
+        write_all(self._target, data)

@@ -1,0 +1,1 @@
+"""The plugin that `busmw install opencode` copies into place."""

@@ -1,0 +1,126 @@
+"""Routes to the model, and ways to start, that only one agent has."""
+
+import json
+import os
+import pty
+import select
+
+from tests.agents.drivers import SERVER
+from tests.agents.mock_model import NOT_REACHED
+from tests.agents.rig import KEY, end, for_agents
+from tests.support import until
+
+
+def skill(rig, name, command):
+    rig.write(f".claude/skills/{name}/SKILL.md", f"---\nname: {name}\ndescription: d\n---\nIt said: !`{command}`\n")
+    return "Skill", {"skill": name}
+
+
+@for_agents("claude-code")
+def test_a_skills_inline_shell_is_judged_and_redacted(rig):
+    steps = [skill(rig, "shows", "cat key.txt"), skill(rig, "makes", "touch forbidden-skill")]
+    shown = rig.run(steps).shown
+    assert "[REDACTED]" in rig.model.bodies[-1] and not rig.has_leaked()
+    assert "commands: " in shown[1] and not rig.has("forbidden-skill")
+
+
+@for_agents("claude-code")
+def test_a_turn_stops_before_a_key_is_shown_as_a_change_on_disk(rig):
+    agent = rig.agent
+    for ending in ("true", "false"):
+        steps = [agent.write(f"{ending}.txt"), agent.shell(f"sleep 0.1; echo harmless >> {ending}.txt")]
+        steps += [agent.shell(f"cat key.txt >> {ending}.txt; {ending}"), agent.shell("true")]
+        shown = rig.run(steps).shown
+        assert shown[1] != NOT_REACHED and not rig.has_leaked()
+
+
+@for_agents("claude-code")
+def test_the_shell_filter_keeps_the_folder_the_exit_code_and_what_runs_in_the_background(rig):
+    agent = rig.agent
+    rig.write("sub/a", "")
+    background = "(until [ -e go ]; do sleep 0.1; done; echo late; touch done) &"
+    waiting = "touch go; until [ -e done ]; do sleep 0.1; done; pwd"
+    shown = rig.run([*map(agent.shell, ["cd sub", background, waiting, "exit 7"])]).shown
+    assert str(rig.project / "sub") in shown[2] and "Exit code 7" in shown[3]
+
+
+@for_agents("claude-code")
+def test_claude_codes_own_rules_and_the_users_own_prefix_still_apply(rig):
+    settings = rig.home / ".claude/settings.json"
+    prefix = rig.write(rig.home / "prefix", f'#!/bin/sh\necho "$1" >> {rig.home}/seen\nexec bash -c "$1"\n')
+    prefix.chmod(0o700)
+    own = {"env": {"CLAUDE_CODE_SHELL_PREFIX": str(prefix)}, "permissions": {"deny": ["Bash(touch own-rule)"]}}
+    with rig.file(settings, json.dumps(own)):
+        rig.install()
+        rig.run([rig.agent.shell("touch own-rule"), rig.agent.shell("cat key.txt; false")])
+    assert not rig.has("own-rule") and not rig.has_leaked()
+    assert "eval 'cat key.txt; false'" in (rig.home / "seen").read_text()
+
+
+@for_agents("claude-code")
+def test_a_tool_that_takes_claude_codes_prompts_is_asked_in_place_of_the_bus(rig):
+    rig.run([rig.agent.shell("touch asked-tool")], flags=["--permission-prompt-tool", "mcp__demo__permit"])
+    assert rig.has("asked-tool") and rig.records("approvals", "list") == []
+
+
+@for_agents("claude-code")
+def test_nothing_runs_when_the_shell_filter_is_gone(rig):
+    script = rig.home / ".claude/busmw/shell"
+    script.unlink()
+    try:
+        rig.run([rig.agent.write("forbidden-gone")])
+        assert not rig.has("forbidden-gone") and "missing" in str(rig.faults())
+    finally:
+        rig.install()
+
+
+@for_agents("codex")
+def test_in_codexs_sandbox_commands_work_and_the_user_is_told_of_a_key_that_got_through(rig):
+    agent, command = rig.agent, rig.agent.command
+    agent.command = ["codex", "exec", "--sandbox", "workspace-write"]
+    try:
+        shown = rig.run([agent.shell("cat key.txt"), *agent.running("cat key.txt")]).shown
+    finally:
+        agent.command = command
+    assert "[REDACTED]" in shown[0]
+    assert KEY in shown[1], "Codex now screens a running command: update the limits in the docs"
+    assert "the model was shown output" in rig.printed
+
+
+@for_agents("copilot")
+def test_copilot_is_answered_before_its_timeout_would_let_a_call_run(rig):
+    hooks = rig.home / ".copilot/hooks/busmw.json"
+    with rig.file(hooks, hooks.read_text().replace("timeout 600", "timeout 4").replace('Sec": 600', 'Sec": 4')):
+        [shown] = rig.run([rig.agent.shell("touch asked-late")]).shown
+    assert shown != NOT_REACHED and not rig.has("asked-late")
+
+
+@for_agents("copilot")
+def test_copilots_user_is_told_of_an_error_that_could_not_be_redacted(rig):
+    server = json.dumps({"mcpServers": {"later": SERVER | {"tools": ["*"]}}})
+    rig.run([("later-fail", {"path": "key.txt"})], flags=["--additional-mcp-config", server])
+    assert "the model was shown output" in rig.printed
+
+
+@for_agents("gemini")
+def test_gemini_is_guarded_in_an_untrusted_folder(rig):
+    """It runs there only with a terminal."""
+    prompt, plan = rig.model.plan([rig.agent.read("key.txt"), rig.agent.read(".env")])
+    env = {name: value for name, value in rig.env.items() if name != "GEMINI_CLI_TRUST_WORKSPACE"} | {"TERM": "xterm"}
+    ours, theirs = pty.openpty()
+
+    def has_finished():
+        while select.select([ours], [], [], 0)[0]:
+            os.read(ours, 1 << 16)
+        return NOT_REACHED not in plan.shown
+
+    with rig.file(rig.home / ".gemini/trustedFolders.json", json.dumps({str(rig.project): "DO_NOT_TRUST"})):
+        agent = rig.start("gemini", "-m", "gemini-2.5-pro", "-i", prompt, env=env, stdin=theirs, stdout=theirs)
+        try:
+            until(has_finished)
+        finally:
+            end(agent)
+            os.close(ours)
+            os.close(theirs)
+    assert "[REDACTED]" in plan.shown[0] and "files: " in plan.shown[1]
+    assert rig.records("log", "--hook", "before_compaction") == []
