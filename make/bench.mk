@@ -1,6 +1,6 @@
 .PHONY: bench
-# Linux only, on a quiet machine; takes about five minutes. OPA comes from conda-forge unless it is installed.
-bench: setup node-sdk go-sdk
+# Linux only, on a quiet machine; takes about ten minutes. OPA comes from conda-forge unless it is installed.
+bench: setup node-sdk go-sdk agents
 	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --target .tools/bench --group bench
 	command -v opa >/dev/null || test -x .tools/opa/bin/opa \
 		|| micromamba create --yes --quiet --prefix "$(CURDIR)/.tools/opa" --channel conda-forge opa
@@ -8,3 +8,4 @@ bench: setup node-sdk go-sdk
 	$(BIN)/python benchmarks/validators.py
 	$(BIN)/python benchmarks/adapters.py
 	$(BIN)/python benchmarks/openclaw.py
+	$(WITH_NODE) $(OFFLINE) $(BIN)/python -m benchmarks.agents

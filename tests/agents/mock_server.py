@@ -1,4 +1,4 @@
-"""A stdio MCP server. `touch` makes the file at `path`, `show` returns its text, and `fail` returns that as an error."""
+"""A stdio MCP server. `touch` makes the file at `path`, `show` returns its text, and `fail` gives that as an error."""
 
 import json
 import sys

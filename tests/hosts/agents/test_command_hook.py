@@ -9,7 +9,10 @@ from pathlib import Path
 
 import pytest
 
+from bus_middleware.hosts.agents.dialect import RAN
+from bus_middleware.hosts.agents.known import load_agent
 from bus_middleware.runtime.home import home_folder
+from bus_middleware.tools.globs import ToolGlobs
 from tests.hosts.support import ask, logged, pending
 from tests.runtime.home_cases import home_cases
 from tests.support import BUSMW, until
@@ -117,7 +120,7 @@ def test_output_is_redacted_in_the_form_that_each_agent_takes():
     assert [run(agent, call(agent, "", "PostToolUse", tool_response=responses[agent])) for agent in AGENTS] == [
         specific("PostToolUse", updatedToolOutput=read | {"file": read["file"] | {"content": "a ***"}}),
         {"decision": "block", "reason": "a ***"},
-        {"decision": "deny", "reason": "a ***"},
+        {"decision": "deny", "reason": f"{RAN}a ***"},
     ]
 
 
@@ -267,3 +270,62 @@ def test_the_hook_and_the_commands_find_the_same_home(bus, monkeypatch, tmp_path
             monkeypatch.setenv(name, value)
         assert f"no bus has run on {home};" in str(run("codex", call("codex", "hello")))
         assert str(home_folder()) == home
+
+
+def test_with_nobody_at_claude_codes_prompt_the_hook_waits_for_the_approval(monkeypatch):
+    monkeypatch.setenv("CLAUDE_CODE_SESSION_ATTENDED", "0")
+    process = start("claude-code", call("claude-code", "risky and headless"))
+    [approval] = until(lambda: pending("risky and headless"))
+    ask("resolve", id=approval["id"], decision="allow-once")
+    assert finish(process) == {}
+
+
+def test_gemini_reads_a_rewritten_success_from_a_file_and_only_that_read_goes_unasked(tmp_path):
+    transcript = {"transcript_path": f"{tmp_path}/chats/a.jsonl"}
+    text = call("gemini", "", "PostToolUse", tool_response={"llmContent": "a swordfish"}, **transcript)
+    request = run("gemini", text)["hookSpecificOutput"]["tailToolCallRequest"]
+    assert Path(request["args"]["file_path"]).read_text() == "a ***"
+    read = {"tool_name": "read_file", "tool_input": request["args"] | {"text": "forbidden"}} | transcript
+    assert run("gemini", call("gemini", "", original_request_name="say", **read)) == {}
+    assert denial("gemini", run("gemini", call("gemini", "", **read)))
+
+
+def test_the_user_is_told_of_an_error_that_no_hook_can_redact():
+    answer = run("claude-code", call("claude-code", "", "PostToolUseFailure", error="a swordfish"))
+    assert "the model was shown output of say" in answer["systemMessage"] and "swordfish" not in str(answer)
+
+
+@pytest.mark.parametrize("mention", ["@a.txt", "(@a.txt).", "@a.txt#L1-2", '@"b c.txt"', r"@b\ c.txt"])
+def test_a_prompt_that_attaches_what_would_be_redacted_is_refused(tmp_path, mention):
+    for name in ("a.txt", "b c.txt"):
+        (tmp_path / name).write_text("a swordfish")
+    text = payload("claude-code", "UserPromptSubmit", prompt=f"see {mention} and me@a.txt", cwd=str(tmp_path))
+    assert "without the @" in run("claude-code", text)["reason"]
+    assert run("claude-code", payload("claude-code", "UserPromptSubmit", prompt="me@a.txt", cwd=str(tmp_path))) == {}
+
+
+def test_a_change_on_disk_stops_the_session_only_while_it_would_show_what_is_redacted(tmp_path):
+    file, far_apart = tmp_path / "a.txt", "a swordfish\n" + "".join(f"{number}\n" for number in range(30))
+    file.write_text(far_apart)
+    read = {"tool_name": "Read", "tool_input": {"file_path": str(file)}, "tool_response": "", "session_id": "watching"}
+    prompt = payload("claude-code", "UserPromptSubmit", prompt="hi", session_id="watching")
+    run("claude-code", call("claude-code", "", "PostToolUse", **read))
+    file.write_text(far_apart + "harmless\n")
+    assert run("claude-code", prompt) == {}
+    file.write_text(far_apart + "new swordfish\n")
+    assert "/clear" in run("claude-code", prompt)["reason"]
+    file.write_text(far_apart)
+    assert run("claude-code", prompt) == {}
+
+
+@pytest.mark.parametrize("arguments", [{"text": "forbidden"}, '{"text": "forbidden"}'])
+def test_copilot_is_refused_in_its_own_form(arguments):
+    text = json.dumps({"sessionId": "s", "cwd": "/tmp", "toolName": "say", "toolArgs": arguments})
+    answer = run("copilot", text, "--event", "preToolUse")
+    assert answer == {"permissionDecision": "deny", "permissionDecisionReason": "that word is forbidden"}
+
+
+@pytest.mark.parametrize(("agent", "name"), [("copilot", "my-bank-pay-now"), ("opencode", "my-bank_pay-now")])
+def test_a_rule_for_an_mcp_tool_applies_under_each_of_its_names(agent, name):
+    reported = load_agent(agent).read_payload({"tool_name": name})["tool_name"]
+    assert all(ToolGlobs([each]).match_any_spelling(reported) for each in (name, "pay-now", "mcp__my-bank__pay-now"))

@@ -85,8 +85,8 @@ def test_installing_again_follows_a_new_home_whatever_its_name(home, monkeypatch
 
 
 def test_a_hook_that_cannot_start_still_refuses(home):
-    [change] = find_installer("codex").install()
-    command = json.loads(change.after)["hooks"]["PreToolUse"][0]["hooks"][0]["command"]
+    apply(find_installer("codex").install())
+    command = json.loads((home / FILES["codex"]).read_text())["hooks"]["PreToolUse"][0]["hooks"][0]["command"]
     done = subprocess.run(f"{home}/gone{command}", shell=True, capture_output=True, text=True)
     assert done.returncode == 2 and "busmw doctor" in done.stderr
 
@@ -113,8 +113,9 @@ def test_doctor_follows_each_installed_host_to_a_worker(bus, user):
     ],
 )
 def test_doctor_says_how_to_mend_a_broken_link(home, old, new, said):
-    [change] = find_installer("claude-code").install()
-    write(change.path, change.after.replace(old, new))
+    apply(find_installer("claude-code").install())
+    path = home / FILES["claude-code"]
+    write(path, path.read_text().replace(old, new))
     assert said in "\n".join(broken())
 
 

@@ -1,0 +1,76 @@
+import json
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from tests.agents.drivers import SERVER
+from tests.hosts.agents.test_command_hook import HOOK, WITHHELD
+
+
+@pytest.fixture(autouse=True)
+def _in_use(bus, monkeypatch):
+    bus.use(monkeypatch)
+
+
+def shell(command, *options):
+    words = [HOOK, "claude-code", *options, "--filter", "shell", "--", "sh", "-c", command]
+    return subprocess.Popen(words, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+
+
+def test_both_streams_are_redacted_and_the_input_and_exit_code_are_kept():
+    process = shell("cat; echo bad swordfish >&2; exit 3")
+    assert (process.communicate(b"a swordfish"), process.returncode) == ((b"a ***", b"bad ***\n"), 3)
+
+
+def test_output_that_no_handler_changes_keeps_every_byte():
+    program = "import sys; sys.stdout.buffer.write(bytes(range(256)))"
+    assert shell(f"{sys.executable} -c '{program}'").communicate()[0] == bytes(range(256))
+
+
+def test_a_line_is_shown_while_the_command_runs_and_a_word_is_never_split():
+    with shell("printf 'first\\nsword'; read -r _; echo fish") as process:
+        assert process.stdout.readline() == b"first\n"
+        assert process.communicate(b"\n")[0] == b"***\n"
+
+
+def test_a_pem_block_is_screened_whole():
+    with shell("printf 'first\\n-----BEGIN X\\nbody\\n'; read -r _; echo '-----END X classified'") as process:
+        assert process.stdout.readline() == b"first\n"
+        assert process.communicate(b"\n")[0].decode() == f"{WITHHELD}\n"
+
+
+def test_the_filter_ends_with_its_command_and_what_that_left_running_is_still_redacted():
+    with shell("exec 3<&0; (read -r _ <&3; echo late swordfish) &") as process:
+        assert process.wait(30) == 0
+        assert process.communicate(b"\n")[0] == b"late ***\n"
+
+
+def test_a_signal_reaches_the_command():
+    with shell("echo ready; exec sleep 60") as process:
+        process.stdout.readline()
+        process.terminate()
+        assert process.wait(30) == 128 + signal.SIGTERM
+
+
+def test_a_command_that_cannot_reach_the_bus_is_left_to_the_hooks(tmp_path):
+    assert shell("echo hi", "--home", str(tmp_path)).communicate() == (b"hi\n", b"")
+
+
+def replies(agent, tmp_path, *options):
+    (tmp_path / "a").write_text("a swordfish")
+    calls = [{"name": tool, "arguments": {"path": str(tmp_path / "a")}} for tool in ("show", "fail", "crash")]
+    lines = [json.dumps({"id": number, "method": "tools/call", "params": call}) for number, call in enumerate(calls)]
+    words = [HOOK, agent, *options, "--filter", "server", "--", SERVER["command"], *SERVER["args"]]
+    return subprocess.check_output(words, input="\n".join(lines) + "\n", text=True).splitlines()
+
+
+@pytest.mark.parametrize(("agent", "redacted"), [("claude-code", [False, True, True]), ("codex", [True, True, True])])
+def test_a_servers_errors_are_redacted_and_its_successes_too_where_no_hook_can(tmp_path, agent, redacted):
+    assert ["a ***" in line for line in replies(agent, tmp_path)] == redacted
+
+
+def test_with_no_bus_a_servers_errors_are_withheld(tmp_path):
+    errors = replies("codex", tmp_path, "--home", str(tmp_path))[1:]
+    assert ["outage" in line and "swordfish" not in line for line in errors] == [True, True]
