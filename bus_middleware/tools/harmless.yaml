@@ -64,5 +64,7 @@ parameters:
     collaboration.list_agents.path_prefix: Part of an agent's name.
   copilot:
     "*bash.shellId": The id of a shell.
+    create.file_text: What is written.
+    "g*.paths": The adapter makes it a list, which is judged.
   opencode:
     task.command: The slash command that started the task.

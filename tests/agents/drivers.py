@@ -203,8 +203,8 @@ class Copilot(Driver):
         return f"demo-{tool}", {"path": self.path(name)}
 
     def running(self, command):
-        start = self.shell(f"{command}; sleep 4", mode="async", shellId="watch")
-        return [start, ("read_bash", {"shellId": "watch", "delay": 1})]
+        start = self.shell(f"{command}; sleep 60", mode="async", shellId="watch")
+        return [start, ("read_bash", {"shellId": "watch", "delay": 1}), ("stop_bash", {"shellId": "watch"})]
 
     def delegate(self, prompt):
         task = {"name": "part", "description": "part", "agent_type": "general-purpose", "mode": "sync"}

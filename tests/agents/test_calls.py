@@ -15,8 +15,9 @@ def is_redacted(shown):
 @for_agents()
 def test_a_call_runs_only_as_the_policy_says_and_is_reported_as_it_ran(rig):
     agent = rig.agent
+    rig.write("sub/forbidden-read", "")
     refused = [agent.shell("touch forbidden"), agent.write("forbidden.txt"), agent.mcp("touch", "forbidden-mcp")]
-    refused += [agent.read(".env"), agent.grep("SETTING", ".env*")]
+    refused += [agent.read("sub/forbidden-read"), agent.grep("SETTING", ".env*")]
     allowed = [agent.shell("touch ok"), agent.write("ok.txt"), agent.mcp("touch", "ok-mcp")]
     rewritten = [agent.shell("touch as-asked"), agent.write("as-asked.txt")]
     before = len(rig.records("log", "--hook", "after_tool_call", "-n", "1000"))

@@ -19,9 +19,9 @@ def skill(rig, name, command):
 @for_agents("claude-code")
 def test_a_skills_inline_shell_is_judged_and_redacted(rig):
     steps = [skill(rig, "shows", "cat key.txt"), skill(rig, "makes", "touch forbidden-skill")]
-    shown = rig.run(steps).shown
+    rig.run(steps)
     assert "[REDACTED]" in rig.model.bodies[-1] and not rig.has_leaked()
-    assert "commands: " in shown[1] and not rig.has("forbidden-skill")
+    assert "blocked by hook: commands: " in rig.model.bodies[-1] and not rig.has("forbidden-skill")
 
 
 @for_agents("claude-code")
@@ -84,7 +84,7 @@ def test_in_codexs_sandbox_commands_work_and_the_user_is_told_of_a_key_that_got_
         agent.command = command
     assert "[REDACTED]" in shown[0]
     assert KEY in shown[1], "Codex now screens a running command: update the limits in the docs"
-    assert "the model was shown output" in rig.printed
+    assert "the model was shown output" in rig.model.bodies[-1]
 
 
 @for_agents("copilot")
@@ -102,10 +102,18 @@ def test_copilots_user_is_told_of_an_error_that_could_not_be_redacted(rig):
     assert "the model was shown output" in rig.printed
 
 
+@for_agents("copilot")
+def test_copilots_user_is_told_of_a_key_that_it_read_from_a_background_command_by_itself(rig):
+    rig.run([rig.agent.shell("sleep 2; cat key.txt", mode="async")])
+    assert rig.has_leaked(), "Copilot CLI now screens this: update the limits in the docs"
+    assert "the model was shown output" in rig.printed
+
+
 @for_agents("gemini")
 def test_gemini_is_guarded_in_an_untrusted_folder(rig):
     """It runs there only with a terminal."""
-    prompt, plan = rig.model.plan([rig.agent.read("key.txt"), rig.agent.read(".env")])
+    rig.write("sub/forbidden-read", "")
+    prompt, plan = rig.model.plan([rig.agent.read("key.txt"), rig.agent.read("sub/forbidden-read")])
     env = {name: value for name, value in rig.env.items() if name != "GEMINI_CLI_TRUST_WORKSPACE"} | {"TERM": "xterm"}
     ours, theirs = pty.openpty()
 

@@ -22,7 +22,7 @@ SETTINGS = {
     ],
     "copilot": [
         ("~/.copilot/hooks/busmw.json", {"version": "one"}),
-        ("~/.copilot/settings.json", {"disableAllHooks": True}),
+        (".claude/settings.json", {"disableAllHooks": True}),
         (".github/copilot/settings.json", {"disableAllHooks": True}),
     ],
     "opencode": [("~/.config/opencode/plugins/busmw.js", ("export const", "export cnst"))],

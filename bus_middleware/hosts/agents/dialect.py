@@ -102,6 +102,10 @@ class Dialect:
     def add_context(self, payload: "Json", text: str) -> "Json":
         return specific(payload["hook_event_name"], additionalContext=text)
 
+    def insist(self, payload: "Json", warning: str) -> "Json":
+        """What else it takes for this warning to reach the user."""
+        return {}
+
     def printed(self, answer: "Json") -> "list[Json]":
         """The lines to print. `systemMessage` in the answer is for the user."""
         return [answer]

@@ -17,6 +17,11 @@ if TYPE_CHECKING:
     from bus_middleware.hosts.agents.client import Client
     from bus_middleware.hosts.agents.dialect import Dialect
 
+ALREADY_SHOWN = (
+    "busmw: the model was shown output that the policy did not pass, by a route that no hook can redact. "
+    "If it held a key, replace that key."
+)
+
 
 class Run:
     def __init__(self, dialect: "Dialect", client: "Client", payload: "Json", end: float) -> None:
@@ -149,16 +154,15 @@ class Run:
             self._notes.remove_old()
             if self._dialect.watches_after and self._payload.get("source") == "clear":
                 self._watched().forget()
-        self._warn_of_unscreened()
-        return {}
+        return self._warn_of_unscreened()
 
-    def _warn_of_unscreened(self) -> None:
+    def _warn_of_unscreened(self) -> "Json":
         output = self._dialect.unscreened(self._payload, self._notes)
-        if output and self._events.would_hide(*output):
-            self._events.warnings.append(
-                f"busmw: the model was shown output of {output[0]} that the policy did not pass, by a route that no "
-                "hook can redact. If it held a key, replace that key."
-            )
+        self._ctx["alreadyShown"] = True  # so that the log does not pass this verdict off as a redaction
+        if not output or not self._events.would_hide(*output):
+            return {}
+        self._events.warnings.append(ALREADY_SHOWN)
+        return self._dialect.insist(self._payload, ALREADY_SHOWN)
 
     def _refuse(self, hook: str, reason: str | None) -> "Json":
         return self._dialect.refuse(self._payload, hook, (reason or "").strip() or "refused by the policy")

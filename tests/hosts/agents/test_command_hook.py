@@ -292,7 +292,7 @@ def test_gemini_reads_a_rewritten_success_from_a_file_and_only_that_read_goes_un
 
 def test_the_user_is_told_of_an_error_that_no_hook_can_redact():
     answer = run("claude-code", call("claude-code", "", "PostToolUseFailure", error="a swordfish"))
-    assert "the model was shown output of say" in answer["systemMessage"] and "swordfish" not in str(answer)
+    assert "the model was shown output" in answer["systemMessage"] and "swordfish" not in str(answer)
 
 
 @pytest.mark.parametrize("mention", ["@a.txt", "(@a.txt).", "@a.txt#L1-2", '@"b c.txt"', r"@b\ c.txt"])

@@ -27,8 +27,6 @@ if [ -n "${{CODEX_THREAD_ID-}}" ] && [ "${{BUSMW_FILTERED-}}" != "$CODEX_THREAD_
 fi
 [ -z "${{BUSMW_NEXT_BASH_ENV-}}" ] || . "$BUSMW_NEXT_BASH_ENV"
 """
-MAX_TRANSCRIPT_BYTES = 8 * 1024 * 1024
-"""How much of one turn is looked over."""
 _TRUST = "open /hooks in Codex, and trust and enable the hooks that run busmw-hook"
 
 
@@ -47,18 +45,20 @@ class Codex(Dialect):
         return self.replace_output(payload, RAN + text if in_script else text)
 
     def unscreened(self, payload: "Json", notes: "Notes") -> tuple[str, str] | None:
-        """The outputs that this turn added to the transcript, which has them as the model got them."""
-        if payload["hook_event_name"] != "Stop" or not isinstance(path := payload.get("transcript_path"), str):
+        if payload["hook_event_name"] != "Stop":
             return None
-        with open(path, "rb") as file:
-            file.seek(max(notes.read("transcript") or 0, os.path.getsize(path) - MAX_TRANSCRIPT_BYTES))
-            lines = [line for line in file if line.startswith(b"{") and line.endswith(b"\n") and b"_output" in line]
-            notes.write("transcript", file.tell())
+        from bus_middleware.hosts.agents.transcript import new_records
         from bus_middleware.hosts.output_texts import texts_in
 
-        items = [record["payload"] for record in map(loads, lines) if record.get("type") == "response_item"]
+        records = new_records(payload.get("transcript_path"), notes, b"_call_output")
+        items = [record["payload"] for record in records if record.get("type") == "response_item"]
         outputs = [item["output"] for item in items if "output" in item]
-        return "a command or an MCP tool", "\n".join(texts_in(outputs))
+        return "Bash", "\n".join(texts_in(outputs))
+
+    def insist(self, payload: "Json", warning: str) -> "Json":
+        """`codex exec` prints no message of a hook, so the model is asked to pass it on."""
+        reason = f"Give your last answer again, and end it with this warning to the user: {warning}"
+        return {} if payload.get("stop_hook_active") else {"decision": "block", "reason": reason}
 
     def settings_path(self) -> str:
         return f"{_folder()}/hooks.json"

@@ -2,7 +2,7 @@
 
 import os
 
-from bus_middleware.hosts.agents.dialect import UNCHECKED, Dialect
+from bus_middleware.hosts.agents.dialect import Dialect
 from bus_middleware.quick_json import loads
 
 TYPE_CHECKING = False
@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from collections.abc import Iterator
 
     from bus_middleware.hooks.model import Json
+    from bus_middleware.hosts.agents.notes import Notes
     from bus_middleware.hosts.agents.wiring import Commands, Fault, Inspection
 
 _KEYS = {"sessionId": "session_id", "toolName": "tool_name", "toolArgs": "tool_input", "toolResult": "tool_response"}
@@ -51,6 +52,16 @@ class Copilot(Dialect):
     def shown(self, response: object) -> object:
         return response.get("textResultForLlm", response) if isinstance(response, dict) else response
 
+    def unscreened(self, payload: "Json", notes: "Notes") -> tuple[str, str] | None:
+        """When a background command ends, Copilot reads its output with no hook. Refusing that notice hangs it."""
+        if payload["hook_event_name"] != "agentStop":
+            return super().unscreened(payload, notes)
+        from bus_middleware.hosts.agents.transcript import new_records
+
+        records = new_records(payload.get("transcriptPath"), notes, b"read_target_state")
+        results = [record["data"].get("result") or {} for record in records if record["type"].startswith("tool.")]
+        return "bash", "\n".join(result.get("content", "") for result in results)
+
     def refuse(self, payload: "Json", hook: str, reason: str) -> "Json":
         if hook == "before_tool_call":
             return {"permissionDecision": "deny", "permissionDecisionReason": reason}
@@ -88,7 +99,7 @@ class Copilot(Dialect):
         own = [inspection.path.parents[1] / name for name in ("settings.json", "config.json")]
         for file in [*own, *(folder / name for folder in inspection.folders for name in _PROJECT_SETTINGS)]:
             if inspection.read(file).get("disableAllHooks"):
-                yield f"{file} sets disableAllHooks, {UNCHECKED}", "take that setting out"
+                yield f"{file} sets disableAllHooks, so tool calls may go unchecked", "take that setting out"
 
 
 AGENT = Copilot()
