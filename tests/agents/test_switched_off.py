@@ -9,6 +9,7 @@ from tests.agents.rig import for_agents
 SETTINGS = {
     "claude-code": [
         ("~/.claude/settings.json", {"cleanupPeriodDays": "30"}),
+        ("~/.claude/settings.json", {"permissions": {"allow": ["Bash((", 7]}}),
         (".claude/settings.local.json", {"disableAllHooks": True}),
     ],
     "codex": [

@@ -13,8 +13,6 @@ if TYPE_CHECKING:
 
 MAX_BYTES = 4 * 1024 * 1024
 """How much of a file is screened. The agents attach less than this."""
-MAX_WATCHED = 100
-"""Claude Code remembers as many files."""
 CONTEXT_LINES = 8
 """Shown on each side of a changed line."""
 _MENTION = r"""(?<![\w@])@(?:"([^"\n]+)"|((?:\\.|\S)+))"""
@@ -62,16 +60,17 @@ class WatchedFiles:
         self._notes = notes
 
     def add(self, path: str) -> None:
+        """Each file has notes of its own, since the hooks of parallel calls run at once."""
         if stamp := _stamp(path):
-            self._notes.write(_note_of(path), _checksums(_text_of(path).splitlines()))
-            others = [item for item in (self._notes.read("files") or {}).items() if item[0] != path]
-            self._notes.write("files", dict([*others[1 - MAX_WATCHED :], (path, stamp)]))
+            self._notes.write(_note_of("lines", path), _checksums(_text_of(path).splitlines()))
+            self._notes.write(_note_of("file", path), [path, stamp])
 
     def forget(self) -> None:
-        self._notes.write("files", {})
+        for name in self._notes.names("file"):
+            self._notes.write(name, None)
 
     def objection(self, events: "Events", tool: str) -> str | None:
-        for path, known in (self._notes.read("files") or {}).items():
+        for path, known in filter(None, map(self._notes.read, self._notes.names("file"))):
             if _stamp(path) in (known, None):
                 continue
             if events.would_hide(tool, self._changed_lines(path)):
@@ -83,7 +82,7 @@ class WatchedFiles:
         return None
 
     def _changed_lines(self, path: str) -> str:
-        lines, known = _text_of(path).splitlines(), set(self._notes.read(_note_of(path)) or ())
+        lines, known = _text_of(path).splitlines(), set(self._notes.read(_note_of("lines", path)) or ())
         changed = [number for number, checksum in enumerate(_checksums(lines)) if checksum not in known]
         shown = {near for number in changed for near in range(number - CONTEXT_LINES, number + CONTEXT_LINES + 1)}
         return "\n".join(line for number, line in enumerate(lines) if number in shown)
@@ -97,8 +96,8 @@ def _stamp(path: str) -> list[int] | None:
     return [status.st_mtime_ns, status.st_size] if os.path.isfile(path) else None
 
 
-def _note_of(path: str) -> str:
-    return f"lines{_checksums([path])[0]}"
+def _note_of(kind: str, path: str) -> str:
+    return f"{kind}{_checksums([path])[0]}"
 
 
 def _checksums(lines: list[str]) -> list[int]:

@@ -28,16 +28,19 @@ PREFIX_SCRIPT = """#!/bin/sh
 given=$1 command=$1
 case $command in
 *"pwd -P >|"*) # a shell tool's command, which ends by noting its folder
+    export BUSMW_OUTER_PID="$CLAUDE_PID" # which a Claude Code started from here would pass on to its MCP servers
     set -- {shell} "$SHELL" -c ;;
 *) # a hook or the status line, which are told Claude Code's process id; or else an MCP server
     case $command in *{program}*) set -- ;; *) set -- {server} ;; esac
-    [ "$CLAUDE_PID" != "$PPID" ] || set --
+    [ "$CLAUDE_PID" = "$BUSMW_OUTER_PID" ] || set --
     [ $# != 0 ] || [ -n "$BUSMW_NEXT_{prefix}" ] || {{ eval "$command"; exit; }}
     set -- "$@" /bin/sh -c ;;
 esac
 [ -z "$BUSMW_NEXT_{prefix}" ] || command=$BUSMW_NEXT_{prefix}' "$0"'
 exec "$@" "$command" ${{BUSMW_NEXT_{prefix}:+"$given"}}
 """
+_ONLY_THAT_ENTRY = (" skipped", " removed", " ignored")
+"""How `claude doctor` speaks of a fault that leaves the rest of the file in force."""
 _PROJECT_SETTINGS = (".claude/settings.json", ".claude/settings.local.json")
 _MANAGED_SETTINGS = ("/etc/claude-code", "/Library/Application Support/ClaudeCode")
 
@@ -150,7 +153,8 @@ def _invalid(command: list[str], path: str) -> list[str]:
     if not lines:
         raise ValueError("it printed nothing")
     section = takewhile(bool, dropwhile(lambda line: line != "Invalid settings", lines))
-    return [line.partition(copy)[2].strip(" ›:") for line in section if copy in line]
+    faults = [line.partition(copy)[2].strip(" ›:") for line in section if copy in line]
+    return [fault for fault in faults if not any(words in fault for words in _ONLY_THAT_ENTRY)]
 
 
 def is_built_in(tool: str) -> bool:
