@@ -65,6 +65,6 @@ parameters:
   copilot:
     "*bash.shellId": The id of a shell.
     create.file_text: What is written.
-    "g*.paths": The adapter makes it a list, which is judged.
+    "*.paths": The adapter makes it a list, which is judged.
   opencode:
     task.command: The slash command that started the task.
