@@ -56,8 +56,9 @@ class Copilot(Dialect):
         """When a background command ends, Copilot reads its output with no hook. Refusing that notice hangs it."""
         if payload["hook_event_name"] != "agentStop":
             return super().unscreened(payload, notes)
-        from bus_middleware.hosts.agents.transcript import new_records
+        from bus_middleware.hosts.agents.transcript import new_records, wait_for
 
+        wait_for(payload.get("transcriptPath"), str(payload.get("timestamp")))  # its record of this very hook
         records = new_records(payload.get("transcriptPath"), notes, b"read_target_state")
         results = [record["data"].get("result") or {} for record in records if record["type"].startswith("tool.")]
         return "bash", "\n".join(result.get("content", "") for result in results)
