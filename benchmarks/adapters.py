@@ -14,9 +14,8 @@ from statistics import median
 from time import perf_counter
 
 from bus_middleware import connect, connect_blocking, guard
-from bus_middleware.hosts.agents.wiring import Commands
 from bus_middleware.hosts.python.blocking import LoopThread
-from bus_middleware.runtime.home import home_folder, read_home
+from bus_middleware.runtime.home import read_home
 
 BIN = Path(sys.executable).parent
 SIZES = {"1 KB": 1024, "1 MB": 1024 * 1024}
@@ -113,12 +112,10 @@ def measure(size: int, embedded: Callable[[dict], object]) -> Iterator[tuple[str
 
     payload = json.dumps({"hook_event_name": "PreToolUse", "tool_name": "say", "tool_input": params}).encode()
 
-    installed = Commands("claude-code", {}, home_folder()).words
-
     def hook() -> None:
-        assert subprocess.check_output(installed, input=payload) == b"{}\n"
+        assert subprocess.check_output([BIN / "busmw-hook", "claude-code"], input=payload) == b"{}\n"
 
-    yield "busmw-hook", "true", against(hook, lambda: subprocess.check_output(["true"]))
+    yield "busmw-hook", "python -c pass", against(hook, lambda: subprocess.check_output([sys.executable, "-c", "pass"]))
 
 
 def report() -> None:
