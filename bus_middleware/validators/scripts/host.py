@@ -39,7 +39,7 @@ def text(value: object) -> str:
     return str(value)[:MAX_TEXT]
 
 
-class Calls:
+class RunningCalls:
     """A call runs in the thread that loaded the script if that is free, or else in another. Coroutines share a loop."""
 
     def __init__(self, out: BinaryIO) -> None:
@@ -112,7 +112,7 @@ class Calls:
 def main(script: Path, fd: int) -> None:
     os.set_inheritable(fd, False)
     with open(fd, "rb") as lines, open(fd, "wb", closefd=False) as out:
-        calls = Calls(out)
+        calls = RunningCalls(out)
         try:
             validate = load(script, json.loads(next(lines)).encode("latin-1"))
         except BaseException as error:
