@@ -68,17 +68,17 @@ def main() -> int:
 
 
 def _filter(dialect: "Dialect", home: str, kind: str, command: list[str]) -> int:
-    from bus_middleware.hosts.agents.filtering import Link
+    from bus_middleware.hosts.agents.filtering import FilterLink
 
     if kind not in ("shell", "server") or not command:
         raise ValueError("usage: busmw-hook AGENT --filter shell|server -- PROGRAM [ARGUMENT]...")
     if kind == "shell":
         from bus_middleware.hosts.agents import shell_filter
 
-        return shell_filter.run(Link(dialect, home), command)
+        return shell_filter.run(FilterLink(dialect, home), command)
     from bus_middleware.hosts.agents import server_filter
 
-    return server_filter.run(Link(dialect, home), command, successes=not dialect.replaces_successes)
+    return server_filter.run(FilterLink(dialect, home), command, successes=not dialect.replaces_successes)
 
 
 def _answer(dialect: "Dialect", home: str, event: str | None, budget_s: float) -> "Json":

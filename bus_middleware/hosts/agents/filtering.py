@@ -16,7 +16,7 @@ VERDICT_S = 30
 _IGNORED_BY_PYTHON = (_signal.SIGPIPE, _signal.SIGXFSZ)
 
 
-class Link:
+class FilterLink:
     """A filter's way to the bus. It is found anew each time, since a program may outlive the bus's address."""
 
     def __init__(self, dialect: "Dialect", home: str) -> None:

@@ -7,7 +7,7 @@ import os
 import sys
 from _thread import start_new_thread
 
-from bus_middleware.hosts.agents.filtering import Link, exit_code, start, write_all
+from bus_middleware.hosts.agents.filtering import FilterLink, exit_code, start, write_all
 from bus_middleware.hosts.output import Output, joined, text_block
 from bus_middleware.hosts.own_verdicts import unchecked
 from bus_middleware.quick_json import dumps, loads
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from bus_middleware.hooks.model import Json
 
 
-def run(link: Link, command: list[str], *, successes: bool) -> int:
+def run(link: FilterLink, command: list[str], *, successes: bool) -> int:
     """Without `successes`, only errors are screened."""
     (its_input, requests), (replies, its_output) = os.pipe(), os.pipe()
     pid = start(command, {0: its_input, 1: its_output})
@@ -62,7 +62,7 @@ def _is_error(reply: "Json") -> bool:
     return not isinstance(reply.get("result"), dict) or bool(reply["result"].get("isError"))
 
 
-def _screened(link: Link, tool: str, reply: "Json") -> bytes | None:
+def _screened(link: FilterLink, tool: str, reply: "Json") -> bytes | None:
     """None if it may pass as it is."""
     key = "result" if isinstance(reply.get("result"), dict) else "error"
     try:

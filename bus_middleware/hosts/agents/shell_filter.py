@@ -9,7 +9,7 @@ import os
 from select import select
 from time import monotonic
 
-from bus_middleware.hosts.agents.filtering import Link, become, exit_code, start, write_all
+from bus_middleware.hosts.agents.filtering import FilterLink, become, exit_code, start, write_all
 from bus_middleware.hosts.own_verdicts import unchecked
 
 GATHER_S = 0.2
@@ -20,7 +20,7 @@ MAX_HELD_BYTES = 16 * BATCH_BYTES
 TOOL = "Bash"
 
 
-def run(link: Link, command: list[str]) -> int:
+def run(link: FilterLink, command: list[str]) -> int:
     if not link.is_reachable():  # as in the agent's sandbox. The hooks run outside it, and screen what they are given
         return become(command)
     exited, on_signal = os.pipe()
@@ -66,7 +66,7 @@ def _take(streams: "dict[int, _Stream]", source: int) -> None:
 
 
 class _Stream:
-    def __init__(self, link: Link, target: int) -> None:
+    def __init__(self, link: FilterLink, target: int) -> None:
         self._link, self._target = link, target
         self.held = bytearray()
         self._first_at = self._last_at = 0.0

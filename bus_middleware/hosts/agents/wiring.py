@@ -53,7 +53,7 @@ class Commands:
         return shlex.join([*self.words, "--filter", kind, "--"])
 
 
-class Ask(Protocol):
+class AskAgent(Protocol):
     def __call__(
         self, command: Sequence[str], about: Sequence[Path], question: Callable[[list[str]], list[str]]
     ) -> list[str] | None:
@@ -70,7 +70,7 @@ class Inspection:
     project: Path
     read: Callable[[Path], Json]
     """The content of a JSON or TOML file; empty if there is none."""
-    ask: Ask
+    ask: AskAgent
 
     @property
     def folders(self) -> list[Path]:

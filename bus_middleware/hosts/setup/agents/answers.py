@@ -15,7 +15,7 @@ RETRY_S = 60
 """How long a program that gave no answer is left alone."""
 
 
-class Answers:
+class KeptAnswers:
     def __init__(self) -> None:
         self.missing: list[str] = []
         """Each command that gave no answer."""

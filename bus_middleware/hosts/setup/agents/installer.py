@@ -10,7 +10,7 @@ from bus_middleware.errors import BusError
 from bus_middleware.hosts.agents.dialect import Dialect
 from bus_middleware.hosts.agents.events import PROBE
 from bus_middleware.hosts.agents.wiring import PROGRAM, Commands, Fault, Inspection
-from bus_middleware.hosts.setup.agents.answers import Answers
+from bus_middleware.hosts.setup.agents.answers import KeptAnswers
 from bus_middleware.hosts.setup.agents.files import full_path, own_file, read_settings
 from bus_middleware.hosts.setup.agents.hook_entries import HookEntries
 from bus_middleware.hosts.setup.agents.servers import Servers
@@ -47,10 +47,10 @@ class AgentInstaller(Installer):
         return [*faults, "restart the agent", *filter(None, [None if faults else self._agent.manual_step])]
 
     def faults(self, project: Path) -> list[Diagnosis]:
-        return self._faults(project, Answers())
+        return self._faults(project, KeptAnswers())
 
     def examine(self, probe_tool: str) -> Iterator[Diagnosis]:
-        answers = Answers()
+        answers = KeptAnswers()
         yield from self._faults(Path.cwd(), answers) or [Diagnosis(self.name, f"its hooks are in {self.path}")]
         for command in answers.missing:
             text = f"not checked: whether it accepts and trusts its hooks, since `{command}` gave no answer"
@@ -97,7 +97,7 @@ class AgentInstaller(Installer):
         path = self._agent.servers_path()
         return Servers(full_path(path), self._commands.filter("server") if wanted else None).changes() if path else []
 
-    def _faults(self, project: Path, answers: Answers) -> list[Diagnosis]:
+    def _faults(self, project: Path, answers: KeptAnswers) -> list[Diagnosis]:
         faults: list[Fault] = []
         inspection = Inspection(self.path, project.absolute(), read_settings, answers.ask)
         for finder in (self._entry_faults(), self._file_faults(), self._agent.switched_off(inspection)):
