@@ -1,6 +1,5 @@
 """nats-py's client, patched where a peer's bytes or a frozen server would stall it or mislead it."""
 
-import asyncio
 import random
 import re
 from types import FunctionType
@@ -48,9 +47,3 @@ class PatchedClient(Client):
         self._server_pool.sort(key=lambda server: (server is self._current_server, random.random()))
         self.options["dont_randomize"] = True
         await super()._attempt_reconnect()
-
-    async def _select_next_server(self) -> None:
-        # A cancellation that meets a failing handshake is swallowed, and connecting would then go on for ever.
-        if (task := asyncio.current_task()) and task.cancelling():
-            raise asyncio.CancelledError
-        await super()._select_next_server()

@@ -155,6 +155,9 @@ class NatsLink(Link):
         await self._on_up()
 
     async def _on_error(self, error: Exception) -> None:
+        # A cancellation that meets a failing connection is swallowed, and nats-py would then go on trying for ever.
+        if (task := asyncio.current_task()) and task.cancelling():
+            raise asyncio.CancelledError
         self._last_error = error
         if "permissions violation" in str(error).lower():
             self.denial = str(error).removeprefix("nats: ")

@@ -12,6 +12,8 @@ from tests.stateful import plugins
 from tests.stateful.support import first_pending, note, operator_link, pay, told, turn
 from tests.support import eventually, tool_call
 
+pytestmark = pytest.mark.restarts
+
 HOST = """
 import asyncio, json, sys
 from bus_middleware import connect

@@ -18,6 +18,8 @@ from tests.cli.adapters import Host, hook
 from tests.cli.test_up import alive, children
 from tests.support import until
 
+pytestmark = pytest.mark.restarts
+
 POLICY = """
 validators:
   commands: {use: shell}

@@ -13,6 +13,8 @@ from bus_middleware.transport.server import find_server, free_port
 from tests.cli.test_up import children
 from tests.support import eventually, tool_call
 
+pytestmark = pytest.mark.restarts
+
 POLICY = "validators: {commands: {use: shell}}"
 
 

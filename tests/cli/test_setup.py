@@ -9,6 +9,8 @@ from bus_middleware.runtime.detached import running_pid
 from bus_middleware.transport.server import find_server
 from tests.support import BUSMW
 
+pytestmark = pytest.mark.restarts
+
 
 @pytest.fixture
 def newcomer(machine):

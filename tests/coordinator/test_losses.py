@@ -4,8 +4,12 @@ import asyncio
 import signal
 from pathlib import Path
 
+import pytest
+
 from bus_middleware import connect
 from tests.support import eventually, tool_call
+
+pytestmark = pytest.mark.restarts
 
 PUPPETS = Path(__file__).with_name("puppets.py")
 

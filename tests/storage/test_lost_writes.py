@@ -10,6 +10,8 @@ from bus_middleware import connect
 from tests.stateful.support import operator_link, pay
 from tests.support import eventually
 
+pytestmark = pytest.mark.restarts
+
 POLICY = """
     validators:
       mail: {use: limit, tools: [mail], with: {calls: 1, per: 1h, by: [agent]}}

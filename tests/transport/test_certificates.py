@@ -13,6 +13,8 @@ from bus_middleware.errors import BusError
 from bus_middleware.transport import certificates
 from bus_middleware.transport.tls_files import write_certificates
 
+pytestmark = pytest.mark.restarts
+
 
 def shake_hands(client_context, server_context, name):
     up, down = ssl.MemoryBIO(), ssl.MemoryBIO()

@@ -12,6 +12,8 @@ from bus_middleware.transport.connection import open_link
 from chaos.cluster import NODES, Cluster
 from tests.support import PATIENCE_S, tool_call, until
 
+pytestmark = pytest.mark.restarts
+
 CALL = json.dumps({"hook": "before_tool_call", "event": tool_call("launch")})
 REFUSER = """
     from bus_middleware import Plugin

@@ -1,26 +1,15 @@
 """Nothing that a worker does for one call gets another refused, or run twice."""
 
 import asyncio
+import statistics
 import threading
+import time
 
-from bus_middleware import Plugin, connect
+from bus_middleware import Plugin
+from bus_middleware.runtime.heavy import MAX_INLINE_BYTES, off_loop_if_large
 from bus_middleware.testing import local_bus
 from bus_middleware.worker.threads import MAX_THREADS
 from tests.support import eventually, tool_call
-
-COMPUTING = """
-    import time
-    from bus_middleware import Plugin
-    plugin = Plugin("scanner")
-
-    @plugin.on("before_tool_call")
-    def scan(event, ctx):
-        with open("runs", "a") as runs:
-            print(ctx.event_id, file=runs)
-        end = time.thread_time() + 0.04
-        while time.thread_time() < end:
-            pass
-"""
 
 
 async def test_observers_that_hang_take_no_place_of_a_guard():
@@ -40,13 +29,21 @@ async def test_observers_that_hang_take_no_place_of_a_guard():
             task.cancel()
 
 
-async def test_a_burst_on_a_handler_that_computes_is_not_run_on_every_replica(machine):
-    machine.up()
-    for _ in range(2):
-        machine.worker(machine.write("scanner.py", COMPUTING))
-    async with connect() as bus:
-        assert all(await asyncio.gather(*(bus.emit("before_tool_call", tool_call(n=n)) for n in range(60))))
-    assert len((machine.folder / "runs").read_text().split()) < 80
+async def test_handlers_that_compute_get_few_threads_so_that_the_worker_can_say_it_is_alive():
+    plugin, running, together = Plugin("scanner"), set(), []
+
+    @plugin.on("before_tool_call")
+    def scan(event, ctx):
+        running.add(ctx.event_id)
+        together.append(len(running))
+        end = time.thread_time() + 0.03
+        while time.thread_time() < end:
+            pass
+        running.remove(ctx.event_id)
+
+    async with local_bus(plugin) as bus:
+        assert all(await asyncio.gather(*(bus.emit("before_tool_call", tool_call()) for _ in range(MAX_THREADS))))
+    assert statistics.median(together) <= MAX_THREADS / 4
 
 
 async def test_handlers_that_wait_get_every_thread():
@@ -58,3 +55,9 @@ async def test_handlers_that_wait_get_every_thread():
 
     async with local_bus(plugin) as bus:
         assert all(await asyncio.gather(*(bus.emit("before_tool_call", tool_call()) for _ in range(MAX_THREADS))))
+
+
+async def test_large_work_leaves_the_loop_free_and_small_work_stays_on_it():
+    here = threading.current_thread()
+    assert await off_loop_if_large(MAX_INLINE_BYTES, threading.current_thread) is here
+    assert await off_loop_if_large(MAX_INLINE_BYTES + 1, threading.current_thread) is not here

@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from functools import partial
 
 from bus_middleware.errors import BusError
 from bus_middleware.hooks.catalog import find_hook
@@ -14,6 +15,7 @@ from bus_middleware.protocol.operations import READ_LOG, STORE_RECORDS
 from bus_middleware.protocol.status import LogSize, PartReport, Problem
 from bus_middleware.protocol.wire import Empty
 from bus_middleware.runtime.clock import clock_ms
+from bus_middleware.runtime.heavy import off_loop_if_large
 from bus_middleware.service.log import index, query, records
 from bus_middleware.service.log.conversation import without_conversation
 from bus_middleware.service.log.store import LOSS_SHOWN_MS, LogStore
@@ -41,7 +43,8 @@ class Log:
         """Stores one batch as one message, so that it is either all there or not at all."""
         hook, store, subjects = find_hook(batch["hook"]), self._store, self._link.subjects
         batch_id = f"{batch['recorder']}-{batch['number']}"
-        whole = records.read_entries(hook, batch, process_masker())
+        size = sum(map(len, batch["entries"]))
+        whole = await off_loop_if_large(size, lambda: records.read_entries(hook, batch, process_masker()))
         await store.prepare()
         with store.rechecking_after_outage():
             await self._count_dropped(batch["recorder"], batch["dropped"])
@@ -49,9 +52,9 @@ class Log:
             if not whole or (batch["ageMs"] > DEDUP_S * 500 and await self._has(batch_id, whole[0]["id"])):
                 return {}
             if hook.name in store.conversation_hooks:
-                await self._publish(store.conversation, subjects.conversation(hook.name), batch_id, whole)
+                await self._publish(store.conversation, subjects.conversation(hook.name), batch_id, whole, size)
             public = without_conversation(hook, whole)
-            stored = await self._publish(store.events, subjects.event(hook.name), batch_id, public)
+            stored = await self._publish(store.events, subjects.event(hook.name), batch_id, public, size)
         for listener in self.listeners if stored else ():
             try:
                 listener(hook.name, stored)
@@ -103,10 +106,13 @@ class Log:
             if "resolution" in ending:
                 record["approval"] |= ending
 
-    async def _publish(self, stream: Stream, subject: str, batch_id: str, batch: list[LogRecord]) -> list[LogRecord]:
+    async def _publish(
+        self, stream: Stream, subject: str, batch_id: str, batch: list[LogRecord], size: int
+    ) -> list[LogRecord]:
         """Returns the records as stored, or none if they already were."""
         room = min(self._link.max_payload, MAX_MESSAGE_BYTES, self._store.max_bytes[stream] // 2)
-        batch, data = records.seal(batch, process_masker(), room - 256 - index.HEADER_BYTES * len(batch))
+        room -= 256 + index.HEADER_BYTES * len(batch)
+        batch, data = await off_loop_if_large(size, partial(records.seal, batch, process_masker(), room))
         return batch if await stream.publish(subject, data, {MESSAGE_ID: batch_id, **index.headers(batch)}) else []
 
     async def _has(self, batch_id: str, first_id: str) -> bool:

@@ -17,6 +17,7 @@ from bus_middleware.protocol.wire import VERSION
 from bus_middleware.tools.outcomes import with_failure_noted
 
 MAX_DETAILS_BYTES = 8192
+ALREADY_SHOWN = "The model had already been shown this output as it was. This verdict changed nothing."
 _NOT_CONVERSATION = frozenset(
     {"block", "blockReason", "outcome", "category", "handled", "queuedFinal", "counts", "action"}
     | {"modelOverride", "providerOverride", "toolsAllow"}
@@ -56,6 +57,8 @@ def read_entries(hook: Hook, batch: Records, masker: Masker) -> list[LogRecord]:
                 "ctx": without_settings(ctx),
                 "revisions": revisions,
             }
+            if "alreadyShown" in ctx and (result or outcome != "allow"):
+                record["warnings"] = [*warnings, ALREADY_SHOWN]
             if more:
                 record = cast(LogRecord, {**record, **{key: more[key] for key in _MORE if key in more}})
         except (ValueError, TypeError, msgpack.UnpackException):

@@ -15,6 +15,7 @@ from bus_middleware.masking import MASK, Masker, shorten
 from bus_middleware.masking.masker import Labels, labelled_items
 from bus_middleware.masking.shortening import MIN_LENGTH
 from bus_middleware.protocol.codec import pack
+from bus_middleware.runtime.heavy import off_loop_if_large
 from bus_middleware.tools.paths import touched_paths
 from bus_middleware.validators.base import Check, Site, Validator
 from bus_middleware.validators.secrets.write_back import writes_the_mask
@@ -55,21 +56,29 @@ class Secrets(Validator):
 
         async def redact(event: Any, ctx: Context) -> Json | None:
             value = getattr(event, rewritten)
-            masked = masker.value(value) if masker.suspect(pack(value)) else value
+            if not masker.suspect(packed := pack(value)):
+                return None
+            masked = await off_loop_if_large(len(packed), lambda: masker.value(value))
             return None if masked == value else {rewritten: masked}
 
         async def block(event: ToolCall, ctx: Context) -> Json | None:
             packed = pack(event.params)
-            if b"REDACTED" in packed or masker.suspect(packed):
-                files = touched_paths(event.tool_name, event.params)
-                file = files[0] if len(files) == 1 else ""
-                for path, text, labels in _strings(event.params, (), ()):
-                    if fault := _secret_fault(masker, text, labels) or _mask_fault(str(path[-1]), text, file, ctx):
-                        field = "".join(f"[{s}]" if isinstance(s, int) else f".{shorten(s, 100)}" for s in path)
-                        return {"block": True, "blockReason": f"{site.name}: {field[1:]} {fault}"}
-            return None
+            if b"REDACTED" not in packed and not masker.suspect(packed):
+                return None
+            fault = await off_loop_if_large(len(packed), lambda: _first_fault(masker, event, ctx))
+            return {"block": True, "blockReason": f"{site.name}: {fault}"} if fault else None
 
         return block if site.hook == "before_tool_call" else redact
+
+
+def _first_fault(masker: Masker, event: ToolCall, ctx: Context) -> str | None:
+    files = touched_paths(event.tool_name, event.params)
+    file = files[0] if len(files) == 1 else ""
+    for path, text, labels in _strings(event.params, (), ()):
+        if fault := _secret_fault(masker, text, labels) or _mask_fault(str(path[-1]), text, file, ctx):
+            field = "".join(f"[{s}]" if isinstance(s, int) else f".{shorten(s, 100)}" for s in path)
+            return f"{field[1:]} {fault}"
+    return None
 
 
 def _strings(value: Any, path: _Path, labels: Labels) -> Iterator[tuple[_Path, str, Labels]]:

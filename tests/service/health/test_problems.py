@@ -10,6 +10,8 @@ import pytest
 from tests.support import tool_call, until
 from tests.web.clients import Site
 
+pytestmark = pytest.mark.restarts
+
 SHELL = "validators: {commands: {use: shell}}"
 
 

@@ -11,6 +11,7 @@ from bus_middleware.coordinator.coordinator import Coordinator
 from bus_middleware.errors import EventError
 from bus_middleware.protocol.codec import MAX_EVENT_BYTES
 from bus_middleware.protocol.roster import Roster
+from bus_middleware.service.log.records import ALREADY_SHOWN
 from bus_middleware.transport.memory import MemoryLink
 from tests.support import eventually, tool_call
 
@@ -123,3 +124,12 @@ async def test_a_malformed_call_is_recorded_as_refused(machine):
     [record] = machine.json("log")
     assert (record["outcome"], record["event"], record["ctx"]) == ("block", {"toolName": "exec"}, {"agentId": "main"})
     assert "params" in record["reason"]
+
+
+async def test_a_verdict_on_output_that_the_model_has_seen_says_that_it_changed_nothing(machine):
+    machine.up("validators: {secrets: {use: secrets}}")
+    key = "ghp_" + "aB3dE6gH9jK2mN5pQ8sT1vW4yZ7bC0eF3hJ6"
+    async with connect() as bus:
+        for text, ctx in ((key, {"alreadyShown": True}), (key, {}), ("plain", {"alreadyShown": True})):
+            await bus.emit("tool_result_persist", {"message": {"content": [{"type": "text", "text": text}]}}, ctx)
+    assert [record["warnings"] for record in machine.json("log")] == [[ALREADY_SHOWN], [], []]

@@ -10,6 +10,8 @@ from bus_middleware.transport.address import locate
 from bus_middleware.transport.connection import open_link
 from tests.support import eventually, tool_call, until
 
+pytestmark = pytest.mark.restarts
+
 PASSWORD = "-".join(["correct", "horse", "battery"])
 BASE = """
     validators:
