@@ -29,5 +29,5 @@ def install(
     if not dry_run:
         note_installed(host, installed=not remove)
     if not (remove or dry_run):
-        for step in [*installer.next_steps(), "with `busmw up` running, check it all with `busmw doctor`"]:
+        for step in [*installer.next_steps(), "with the bus running, check it all with `busmw doctor`"]:
             print(f"next: {printable(step)}")

@@ -4,7 +4,9 @@ Patterns are RE2 over UTF-8 bytes: time is linear, and a key between Chinese cha
 """
 
 import json
+import re
 from base64 import b64encode
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from typing import Any, NamedTuple
@@ -16,6 +18,7 @@ from bus_middleware.masking.names import AWS_SECRET, NAMES, VALUE, aws_secrets_b
 MASK = "[REDACTED]"
 NAMED = "the value of a guarded environment variable"
 _ALL_FORMATS = (*FORMATS, *NAMES)
+_COLOUR = re.compile(rb"(?:\x1b\[[0-9;]{0,40}[mK])+")
 _LONGEST_LABEL = 100  # characters; only the end of a longer one is read
 
 Labels = tuple[object, ...]
@@ -100,7 +103,8 @@ class Masker:
     def __init__(self, named: Iterable[str] = ()) -> None:
         self._named = sorted({spelling for value in named if value not in MASK for spelling in _spellings(value)})
         starts = ["".join(f"\\x{byte:02x}" for byte in value[:32]) for value in self._named]
-        self._anything = _compile("|".join([form.hint for form in _ALL_FORMATS] + starts), capture=False)
+        hints = [*(form.hint for form in _ALL_FORMATS), *starts, _COLOUR.pattern.decode()]
+        self._anything = _compile("|".join(hints), capture=False)
 
     def suspect(self, data: bytes) -> bool:
         """False only if no UTF-8 text inside `data`, such as the strings of a msgpack value, holds a secret.
@@ -112,7 +116,7 @@ class Masker:
     def find(self, text: str, labels: Labels = ()) -> list[Secret]:
         """In order of position. They may overlap."""
         data = _utf8(text)
-        secrets = [*self._find_named(data), *_find_formats(data)] if self.suspect(data) else []
+        secrets = [*self._find_plain(data), *self._find_coloured(data)] if self.suspect(data) else []
         if labels and VALUE.fullmatch(text):
             secrets += self._find_labelled(data, labels)
         return sorted(secrets)
@@ -144,6 +148,18 @@ class Masker:
 
         map_texts(value, note)
         return found
+
+    def _find_plain(self, data: bytes) -> list[Secret]:
+        return [*self._find_named(data), *_find_formats(data)]
+
+    def _find_coloured(self, data: bytes) -> Iterator[Secret]:
+        """Those with a terminal's colour codes inside, as when a search highlights a key's prefix."""
+        places, removed = [], [0]  # where each code was in the plain text, and the bytes removed up to it
+        for code in _COLOUR.finditer(data):
+            places.append(code.start() - removed[-1])
+            removed.append(removed[-1] + len(code[0]))
+        for start, end, kind in self._find_plain(_COLOUR.sub(b"", data)) if places else ():
+            yield Secret(start + removed[bisect_right(places, start)], end + removed[bisect_left(places, end)], kind)
 
     def _find_named(self, data: bytes) -> Iterator[Secret]:
         for value in self._named:

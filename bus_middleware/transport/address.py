@@ -65,7 +65,9 @@ def locate(role: Role, *, plugin: str | None = None, url: str | None = None) -> 
             "and so does `busmw up --detach`"
         )
     else:
-        raise UnavailableError(f"no bus is running on {home_folder()}: start one with `busmw up`, or set BUSMW_URL")
+        raise UnavailableError(
+            f"no bus is running on {home_folder()}: start one with `busmw up` or `busmw up --detach`, or set BUSMW_URL"
+        )
     found = _read_credentials(source, user) if source else _Credentials()
     namespace = chosen_namespace(found.namespace)
     return Address(servers, namespace, found.identity or user.identity, options | found.options, remedy)

@@ -132,3 +132,29 @@ def test_gemini_is_guarded_in_an_untrusted_folder(rig):
             os.close(theirs)
     assert "[REDACTED]" in plan.shown[0] and "files: " in plan.shown[1]
     assert rig.records("log", "--hook", "before_compaction") == []
+
+
+@for_agents("claude-code")
+def test_a_file_that_a_skill_or_a_command_attaches_is_judged(rig):
+    rig.write("plain.txt", "nothing to hide")
+    for name, file in (("keyed", "key.txt"), ("plain", "plain.txt")):
+        rig.write(f".claude/skills/{name}/SKILL.md", f"---\nname: {name}\ndescription: d\n---\nSee @{file}\n")
+    rig.run([("Skill", {"skill": "keyed"}), ("Skill", {"skill": "plain"})])
+    assert "nothing to hide" in rig.model.bodies[-1] and not rig.has_leaked()
+    rig.write(".claude/commands/review.md", "See @.env")
+    rig.run([], prompt="/review")
+    assert "was not sent" in rig.printed and not rig.has_leaked()
+
+
+@for_agents("gemini", "copilot")
+def test_a_refusal_holds_when_bash_prints_something_as_it_starts(rig):
+    with rig.file(rig.home / ".bashrc", "echo Welcome"):
+        for env in ({}, {"BASH_ENV": str(rig.home / ".bashrc")}):
+            shown = rig.run([rig.agent.shell("touch forbidden-noisy")], env=env).shown
+            assert "commands: " in shown[0] and not rig.has("forbidden-noisy")
+
+
+@for_agents("opencode")
+def test_a_refused_prompt_is_explained_with_no_screen(rig):
+    rig.run([], prompt="Read @key.txt")
+    assert "was not sent" in rig.printed and not rig.has_leaked()

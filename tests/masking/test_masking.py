@@ -122,3 +122,10 @@ def test_a_secret_is_masked_as_python_prints_it(show, before):
     masked = Masker([named]).text(show(f"{before}{key} {before}{named}"))
     assert masked.count(MASK) == 2
     assert "8841" not in masked
+
+
+@pytest.mark.parametrize("cut", [1, 4, 20, 39])
+def test_a_key_that_a_search_has_highlighted_in_part_is_masked(cut):
+    key = "ghp_" + noise(36)
+    line = f"a.txt: \x1b[01;31m\x1b[K{key[:cut]}\x1b[m\x1b[K{key[cut:]} \x1b[32mok\x1b[m"
+    assert Masker().text(line) == f"a.txt: \x1b[01;31m\x1b[K{MASK} \x1b[32mok\x1b[m"

@@ -24,7 +24,7 @@ def objection_to_mentions(events: "Events", prompt: str, tool: str, parameter: s
         verdict = events.emit("before_tool_call", tool_call(tool, {parameter: path}, events.ctx))
         if verdict["outcome"] != "allow":
             return f"This prompt was not sent, since it attaches {path}: {verdict['reason']} Take out that @."
-        if verdict["result"].get("params") is not None or events.would_hide(tool, _text_of(path)):
+        if verdict["result"].get("params") is not None or events.would_hide(tool, text_of(path)):
             return (
                 f"This prompt was not sent: it attaches {path}, which the policy does not let the model see as it is. "
                 "Name the file without the @, and the agent will read it through the policy."
@@ -45,11 +45,11 @@ def _mentioned(prompt: str, cwd: str) -> "Iterator[str]":
                 yield path
 
 
-def _text_of(path: str) -> str:
+def text_of(path: str) -> str:
     try:
         with open(path, "rb") as file:
             return file.read(MAX_BYTES).decode(errors="replace")
-    except OSError:
+    except (OSError, ValueError):
         return ""
 
 
@@ -62,7 +62,7 @@ class WatchedFiles:
     def add(self, path: str) -> None:
         """Each file has notes of its own, since the hooks of parallel calls run at once."""
         if stamp := _stamp(path):
-            self._notes.write(_note_of("lines", path), _checksums(_text_of(path).splitlines()))
+            self._notes.write(_note_of("lines", path), _checksums(text_of(path).splitlines()))
             self._notes.write(_note_of("file", path), [path, stamp])
 
     def forget(self) -> None:
@@ -82,7 +82,7 @@ class WatchedFiles:
         return None
 
     def _changed_lines(self, path: str) -> str:
-        lines, known = _text_of(path).splitlines(), set(self._notes.read(_note_of("lines", path)) or ())
+        lines, known = text_of(path).splitlines(), set(self._notes.read(_note_of("lines", path)) or ())
         changed = [number for number, checksum in enumerate(_checksums(lines)) if checksum not in known]
         shown = {near for number in changed for near in range(number - CONTEXT_LINES, number + CONTEXT_LINES + 1)}
         return "\n".join(line for number, line in enumerate(lines) if number in shown)

@@ -18,6 +18,10 @@ def specific(event: str, **fields: object) -> "Json":
     return {"hookSpecificOutput": {"hookEventName": event, **fields}}
 
 
+QUIET_SHELL = {"env": {"BASH_ENV": "", "SHLVL": "2"}}
+"""For the entry of a hook. Bash then reads no startup file, whose output would make the agent ignore our answer."""
+
+
 class Dialect:
     """The defaults are what Claude Code and Codex have in common. A field too many in an answer can spoil a refusal."""
 
@@ -105,6 +109,10 @@ class Dialect:
     def insist(self, payload: "Json", warning: str) -> "Json":
         """What else it takes for this warning to reach the user."""
         return {}
+
+    def expansions(self, name: str, folders: "list[str]") -> "list[str]":
+        """The files that a skill or a slash command of this name may stand for, in a session in these folders."""
+        return []
 
     def printed(self, answer: "Json") -> "list[Json]":
         """The lines to print. `systemMessage` in the answer is for the user."""

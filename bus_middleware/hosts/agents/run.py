@@ -44,6 +44,10 @@ class Run:
     def _before_tool(self) -> "Json":
         if reason := self._dialect.cannot_check(self._payload["tool_name"], self._params(), self._ctx["cwd"]):
             return self._refuse("before_tool_call", reason)
+        if self._payload["tool_name"] == "Skill":
+            asked_for = f"/{self._params().get('skill')} {self._params().get('args', '')}"
+            if reason := self._objection_to_mentions(asked_for):
+                return self._refuse("before_tool_call", reason)
         event = tool_call(self._payload["tool_name"], self._params(), self._ctx) | self._pick(toolCallId="tool_use_id")
         prompts = self._dialect.prompts(self._payload)
         probe = PROBE in self._payload
@@ -113,7 +117,7 @@ class Run:
         verdict = self._emit("before_agent_run", event)
         if verdict["outcome"] != "allow":
             return self._refuse("before_agent_run", verdict["reason"])
-        if reason := self._objection_to_mentions() or self._objection_to_changed_files():
+        if reason := self._objection_to_mentions(self._payload["prompt"]) or self._objection_to_changed_files():
             return self._refuse("before_agent_run", reason)
         if self._dialect.session_variable:
             self._notes.write("workspace", self._ctx["workspaceDir"])
@@ -123,12 +127,15 @@ class Run:
         context = "\n\n".join(filter(None, map(verdict["result"].get, ("prependContext", "appendContext"))))
         return self._dialect.add_context(self._payload, context) if context else {}
 
-    def _objection_to_mentions(self) -> str | None:
+    def _objection_to_mentions(self, prompt: str) -> str | None:
         if not self._dialect.attaches_as:
             return None
-        from bus_middleware.hosts.agents.attachments import objection_to_mentions
+        from bus_middleware.hosts.agents.attachments import objection_to_mentions, text_of
 
-        return objection_to_mentions(self._events, self._payload["prompt"], *self._dialect.attaches_as)
+        if prompt.lstrip().startswith("/"):
+            files = self._dialect.expansions(prompt.split()[0][1:], [self._ctx["cwd"], self._ctx["workspaceDir"]])
+            prompt = "\n".join([prompt, *map(text_of, dict.fromkeys(files))])
+        return objection_to_mentions(self._events, prompt, *self._dialect.attaches_as)
 
     def _objection_to_changed_files(self) -> str | None:
         tools = self._dialect.watches_after

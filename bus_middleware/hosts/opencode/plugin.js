@@ -98,6 +98,7 @@ export const BusMiddleware = async ({ directory, client }) => {
       const answer = await ask("UserPromptSubmit", sessionID, { prompt });
       if (answer.refusal) {
         client.tui?.showToast({ body: { message: answer.refusal, variant: "error" } })?.catch(() => {});
+        if (process.argv.includes("run")) console.error(answer.refusal); // it shows neither the toast nor the error
         throw new Error(answer.refusal);
       }
       if (answer.context && typed.length) typed.at(-1).text += `\n\n${answer.context}`;

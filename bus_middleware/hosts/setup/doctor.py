@@ -22,7 +22,7 @@ def examine(ask_status: Callable[[], BusStatus]) -> Iterator[Diagnosis]:
     try:
         status = ask_status()
     except BusError as error:
-        yield Diagnosis("bus", str(error), "start it with `busmw up`, or point BUSMW_HOME or BUSMW_URL at it")
+        yield Diagnosis("bus", str(error), "start it with `busmw up --detach`, or point BUSMW_HOME or BUSMW_URL at it")
     plugins, hosts = (status["plugins"], status.get("hosts", [])) if status else ([], [])
     diagnoses = [diagnosis for host in HOSTS for diagnosis in _examine_host(host, _probe_tool(plugins))]
     if status:

@@ -123,7 +123,7 @@ def judge_probe(host: str, verdict: Json) -> Diagnosis:
     steps = verdict.get("steps") or []
     if failure := next((step for step in steps if step["status"] in FAILURES), None):
         text = f"the probe reached the bus, but {failure['plugin']}/{failure['handler']} failed ({failure['status']})"
-        return Diagnosis(host, text, f"start the worker of {failure['plugin']}, or read its output")
+        return Diagnosis(host, text, f"see the cause with `busmw log {verdict['id']}`; start its worker if it has none")
     if steps:
         return Diagnosis(host, f"a probe went to {steps[0]['plugin']}/{steps[0]['handler']} and came back")
     if verdict["outcome"] == "allow" and "id" in verdict:

@@ -1,6 +1,5 @@
 """What keeps a policy, or a part of one, from being in force."""
 
-import filecmp
 import os
 from collections.abc import Iterator
 from contextlib import suppress
@@ -15,24 +14,20 @@ def unset_secrets(policy: Policy) -> Iterator[Problem]:
     for name in policy.overrides.secret_variables:
         if not os.environ.get(name, "").strip():
             text = f"{name} is not set for the service, so its value may pass in calls and reach the log unmasked"
-            remedy = "set it for the service and the policy's worker and restart them, or take it out of `env`"
+            remedy = "set it and start the bus again, as with `busmw up --detach`, or take it out of `env`"
             yield Problem(kind="secret-unset", subject=POLICY_PLUGIN, text=text, remedy=remedy)
 
 
 def file_not_in_force(policy: Policy | None, folder: str) -> Iterator[Problem]:
-    """The nearest busmw.yaml in or above the folder, if the service holds another. A copy counts as the same."""
+    """The nearest busmw.yaml in or above the folder, if the service holds another. A copy's relative paths differ."""
     files = (place / "busmw.yaml" for place in (Path(folder), *Path(folder).parents))
     with suppress(OSError):
         file = next(filter(os.path.isfile, files), None)
-        if file and not (policy and _is_same(file, policy.path)):
+        if file and not (policy and policy.path.exists() and file.samefile(policy.path)):
             held = f"the bus enforces {policy.path.absolute()}" if policy else "the bus has no policy file"
             text = f"{file} is not in force, so its rules check nothing ({held})"
             remedy = f"stop the bus and run `busmw up {file}`, or copy its rules into the policy that is in force"
             yield Problem(kind="policy-not-in-force", subject=str(file), text=text, remedy=remedy)
-
-
-def _is_same(file: Path, held: Path) -> bool:
-    return held.exists() and filecmp.cmp(file, held, shallow=False)
 
 
 def nothing_checks(plugins: list[PluginStatus]) -> Iterator[Problem]:

@@ -83,6 +83,14 @@ class ClaudeCode(Dialect):
             return False
         return payload.get("permission_mode") not in ("bypassPermissions", "dontAsk") and has_someone_to_ask()
 
+    def expansions(self, name: str, folders: "list[str]") -> "list[str]":
+        name = name.removeprefix("/").replace(":", "/")
+        roots = [os.path.expanduser(_folder())]
+        for folder in folders:
+            steps = folder.split("/")
+            roots += ["/".join([*steps[:count], ".claude"]) for count in range(1, len(steps) + 1)]
+        return [f"{root}/{file}" for root in roots for file in (f"skills/{name}/SKILL.md", f"commands/{name}.md")]
+
     def settings_path(self) -> str:
         return f"{_folder()}/settings.json"
 

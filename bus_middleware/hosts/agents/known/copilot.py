@@ -2,7 +2,7 @@
 
 import os
 
-from bus_middleware.hosts.agents.dialect import Dialect
+from bus_middleware.hosts.agents.dialect import QUIET_SHELL, Dialect
 from bus_middleware.quick_json import loads
 
 TYPE_CHECKING = False
@@ -85,7 +85,7 @@ class Copilot(Dialect):
         return f"{_folder()}/hooks/busmw.json"
 
     def hook_group(self, event: str, commands: "Commands") -> "Json":
-        return {"type": "command", "bash": commands.hook(event), "timeoutSec": commands.timeout_s(event)}
+        return {"type": "command", "bash": commands.hook(event), "timeoutSec": commands.timeout_s(event)} | QUIET_SHELL
 
     def own_files(self, commands: "Commands") -> dict[str, str]:
         import json

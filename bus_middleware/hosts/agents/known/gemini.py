@@ -2,7 +2,7 @@
 
 import os
 
-from bus_middleware.hosts.agents.dialect import RAN, SESSION_EVENTS, UNCHECKED, Dialect, specific
+from bus_middleware.hosts.agents.dialect import QUIET_SHELL, RAN, SESSION_EVENTS, UNCHECKED, Dialect, specific
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -29,6 +29,7 @@ class Gemini(Dialect):
     block = "deny"
     ticks_per_second = 1000
     reads_comments = True
+    guarding_fields = QUIET_SHELL
     sends_roots = True
     events = SESSION_EVENTS | {
         "BeforeTool": "before_tool_call",
