@@ -1,5 +1,6 @@
 """What keeps a policy, or a part of one, from being in force."""
 
+import filecmp
 import os
 from collections.abc import Iterator
 from contextlib import suppress
@@ -19,15 +20,20 @@ def unset_secrets(policy: Policy) -> Iterator[Problem]:
 
 
 def file_not_in_force(policy: Policy | None, folder: str) -> Iterator[Problem]:
-    """The nearest busmw.yaml in or above the folder, if the service holds another. A copy's relative paths differ."""
+    """The nearest busmw.yaml in or above the folder, if the service holds another."""
     files = (place / "busmw.yaml" for place in (Path(folder), *Path(folder).parents))
     with suppress(OSError):
         file = next(filter(os.path.isfile, files), None)
-        if file and not (policy and policy.path.exists() and file.samefile(policy.path)):
+        if file and not (policy and _is_same(file, policy.path)):
             held = f"the bus enforces {policy.path.absolute()}" if policy else "the bus has no policy file"
             text = f"{file} is not in force, so its rules check nothing ({held})"
             remedy = f"stop the bus and run `busmw up {file}`, or copy its rules into the policy that is in force"
             yield Problem(kind="policy-not-in-force", subject=str(file), text=text, remedy=remedy)
+
+
+def _is_same(file: Path, held: Path) -> bool:
+    """A copy counts only in the same folder, where its relative paths mean the same."""
+    return held.exists() and file.parent.samefile(held.parent) and filecmp.cmp(file, held, shallow=False)
 
 
 def nothing_checks(plugins: list[PluginStatus]) -> Iterator[Problem]:

@@ -76,6 +76,8 @@ def test_a_policy_file_in_this_folder_that_is_not_in_force_is_a_problem(machine)
     assert problems(machine) == {}
     machine.write("busmw.yaml", "validators: {keys: {use: secrets}}")
     assert str(machine.folder / "busmw.yaml") in problems(machine)["policy-not-in-force"]["text"]
+    machine.folder = machine.write("elsewhere/busmw.yaml", SHELL).parent
+    assert "policy-not-in-force" in problems(machine)
 
 
 def test_a_broken_policy_with_no_worker_is_said_to_refuse_calls_until_it_is_mended(machine):
