@@ -6,7 +6,7 @@ from typing import TypeVar
 
 Result = TypeVar("Result")
 
-MAX_INLINE_BYTES = 256 * 1024
+MAX_INLINE_BYTES = 1024 * 1024
 
 
 async def off_loop_if_large(size: int, work: Callable[[], Result]) -> Result:

@@ -5,6 +5,7 @@ import logging
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
+from weakref import WeakValueDictionary
 
 from bus_middleware.errors import BusError
 from bus_middleware.hooks.catalog import find_hook
@@ -15,7 +16,7 @@ from bus_middleware.protocol.operations import READ_LOG, STORE_RECORDS
 from bus_middleware.protocol.status import LogSize, PartReport, Problem
 from bus_middleware.protocol.wire import Empty
 from bus_middleware.runtime.clock import clock_ms
-from bus_middleware.runtime.heavy import off_loop_if_large
+from bus_middleware.runtime.heavy import MAX_INLINE_BYTES, off_loop_if_large
 from bus_middleware.service.log import index, query, records
 from bus_middleware.service.log.conversation import without_conversation
 from bus_middleware.service.log.store import LOSS_SHOWN_MS, LogStore
@@ -37,13 +38,21 @@ class Log:
         self._index = index.Index(store.events)
         self._dropped = Table(store.losses, DroppedRecords)
         self._counted: dict[str, int] = {}
+        self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
     @answers(STORE_RECORDS)
     async def keep(self, batch: Records) -> Empty:
+        """A large batch is masked off the loop, and those that its recorder sent after it wait their turn."""
+        size = sum(map(len, batch["entries"]))
+        async with self._turns.setdefault(batch["recorder"], asyncio.Lock()):
+            if size > MAX_INLINE_BYTES:
+                return await self._keep(batch, size)
+        return await self._keep(batch, size)
+
+    async def _keep(self, batch: Records, size: int) -> Empty:
         """Stores one batch as one message, so that it is either all there or not at all."""
         hook, store, subjects = find_hook(batch["hook"]), self._store, self._link.subjects
         batch_id = f"{batch['recorder']}-{batch['number']}"
-        size = sum(map(len, batch["entries"]))
         whole = await off_loop_if_large(size, lambda: records.read_entries(hook, batch, process_masker()))
         await store.prepare()
         with store.rechecking_after_outage():
