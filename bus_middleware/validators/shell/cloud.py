@@ -26,12 +26,16 @@ _ALL_MAJOR = names("elasticache deployment-manager atlas")
 """Their caches and deployments are whole servers."""
 _ONE_OBJECT = names("s3 storage blob object file key")
 _OBJECT_TOOLS = names("gsutil s3cmd s5cmd azcopy b2")
+_VALUED = (
+    "--endpoint-url --profile --project --region --app -a --subscription --output --query --color --ca-bundle"
+    " --cli-binary-format --cli-error-format"
+)
 _WORD = re.compile(r"[a-z][a-z0-9:-]*")
 _EMULATOR = re.compile(r"https?://(?:localhost|127\.0\.0\.1)[:/]")
 
 
 def destroys_resources(command: Command) -> bool:
-    options = ProgramOptions(command.args, "--endpoint-url --profile --project --region --app -a --subscription")
+    options = ProgramOptions(command.args, _VALUED)
     if options.has("-h --local") or _EMULATOR.match(options.value("--endpoint-url") or ""):
         return False
     words = [part for word in options.operands[:8] if _WORD.fullmatch(word) for part in word.split(":")]

@@ -9,12 +9,12 @@ from bus_middleware.validators.places import GLOB_CHARACTER, alternatives, withi
 from bus_middleware.validators.shell.command import SECRET, Command, ProgramOptions
 from bus_middleware.validators.shell.viewers import SEARCHERS, hides_text, hides_values, searched_patterns, viewed
 
-_SETTINGS = re.compile(r"(?i)env[^/]*$|\.vars|\.npmrc|\.pypirc|\.my\.cnf|\.aws/credentials|\.properties$")
+_SETTINGS = re.compile(r"(?i)\.(?:env|vars|npmrc|pypirc|my\.cnf|aws/credentials|properties)(?:[._*-][^/]*)?$")
 
 
 def holds_settings(path: str) -> bool:
     """Whether each secret in the file follows a name and `=`."""
-    return _SETTINGS.search(path[-200:]) is not None and not path.endswith("environ")
+    return _SETTINGS.search(path[-200:]) is not None
 
 
 class SecretFiles:
