@@ -20,7 +20,7 @@ ROOT = Path(__file__).resolve().parents[1]
 NOTICE = "Generated from the Python models by `make generated`. Do not edit."
 MESSAGES = (
     *(wire.Registration, Manifest, wire.Heartbeat, wire.Calls, wire.Cancels, wire.Answers),
-    *(state.Get, state.Swap, state.Inject, state.Count),
+    *(state.Get, state.Swap, state.Inject, state.Count, state.Sum, state.PeekCount),
     *(wire.Emit, HostContext, Verdict, Wait, Report),
 )
 

@@ -19,6 +19,7 @@ from bus_middleware.protocol import operations
 from bus_middleware.protocol.approvals import ApprovalOutcome, ListedApproval, ListedGrant, StoredApproval
 from bus_middleware.protocol.codec import pack
 from bus_middleware.protocol.digest import digest
+from bus_middleware.protocol.state import EventIds, RefusedEvents
 from bus_middleware.protocol.status import PartReport
 from bus_middleware.protocol.wire import fields_of
 from bus_middleware.storage.store import Store
@@ -31,10 +32,8 @@ Listed = TypeVar("Listed", ListedApproval, ListedGrant)
 
 
 class ApprovalOperations:
-    def __init__(
-        self, approvals: Store, grants: Store, coordinator: Coordinator, on_refused: Callable[[list[str]], None]
-    ) -> None:
-        self._grants, self._on_refused = Grants(grants), on_refused
+    def __init__(self, approvals: Store, grants: Store, coordinator: Coordinator) -> None:
+        self._grants, self._link = Grants(grants), coordinator.link
         self.approvals = ApprovalStore(approvals, self._grants, coordinator, self._on_resolved)
         self.follow_up = FollowUp(self.approvals, coordinator)
 
@@ -52,6 +51,8 @@ class ApprovalOperations:
             approval = await self.approvals.open(ask)
         except ValidationError as error:
             raise ProtocolError(explain(error, "request")) from None
+        if not approval["resolution"]:
+            self._link.announce(operations.HOLD_COUNTS, EventIds(ids=[approval["id"]]))
         return _for_host(_held(approval, ask))
 
     @answers(operations.WAIT)
@@ -59,6 +60,7 @@ class ApprovalOperations:
         approval = _held(await self.approvals.find(wait["id"]), wait)
         if not approval["resolution"] and (wait_ms := min(wait.get("waitMs", 0), shapes.MAX_WAIT_MS)):
             approval = await self.approvals.wait(wait["id"], wait_ms)
+        self._uncount_if_refused(approval)
         return _for_host(approval)
 
     @answers(operations.REPORT)
@@ -66,7 +68,10 @@ class ApprovalOperations:
         approval = _held(await self.approvals.find(report["id"]), report)
         decision = report["decision"]
         by = None if decision in ("timeout", "cancelled") else report.get("by") or "the host's user"
-        return _for_host((await self.approvals.resolve(approval, decision, by))[0])
+        approval, _ = await self.approvals.resolve(approval, decision, by)
+        if not decision.startswith("allow"):  # else the host may have run it, whatever the bus says
+            self._uncount_if_refused(approval)
+        return _for_host(approval)
 
     @answers(operations.RESOLVE)
     async def resolve(self, request: shapes.Resolve) -> shapes.Resolved:
@@ -120,7 +125,11 @@ class ApprovalOperations:
         self.follow_up.start(approval["id"], approval["resolvedAt"])
         # After a mere timeout, a host with its own prompt may have gone on.
         if approval["resolution"] == "deny" or "overruled" in approval:
-            self._on_refused([approval["id"]])
+            self._uncount_if_refused(approval)
+
+    def _uncount_if_refused(self, approval: StoredApproval) -> None:
+        if approval["resolution"] and not approval["allowed"]:
+            self._link.announce(operations.UNCOUNT, RefusedEvents(ids=[approval["id"]], asked=True))
 
 
 async def _page(

@@ -16,6 +16,8 @@ from bus_middleware.errors import EventError, UnavailableError
 from bus_middleware.hooks.model import Json
 from bus_middleware.hooks.results import Resolution
 from bus_middleware.hooks.verdict import Verdict
+from bus_middleware.protocol.operations import UNCOUNT
+from bus_middleware.protocol.state import RefusedEvents
 from bus_middleware.protocol.wire import ApprovalMode
 from bus_middleware.runtime.home_path import find_home
 from bus_middleware.runtime.presence import is_gone
@@ -77,6 +79,8 @@ class Bus:
             return emission.verdict
         finally:
             if emission.finished:
+                if emission.verdict.outcome in ("block", "cancel"):  # ahead of the host's next call
+                    self.coordinator.link.announce(UNCOUNT, RefusedEvents(ids=[emission.id]))
                 self._record(emission)
 
     async def wait_for_approval(self, verdict: Verdict) -> Verdict:

@@ -11,6 +11,7 @@ from bus_middleware.hooks.model import Json
 from bus_middleware.hooks.outage import outage_reason
 from bus_middleware.hooks.verdict import FailureKind
 from bus_middleware.protocol.codec import check
+from bus_middleware.protocol.state import NO_SESSION
 
 _REMEDIES: dict[FailureKind, str] = {
     "timeout": "speed it up or raise its timeoutMs",
@@ -31,6 +32,11 @@ class Failure:
     """Completes a sentence that starts with the handler's name."""
 
     def reason(self, handler: Handler) -> str:
+        if NO_SESSION in self.detail:
+            return (
+                f"Set-up error, not a policy decision: {handler.plugin}/{handler.name} keeps state for each session, "
+                "and this call names none. Trying again will not help: the host must send ctx.sessionKey."
+            )
         remedy = f"{_REMEDIES[self.kind]}, or run `busmw plugins disable {handler.plugin}`"
         return outage_reason(f"{handler.plugin}/{handler.name} {self.detail}", remedy)
 

@@ -15,7 +15,7 @@ Request = TypeVar("Request", bound=Mapping[str, Any])
 Reply = TypeVar("Reply", bound=Mapping[str, Any])
 
 Caller = Literal["host", "coordinator", "operator", "service"]
-"""A coordinator may also do what a host may, and the operator what both may. Every service hears a service's."""
+"""A coordinator may also do what a host may, and the operator what both may."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,8 @@ class Operation(Generic[Request, Reply]):
     """Its HTTP method and path, if it has them."""
     long_poll: bool = False
     """It may hold its reply for long, so a service that stops does not wait for it."""
+    broadcast: bool = False
+    """Every service hears it, and none replies."""
 
 
 # fmt: off
@@ -52,7 +54,10 @@ REVOKE = Operation("revoke", approvals.Named, approvals.Revoked, "operator", "Re
 RESET_SESSION = Operation("host-forget", state.Occasion, Empty, "coordinator", "Remove a session's state")
 DRAIN = Operation("host-drain", state.Occasion, state.Drained, "coordinator", "Take a turn's queued injections")
 COUNT_RETRY = Operation("host-retry", state.Retries, state.ChosenRetry, "coordinator", "Choose and count a retry")
-UNCOUNT = Operation("refused", state.RefusedEvents, Empty, "service", "Take back the counts of refused events")
+UNCOUNT = Operation("refused", state.RefusedEvents, Empty, "coordinator",
+                    "Take back the counts of refused events", broadcast=True)
+HOLD_COUNTS = Operation("asked", state.EventIds, Empty, "service",
+                        "Store where events that wait for a person are counted", broadcast=True)
 
 STORE_RECORDS = Operation("records", log.Records, Empty, "coordinator", "Store a batch of records")
 READ_LOG = Operation("log", log.Query, log.LogPage, "operator", "List decisions", "GET /v1/log")
@@ -61,8 +66,9 @@ STATUS = Operation("status", status.StatusQuery, status.BusStatus, "operator",
                    "Read plugins, hosts and problems", "GET /v1/status")
 STATS = Operation("stats", stats.StatsQuery, stats.Stats, "operator",
                   "Read the last minutes' rates and latencies", "GET /v1/stats")
-SHARE_COUNTS = Operation("counted", stats.Counted, Empty, "service", "Add another service's counts")
-SHARE_GUARDED = Operation("guarded", status.GuardedCalls, Empty, "service", "Note which calls were checked")
+SHARE_COUNTS = Operation("counted", stats.Counted, Empty, "service", "Add another service's counts", broadcast=True)
+SHARE_GUARDED = Operation("guarded", status.GuardedCalls, Empty, "service",
+                          "Note which calls were checked", broadcast=True)
 
 TOKEN = Operation("token", tokens.TokenRequest, tokens.BearerToken, "operator", "Read or rotate an HTTP token")
 # fmt: on

@@ -17,12 +17,21 @@ MAX_STATE_BYTES = 256 * 1024
 """One plugin's values in one session, together; likewise one session's queued injections."""
 MAX_INJECTIONS = 32
 """Queued by one plugin in one session."""
+MAX_TOTAL_BYTES = 1024**3
+"""Past it, no plugin's values or injections may grow."""
 MAX_COUNT = 10_000
+MAX_SUMMED = 100_000
+"""Events in one window of a sum."""
 MAX_WAIT_MS = 600_000
 
 Key = Annotated[str, Field(min_length=1, max_length=512)]
 Span = Annotated[int, Field(gt=0, le=KEEP_MS)]
+AMOUNT = r"[0-9]{1,30}(\.[0-9]{1,30})?"
+Amount = Annotated[str, Field(pattern=f"^{AMOUNT}$")]
 Placement = Literal["prepend_context", "append_context"]
+
+NO_SESSION = "state belongs to a session, and this event's ctx has no sessionKey or sessionId"
+"""The error's text. A handler that fails with it, in any language, gives a refusal that says what to send."""
 
 
 def session_of(fields: Json) -> str | None:
@@ -33,12 +42,12 @@ def session_of(fields: Json) -> str | None:
 class Request(Envelope):
     """Every request repeats `hook`, `eventId` and `now` from the call that its handler is answering."""
 
-    op: Literal["get", "swap", "inject", "count"]
+    op: Literal["get", "swap", "inject", "count", "sum", "counted"]
     hook: str
     eventId: Token
     now: int
     session: NotRequired[Annotated[str, Field(min_length=1)]]
-    """`ctx.sessionKey`, or else `ctx.sessionId`. Only `count` may go without."""
+    """`ctx.sessionKey`, or else `ctx.sessionId`. Only `count` and `sum` may go without."""
 
 
 class Get(Request):
@@ -75,6 +84,25 @@ class Count(Request):
     windowMs: Span
     streak: NotRequired[Token]
     """Looks only at the latest events, as far back as they all have this label."""
+
+
+class Sum(Request):
+    """Adds this event's decimal amount, once, unless the window would then hold more than `most`.
+
+    The reply is {retryMs}: 0 if it was added. If not, it has the amount that is `left` too.
+    """
+
+    key: Key
+    amount: Amount
+    most: Amount
+    windowMs: Span
+
+
+class PeekCount(Request):
+    """Counts nothing. The reply is {counted}: whether any other event stands in the window of that count."""
+
+    key: Key
+    windowMs: Span
 
 
 class Occasion(TypedDict):
@@ -135,10 +163,19 @@ class StoredState(TypedDict):
     after: str | None
     """The reset that it was written after. After any other, it counts as absent."""
     data: Any
-    """A plugin's values, each `[value, revision]` by key; a count's hits; or an `InjectionQueue`."""
+    """A plugin's values, each `[value, revision]` by key; a count's entries; a chunk's hits; or an `InjectionQueue`."""
 
 
-class RefusedEvents(TypedDict):
-    """Service to every service: events that no longer count."""
+class StoredPlaces(TypedDict):
+    """Where an event that waits for a person is counted."""
 
+    places: list[list[Any]]
+
+
+class EventIds(TypedDict):
     ids: list[str]
+
+
+class RefusedEvents(EventIds):
+    asked: NotRequired[bool]
+    """They have waited for a person."""

@@ -65,12 +65,10 @@ async def serving(link: NatsLink, policy_file: Policy | None) -> AsyncIterator[S
             await answerer.offer(part)
             await stack.enter_async_context(running(*loops))
 
-        def uncount(event_ids: list[str]) -> None:
-            if event_ids:
-                link.announce(UNCOUNT, RefusedEvents(ids=event_ids))
-
         def uncount_refused(_: str, records: list[LogRecord]) -> None:
-            uncount([record["id"] for record in records if record["outcome"] in ("block", "cancel")])
+            """Again, since a coordinator's own word of a refusal is lost while it or a service is cut off."""
+            if refused := [record["id"] for record in records if record["outcome"] in ("block", "cancel")]:
+                link.announce(UNCOUNT, RefusedEvents(ids=refused))
 
         roster = RosterKeeper(link)
         policy = HeldPolicy(policy_file, roster)
@@ -92,15 +90,14 @@ async def serving(link: NatsLink, policy_file: Policy | None) -> AsyncIterator[S
         for verb in ("state", f"state-{service_id}"):
             await link.respond(link.subjects.plugin("*", verb), answer_state)
         await start(state, Loop(state_bucket.measure, MEASURE_S))
+        await start(state.counts)
         log.listeners.append(uncount_refused)
 
         bus = await stack.enter_async_context(open_bus(link))
         coordinator = bus.coordinator
 
         grants = MarkedBucket(link, "grants", lambda store: Grants(store).lapse_all())
-        approvals = ApprovalOperations(
-            Bucket(link, "approvals", max_age_s=KEEP_MS / 1000), grants, coordinator, uncount
-        )
+        approvals = ApprovalOperations(Bucket(link, "approvals", max_age_s=KEEP_MS / 1000), grants, coordinator)
         approvals.approvals.reachable = clock_ms(), clock_ms()
         stack.callback(approvals.close)
         await start(approvals, Loop(approvals.follow_up.check_open, TICK_S))

@@ -3,10 +3,9 @@
 from typing import Any
 
 from bus_middleware.errors import RequestError
-from bus_middleware.protocol.state import KEEP_MS
+from bus_middleware.protocol.state import KEEP_MS, MAX_TOTAL_BYTES
 from bus_middleware.protocol.status import PartReport, Problem, sentence
 from bus_middleware.service.roster.keeper import RosterKeeper
-from bus_middleware.state import plugin_state
 from bus_middleware.storage.marks import MarkedBucket
 from bus_middleware.transport.connection import NatsLink
 
@@ -43,8 +42,8 @@ class StateBucket(MarkedBucket):
 
     async def report(self) -> PartReport:
         problems = [_LOST] if "state" in self._roster.stored.lost else []
-        if self.held_bytes > plugin_state.MAX_TOTAL_BYTES:
-            text = f"plugin state is at its limit of {plugin_state.MAX_TOTAL_BYTES:,} bytes"
+        if self.held_bytes > MAX_TOTAL_BYTES:
+            text = f"plugin state is at its limit of {MAX_TOTAL_BYTES:,} bytes"
             problems.append(
                 Problem(kind="state-full", subject="state", text=text, remedy="reset or delete old sessions")
             )

@@ -3,6 +3,7 @@
 import asyncio
 import secrets
 from collections.abc import Callable
+from decimal import Decimal
 from time import monotonic
 
 from bus_middleware.errors import LimitError, RequestError
@@ -12,16 +13,16 @@ from bus_middleware.protocol import operations
 from bus_middleware.protocol import state as shapes
 from bus_middleware.protocol.codec import check, pack
 from bus_middleware.protocol.roster import Overrides
+from bus_middleware.protocol.state import MAX_TOTAL_BYTES
 from bus_middleware.protocol.wire import Empty, validate
 from bus_middleware.runtime.clock import clock_ms
-from bus_middleware.state import counts, injections
+from bus_middleware.state import injections
+from bus_middleware.state.counts import Counts
 from bus_middleware.state.session import SessionRecords, key_for
+from bus_middleware.state.window import Window
 from bus_middleware.storage.store import Store
 from bus_middleware.transport.answering import answers
 
-MAX_TOTAL_BYTES = 1024**3
-"""Past it, no plugin's values or injections may grow. Counts get as much again, so that `limit` goes on working."""
-MAX_UNDOABLE = 50_000
 _POLL_S = 0.025
 
 
@@ -31,31 +32,27 @@ class PluginState:
         self._store = store
         self._overrides = overrides
         self._waits = waits
-        self._counted: dict[str, set[tuple[str | None, str]]] = {}  # by event; if this is lost, counts merely stand
+        self.counts = Counts(store)
 
     async def answer(self, subject: str, body: Json) -> Json:
         """A worker's request. The subject says whose state it is."""
         plugin, request = subject.split(".")[-2], validate(shapes.Request, body)
         if request["op"] == "count":
-            return await self._count(plugin, validate(shapes.Count, body))
+            count = validate(shapes.Count, body)
+            return await self._count(plugin, count, Window(count["most"], count["windowMs"], count.get("streak")))
+        if request["op"] == "sum":
+            summed = validate(shapes.Sum, body)
+            window = Window(Decimal(summed["most"]), summed["windowMs"], amount=summed["amount"])
+            return await self._count(plugin, summed, window)
         if "session" not in request:
-            raise RequestError("state belongs to a session, and this event's ctx has no sessionKey or sessionId")
+            raise RequestError(shapes.NO_SESSION)
+        if request["op"] == "counted":
+            return await self._counted(plugin, validate(shapes.PeekCount, body))
         if request["op"] == "get":
             return await self._get(plugin, validate(shapes.Get, body))
         if request["op"] == "swap":
             return await self._swap(plugin, validate(shapes.Swap, body))
         return await self._inject(plugin, validate(shapes.Inject, body))
-
-    @answers(operations.UNCOUNT)
-    async def uncount(self, refused: shapes.RefusedEvents) -> Empty:
-        """Takes back what this service counted for calls that were refused after all."""
-
-        async def take_back(event_id: str, session: str | None, name: str) -> None:
-            await (await self._session(session)).change(name, lambda hits: (counts.without(hits, event_id), None))
-
-        if places := [(event, *place) for event in refused["ids"] for place in self._counted.pop(event, ())]:
-            await asyncio.gather(*(take_back(*place) for place in places))
-        return {}
 
     async def _session(self, session: str | None) -> SessionRecords:
         return await SessionRecords.open(self._store, session)
@@ -105,20 +102,19 @@ class PluginState:
     def _may_inject(self, plugin: str) -> bool:
         return self._overrides().permits(plugin, "allowPromptInjection")
 
-    async def _count(self, plugin: str, count: shapes.Count) -> Json:
-        session, name, event_id = count.get("session"), f"count.{key_for([plugin, count['key']])}", count["eventId"]
-        window = counts.Window(count["most"], count["windowMs"], count.get("streak"))
-        records = await self._session(session)
+    async def _count(self, plugin: str, count: shapes.Count | shapes.Sum, window: Window) -> Json:
+        records = await self._session(count.get("session"))
         if records.predates_reset(count):
             return {"retryMs": 0}
-        retry_ms = await records.change(
-            name, lambda hits: window.add(hits, event_id, count["now"], clock_ms()), 2 * MAX_TOTAL_BYTES
-        )
-        if not retry_ms:
-            self._counted.setdefault(event_id, set()).add((session, name))
-            if len(self._counted) > MAX_UNDOABLE:
-                self._counted = dict(list(self._counted.items())[MAX_UNDOABLE // 2 :])
-        return {"retryMs": retry_ms}
+        name = _count_name(plugin, count["key"])
+        room = await self.counts.add(records, name, window, count["eventId"], count["now"], clock_ms())
+        return {"retryMs": room.retry_ms} | ({"left": f"{room.left:f}"} if room.retry_ms and window.amount else {})
+
+    async def _counted(self, plugin: str, asked: shapes.PeekCount) -> Json:
+        records, name = await self._session(asked["session"]), _count_name(plugin, asked["key"])
+        return {
+            "counted": await self.counts.has_others(records, name, asked["windowMs"], asked["eventId"], asked["now"])
+        }
 
     @answers(operations.RESET_SESSION)
     async def reset(self, occasion: shapes.Occasion) -> Empty:
@@ -136,16 +132,19 @@ class PluginState:
         records = await self._session(retries["session"] or None)
 
         async def attempt(candidate: shapes.Candidate) -> bool:
-            window = counts.Window(min(candidate["maxAttempts"], shapes.MAX_COUNT), shapes.KEEP_MS)
+            window = Window(min(candidate["maxAttempts"], shapes.MAX_COUNT), shapes.KEEP_MS)
             name = f"retry.{key_for([retries['run'], candidate['key']])}"
-            return not await records.change(
-                name, lambda hits: window.add(hits, retries["eventId"], retries["now"], retries["now"])
-            )
+            now = retries["now"]
+            return not (await self.counts.add(records, name, window, retries["eventId"], now, now)).retry_ms
 
         for number, candidate in enumerate(retries["candidates"]):
             if await attempt(candidate):
                 return {"chosen": number}
         return {"chosen": None}
+
+
+def _count_name(plugin: str, key: str) -> str:
+    return f"count.{key_for([plugin, key])}"
 
 
 def _names(key: str) -> tuple[str, str]:

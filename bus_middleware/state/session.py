@@ -19,6 +19,8 @@ from bus_middleware.storage.table import Table
 
 Result = TypeVar("Result")
 
+_SHARED = "shared"
+
 
 def key_for(value: object) -> str:
     return digest(value)[:32]
@@ -27,15 +29,17 @@ def key_for(value: object) -> str:
 class SessionRecords:
     def __init__(self, store: Store, group: str, reset: StoredReset | None) -> None:
         self._records = Table(store, StoredState, f"{group}.")
+        self.group = group
         self._store, self._reset = store, reset
 
     @classmethod
     async def open(cls, store: Store, session: str | None) -> Self:
         """With no session, the records that all sessions share."""
-        if session is None:
-            return cls(store, "shared", None)
-        group = key_for(session)
-        return cls(store, group, await Table(store, StoredReset, "reset.").get(group))
+        return await cls.of_group(store, _SHARED if session is None else key_for(session))
+
+    @classmethod
+    async def of_group(cls, store: Store, group: str) -> Self:
+        return cls(store, group, None if group == _SHARED else await Table(store, StoredReset, "reset.").get(group))
 
     @classmethod
     async def reset(cls, store: Store, occasion: Occasion) -> None:
@@ -60,6 +64,9 @@ class SessionRecords:
             return StoredState(after=self._reset["eventId"] if self._reset else None, data=new), result
 
         return await self._records.transact(name, apply)
+
+    async def remove(self, name: str) -> None:
+        await self._records.remove(name)
 
     def predates_reset(self, request: Request) -> bool:
         """Whether this is an observer, catching up on an event of the session that has since been reset."""

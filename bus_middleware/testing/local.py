@@ -33,17 +33,16 @@ class LocalBus(Bus):
 
     def __init__(self, coordinator: Coordinator, overrides: Overrides) -> None:
         super().__init__(coordinator, self._note, is_behind=lambda: False)
-        self._refused: list[str] = []
         self._observed: dict[str, Emission] = {}
         self._asked: deque[str] = deque()
         self._state = PluginState(MemoryStore(), lambda: overrides, waits=False)
-        self._approvals = ApprovalOperations(MemoryStore(), MemoryStore(), coordinator, self._refused.extend)
+        self._approvals = ApprovalOperations(MemoryStore(), MemoryStore(), coordinator)
 
     async def open(self) -> None:
         link = self.coordinator.link
         await link.respond(link.subjects.plugin("*", "state"), self._state.answer)
         answerer = Answerer(link)
-        for part in (self._state, self._approvals):
+        for part in (self._state, self._state.counts, self._approvals):
             await answerer.offer(part)
         await self.coordinator.open()
 
@@ -77,17 +76,12 @@ class LocalBus(Bus):
         return await self._caught_up(await super().report_approval(verdict, decision, by=by))
 
     def _note(self, emission: Emission) -> None:
-        if emission.verdict.outcome in ("block", "cancel"):
-            self._refused.append(emission.id)
-        elif emission.hook.kind == "observe" and emission.stage == "decided":
+        if emission.hook.kind == "observe" and emission.stage == "decided":
             self._observed[emission.id] = emission
 
     async def _caught_up(self, verdict: Verdict) -> Verdict:
         if verdict.approval and (telling := self._approvals.follow_up.tasks.get(verdict.id)):
             await asyncio.wait([telling])
-        if refused := self._refused.copy():
-            self._refused.clear()
-            await self._state.uncount({"ids": refused})
         return verdict
 
 

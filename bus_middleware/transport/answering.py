@@ -46,5 +46,5 @@ class Answerer:
         async def respond(_: str, body: Json) -> Any:
             return await self.run(operation, body)
 
-        queue = "" if operation.caller == "service" else "service"
+        queue = "" if operation.broadcast else "service"
         await self._link.respond(self._link.subjects.service(operation.name), respond, queue)

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable, Hashable
 from copy import deepcopy
 from datetime import timedelta
+from decimal import Decimal
 from time import monotonic
 from typing import Any
 from weakref import WeakValueDictionary
@@ -74,6 +75,18 @@ class SessionState:
         body |= (self._session if in_session else {}) | ({"streak": streak} if streak else {})
         retry_ms: int = (await self._repeating(body))["retryMs"]
         return retry_ms * _MS or None
+
+    async def sum(
+        self, key: str, amount: Decimal, most: Decimal, per: timedelta, *, in_session: bool = True
+    ) -> tuple[timedelta, Decimal] | None:
+        """As `count`, for amounts. If this one does not fit: the time until it does, and the amount that is left."""
+        body = self._origin | {"op": "sum", "key": key, "amount": f"{amount:f}", "most": f"{most:f}"}
+        reply = await self._repeating(body | {"windowMs": per // _MS} | (self._session if in_session else {}))
+        return (reply["retryMs"] * _MS, Decimal(reply["left"])) if reply["retryMs"] else None
+
+    async def counted(self, key: str, per: timedelta) -> bool:
+        """Whether the session's count holds any other event within `per` of this one."""
+        return bool((await self.request("counted", key=key, windowMs=per // _MS))["counted"])
 
     async def request(self, op: str, **fields: Any) -> Json:
         """One request that is safe to repeat. Fields that are None are left out."""

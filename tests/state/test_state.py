@@ -58,7 +58,8 @@ async def test_an_observer_that_is_behind_writes_nothing_into_the_next_session()
 async def test_state_past_a_limit_or_with_no_session_is_a_failure_that_says_why(bus, ctx):
     large = await bus.emit("before_tool_call", tool_call("notes_set", value="x" * MAX_STATE_BYTES), ctx)
     assert "limited to 262,144 bytes" in large.reason
-    assert "no sessionKey" in (await bus.emit("before_tool_call", tool_call("notes_get"))).reason
+    unnamed = (await bus.emit("before_tool_call", tool_call("notes_get"))).reason
+    assert unnamed.startswith("Set-up error") and "must send ctx.sessionKey" in unnamed and "later" not in unnamed
     for number in range(MAX_INJECTIONS):
         await note(bus, ctx, "inject", text=str(number))
     assert "32 injections" in (await bus.emit("before_tool_call", tool_call("notes_inject", text="more"), ctx)).reason
@@ -98,9 +99,7 @@ async def test_retries_are_capped_across_coordinators_for_each_run(live, ctx):
 
 
 async def test_a_full_store_refuses_growth_but_still_counts_and_a_reset_makes_room(machine, ctx):
-    limited = (
-        "import bus_middleware.state.plugin_state as s; s.MAX_TOTAL_BYTES = 100_000; import bus_middleware.__main__"
-    )
+    limited = "import bus_middleware.protocol.state as s; s.MAX_TOTAL_BYTES = 100_000; import bus_middleware.__main__"
     machine.env["BANK_PASSWORD"] = PASSWORD
     machine.nats()
     policy = machine.write("busmw.yaml", POLICY)

@@ -13,6 +13,15 @@ validators:
   daily: {use: limit, tools: [mail], with: {calls: 3, per: 1d}}
   loops: {use: limit, tools: [poll], with: {repeats: 2}}
   wages: {use: limit, tools: [payroll], with: {calls: 1, per: 1h}}
+  refunds:
+    use: limit
+    tools: [refund]
+    with: {sum: event.params.amount, most: 100, per: 1d, by: [agent, event.params.customer]}
+  refund-checks:
+    use: rule
+    tools: [refund]
+    priority: -2000
+    with: {deny: has(event.params.fraud), ask: has(event.params.ask)}
   tested: {use: sequence, with: {first: run_tests, then: deploy}}
 plugins:
   entries:

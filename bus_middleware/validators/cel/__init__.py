@@ -1,10 +1,10 @@
-"""Conditions in CEL, for `rule` and `when`."""
+"""Expressions in CEL: conditions for `rule` and `when`, and values for `limit`."""
 
 import json
 import re
 from contextlib import suppress
 from functools import cache
-from typing import Any
+from typing import Any, ClassVar
 
 from cel_expr_python import cel
 from cel_expr_python.ext import ext_bindings, ext_optional, ext_strings
@@ -14,7 +14,7 @@ from pydantic_core import to_json
 from bus_middleware.errors import BusError, LimitError, WrongTypeError
 from bus_middleware.hooks.events import Event, ToolCall
 from bus_middleware.masking import shorten
-from bus_middleware.validators.cel.operations import ARITHMETIC, ORDERINGS, declarations
+from bus_middleware.validators.cel.operations import ARITHMETIC, BOOLEAN, NUMBER, ORDERINGS, TEXT, declarations
 from bus_middleware.validators.cel.rewriting import rewrite
 from bus_middleware.worker.context import Context
 
@@ -53,8 +53,12 @@ def _runtime() -> Any:
     return _environment(declarations())
 
 
-class Condition:
-    """`key` names the condition in errors. Raises ValueError for a source that cannot come to a boolean."""
+class _Program:
+    """`key` names the expression in errors. Raises ValueError for a source that cannot come to what is wanted."""
+
+    _types: ClassVar[tuple[Any, ...]]
+    _kinds: ClassVar[set[str]]
+    _wanted: ClassVar[str]
 
     def __init__(self, key: str, source: str) -> None:
         self._key, self._source = key, source
@@ -64,17 +68,17 @@ class Condition:
             fault = str(error).partition("\n")[0].rpartition("<input>:")[2].replace(" (in container '')", "")
             hint = " (the variables are event, ctx and now)" if "undeclared" in fault else ""
             raise ValueError(f"{key} is not valid CEL: {fault}{hint}") from None
-        if compiled.return_type() not in (cel.Type.BOOL, cel.Type.DYN):
-            raise ValueError(f"{key} must be true or false, not {compiled.return_type().name().lower()}")
+        if compiled.return_type() not in (*self._types, cel.Type.DYN):
+            raise ValueError(f"{key} must be {self._wanted}, not {compiled.return_type().name().lower()}")
         try:
-            rewritten, self._optional_keys = rewrite(compiled.serialize())
+            rewritten, self._optional_keys = rewrite(compiled.serialize(), self._kinds)
             self._program = _runtime().deserialize(rewritten)
         except (DecodeError, RuntimeError):
             raise ValueError(f"{key} is nested too deeply; name its parts with cel.bind, or split it") from None
         self._maps = re.search(r"\.\s*(map|filter)\s*\(", source) is not None
 
-    def __call__(self, event: Event, ctx: Context) -> bool:
-        """Raises WrongTypeError where the event is at fault, and ConditionError or LimitError for other failures."""
+    def _read(self, event: Event, ctx: Context) -> tuple[dict[str, Any], dict[str, Any] | None]:
+        """The variables; then, if hosts' nulls could matter, the same without those."""
         fields = event.model_dump(by_alias=True, exclude_unset=True)
         if isinstance(event, ToolCall):
             fields.setdefault("params", {})
@@ -85,10 +89,42 @@ class Condition:
         if self._maps and _longest(data) > MAX_MAPPED:
             raise LimitError(f"{self._key}: map and filter take events with at most {MAX_MAPPED} items in a list")
         data["now"] = ctx.now
-        if not (self._optional_keys and b'":null' in text):
+        has_nulls = self._optional_keys and b'":null' in text
+        return data, _without_nulls(data, self._optional_keys) if has_nulls else None
+
+    def _run(self, data: dict[str, Any]) -> Any:
+        try:
+            result = self._program.eval(data=data)
+        except RuntimeError as error:
+            if "budget" in str(error):
+                raise LimitError(f"{self._key}: past the limit of {MAX_ITERATIONS} iterations") from None
+            raise self._failure(str(error)) from None
+        if result.type() == cel.Type.ERROR:
+            raise self._failure(result.value())
+        return result
+
+    def _failure(self, message: str) -> BusError:
+        if message.startswith("NOT_FOUND"):
+            return ConditionError(
+                f"{self._key}: {shorten(message, 200)}; test for a field that may be absent with has()"
+            )
+        if named := re.search(f"{WrongTypeError.__name__}: (.*)", message, re.DOTALL):
+            return WrongTypeError(shorten(named[1], 600))
+        if "No matching overloads" in message:
+            return WrongTypeError(f"a field has the wrong type for {self._source} ({shorten(message, 200)}).")
+        return ConditionError(f"{self._key}: {shorten(message, 200)}")
+
+
+class Condition(_Program):
+    _types, _wanted = (cel.Type.BOOL,), "true or false"
+    _kinds: ClassVar = {BOOLEAN}
+
+    def __call__(self, event: Event, ctx: Context) -> bool:
+        """Raises WrongTypeError where the event is at fault, and ConditionError or LimitError for other failures."""
+        data, without_nulls = self._read(event, ctx)
+        if without_nulls is None:
             return self._evaluate(data)
         # Hosts send null for a field that is left out, and tools read it either way. So both readings are judged.
-        without_nulls = _without_nulls(data, self._optional_keys)
         try:
             holds = self._evaluate(data)
         except WrongTypeError as wrong:
@@ -101,28 +137,26 @@ class Condition:
         return holds
 
     def _evaluate(self, data: dict[str, Any]) -> bool:
-        try:
-            result = self._program.eval(data=data)
-        except RuntimeError as error:
-            if "budget" in str(error):
-                raise LimitError(f"{self._key}: past the limit of {MAX_ITERATIONS} iterations") from None
-            raise self._failure(str(error)) from None
-        if result.type() == cel.Type.ERROR:
-            raise self._failure(result.value())
+        result = self._run(data)
         if result.type() != cel.Type.BOOL:
             raise ConditionError(f"{self._key} came to {result.type().name().lower()}, not true or false")
         return bool(result.value())
 
+
+class Scalar(_Program):
+    _types, _wanted = (cel.Type.STRING, cel.Type.INT, cel.Type.UINT, cel.Type.DOUBLE), "text or a number"
+    _kinds: ClassVar = {TEXT, NUMBER}
+
+    def __call__(self, event: Event, ctx: Context) -> str | int | float | None:
+        """None if it comes to anything else. Raises as a `Condition` does."""
+        data, without_nulls = self._read(event, ctx)
+        result = self._run(without_nulls or data)
+        return result.value() if result.type() in self._types else None
+
     def _failure(self, message: str) -> BusError:
         if message.startswith("NOT_FOUND"):
-            return ConditionError(
-                f"{self._key}: {shorten(message, 200)}; test for a field that may be absent with has()"
-            )
-        if named := re.search(f"{WrongTypeError.__name__}: (.*)", message, re.DOTALL):
-            return WrongTypeError(shorten(named[1], 600))
-        if "No matching overloads" in message:
-            return WrongTypeError(f"a field has the wrong type for {self._source} ({shorten(message, 200)}).")
-        return ConditionError(f"{self._key}: {shorten(message, 200)}")
+            return WrongTypeError(f"a field of {self._source} is missing. Send it.")
+        return super()._failure(message)
 
 
 def _without_nulls(value: Any, keys: frozenset[str]) -> Any:

@@ -46,16 +46,16 @@ Expected = Mapping[str, set[str]]
 """By field, the kinds that the neighbours of a comparison show the author to have thought of."""
 
 
-def rewrite(serialized: bytes) -> tuple[bytes, frozenset[str]]:
-    """Also returns the keys that the condition allows to be absent, and never compares with null."""
+def rewrite(serialized: bytes, kinds: set[str]) -> tuple[bytes, frozenset[str]]:
+    """It must come to one of `kinds`. Also returns the keys that it lets be absent, and never compares with null."""
     tree, types = syntax.read(serialized)
-    if tree.call.function in ARITHMETIC:  # the checker cannot tell what mixed arithmetic gives
+    if NUMBER not in kinds and tree.call.function in ARITHMETIC:  # the checker cannot tell what mixed arithmetic gives
         raise ValueError("a condition must be true or false; compare the result with something")
     rewriter = _Rewriter(types)
     scope = {name: Operand(name, frozenset([OBJECT])) for name in ("event", "ctx")}
     whole = describe(tree, scope, types)
     rewriter.visit(tree, scope, {})
-    _require(tree, whole, {BOOLEAN})
+    _require(tree, whole, kinds)
     return syntax.write(tree), frozenset(rewriter.may_be_absent - rewriter.tested_for_null)
 
 

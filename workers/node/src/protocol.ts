@@ -121,7 +121,7 @@ export interface ContextResult {
 /** Counts this event, once, unless `most` others are in the window. The reply is {retryMs}: 0 if it was counted. */
 export interface Count {
   v: 1;
-  op: "get" | "swap" | "inject" | "count";
+  op: "get" | "swap" | "inject" | "count" | "sum" | "counted";
   hook: string;
   eventId: string;
   now: number;
@@ -195,7 +195,7 @@ export interface Finding {
 /** The reply is {value, revision}: null and 0 if there is none. Revisions are below 2^53, and in no order. */
 export interface Get {
   v: 1;
-  op: "get" | "swap" | "inject" | "count";
+  op: "get" | "swap" | "inject" | "count" | "sum" | "counted";
   hook: string;
   eventId: string;
   now: number;
@@ -261,7 +261,7 @@ export interface InboundMessage {
 /** Queues text for the session's next turn. The reply is {enqueued}, with a `reason` if that is false. */
 export interface Inject {
   v: 1;
-  op: "get" | "swap" | "inject" | "count";
+  op: "get" | "swap" | "inject" | "count" | "sum" | "counted";
   hook: string;
   eventId: string;
   now: number;
@@ -365,6 +365,18 @@ export interface OutboundMessage {
   [field: string]: unknown;
 }
 
+/** Counts nothing. The reply is {counted}: whether any other event stands in the window of that count. */
+export interface PeekCount {
+  v: 1;
+  op: "get" | "swap" | "inject" | "count" | "sum" | "counted";
+  hook: string;
+  eventId: string;
+  now: number;
+  session?: string;
+  key: string;
+  windowMs: number;
+}
+
 export interface Prompt {
   prompt?: string | null;
   messages?: Array<unknown> | null;
@@ -465,10 +477,24 @@ export interface Subagent {
   [field: string]: unknown;
 }
 
+/** Adds this event's decimal amount, once, unless the window would then hold more than `most`. The reply is {retryMs}: 0 if it was added. If not, it has the amount that is `left` too. */
+export interface Sum {
+  v: 1;
+  op: "get" | "swap" | "inject" | "count" | "sum" | "counted";
+  hook: string;
+  eventId: string;
+  now: number;
+  session?: string;
+  key: string;
+  amount: string;
+  most: string;
+  windowMs: number;
+}
+
 /** Writes only over `revision`; null removes. The reply is {swapped, value, revision}, as they now stand. */
 export interface Swap {
   v: 1;
-  op: "get" | "swap" | "inject" | "count";
+  op: "get" | "swap" | "inject" | "count" | "sum" | "counted";
   hook: string;
   eventId: string;
   now: number;

@@ -3,13 +3,9 @@ import json
 from datetime import UTC, datetime, timedelta
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from bus_middleware import connect
-from bus_middleware.state.counts import Window
-from tests.stateful.support import pay
-from tests.support import eventually, tool_call
+from tests.support import tool_call
 
 START = datetime(2027, 1, 2, tzinfo=UTC)
 
@@ -21,53 +17,6 @@ async def call(bus, ctx, tool, seconds=None, **params):
 
 async def finish(bus, ctx, **outcome):
     await bus.emit("after_tool_call", tool_call("run_tests") | outcome, ctx)
-
-
-async def test_a_limit_is_exact_across_replicas_and_sessions(bus, ctx):
-    verdicts = await asyncio.gather(*(call(bus, ctx | {"sessionKey": str(n)}, "search") for n in range(200)))
-    assert sum(verdict.allowed for verdict in verdicts) == 20
-    assert all(verdict.reason.startswith("rate: ") for verdict in verdicts if not verdict)
-    assert await call(bus, {"agentId": f"not {ctx['agentId']}"}, "search")
-
-
-async def test_a_limit_says_when_to_retry_and_is_right(bus, ctx):
-    assert await call(bus, ctx, "mail", 0)
-    refused = await call(bus, ctx, "mail", 15)
-    assert refused.reason == "burst: the limit of 1 call per 1m for this session is reached. Try again in 45s."
-    assert await call(bus, ctx, "mail", 60)
-
-
-async def test_calls_that_another_limit_refuses_do_not_count(bus, ctx):
-    assert [bool(await call(bus, ctx, "mail", seconds)) for seconds in (0, 1, 2, 3)] == [True, False, False, False]
-    assert await eventually(lambda: call(bus, ctx, "mail", 60))
-
-
-async def test_a_call_that_a_person_denies_does_not_count(bus, ctx):
-    await bus.report_approval(await pay(bus, ctx, "ask", "payroll"), "deny")
-
-    async def asked_again():
-        return (await pay(bus, ctx, "ask", "payroll")).outcome == "ask"
-
-    await eventually(asked_again)
-    assert (await pay(bus, ctx, "ask", "payroll")).reason.startswith("wages: ")
-
-
-async def test_identical_calls_in_a_row_are_stopped_until_another_comes(bus, ctx):
-    verdicts = [await call(bus, ctx, "poll", job=job) for job in "aaaabaaa"]
-    assert [int(verdict.allowed) for verdict in verdicts] == [1, 1, 0, 0, 1, 1, 1, 0]
-
-
-@given(st.lists(st.tuples(st.integers(0, 40), st.integers(1, 3))), st.integers(1, 5))
-def test_a_window_admits_what_a_full_history_would_however_often_events_are_delivered(arrivals, most):
-    hits, admitted, now = None, [], 0
-    for number, (gap, deliveries) in enumerate(arrivals):
-        now += gap
-        recent = [at for at in admitted if at > now - 100]
-        expected = recent[0] + 100 - now if len(recent) == most else 0
-        for _ in range(deliveries):
-            hits, retry_ms = Window(most, 100).add(hits, str(number), now, now)
-            assert retry_ms == expected
-        admitted += [] if expected else [now]
 
 
 async def test_a_tool_is_allowed_right_after_the_first_succeeds_and_until_a_reset(bus, ctx):
