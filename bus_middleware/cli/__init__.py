@@ -10,6 +10,7 @@ COMMANDS = {
     "init": "Write a starter policy, busmw.yaml.",
     "up": "Run everything on this machine: NATS, the service and the policy's worker.",
     "down": "Stop the bus that `up --detach` or `setup` started.",
+    "trust": "Add a project's own busmw.yaml to the bus, for calls in that workspace.",
     "install": "Wire OpenClaw or a coding agent to the bus.",
     "doctor": "Check the chain from each installed host to a worker and back.",
     "check": "Decide events from a file or standard input.",

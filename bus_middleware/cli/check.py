@@ -40,7 +40,10 @@ async def policy_bus(path: Path) -> AsyncIterator[Bus]:
     from bus_middleware.testing import local_bus
 
     policy = load_policy(path)
-    async with policy.running() as plugin, local_bus(plugin, overrides=policy.overrides) as bus:
+    async with (
+        policy.running() as plugin,
+        local_bus(plugin, *policy.loaded_plugins(), overrides=policy.overrides) as bus,
+    ):
         yield bus
 
 

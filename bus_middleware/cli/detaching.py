@@ -53,8 +53,8 @@ def detach(path: Path | None, port: int | None, variables: Sequence[str] = ()) -
         print(printable(f"note: the values of {', '.join(stored)} are in {home / SETTINGS}, which only you can read"))
     if unset := [name for name in secrets if name not in env]:
         print(printable(f"note: not set, and so not guarded: {', '.join(unset)}; set them, and run this again"))
-    if policy and any(isinstance(entry.use, ScriptUse) for entry in policy.entries):
-        print("note: scripts do not get this shell's variables; give each that they need with --env NAME")
+    if policy and (policy.loads or any(isinstance(entry.use, ScriptUse) for entry in policy.entries)):
+        print("note: scripts and plugins do not get this shell's variables; give each that they need with --env NAME")
 
 
 def print_problems() -> None:
@@ -67,10 +67,13 @@ def _chosen_policy(path: Path | None, old: DetachedSettings | None) -> Policy | 
     held = Path(old.policy) if old and old.policy else None
     if path and held and held.exists():
         if path.resolve() != held.resolve():
-            raise BusError(f"the detached bus enforces {held}; to enforce {path} in its place, run `busmw down` first")
+            raise BusError(
+                f"the detached bus enforces {held}; to add a project's busmw.yaml, run `busmw trust` there, "
+                f"and to enforce {path} in its place, run `busmw down` first"
+            )
         path = held
     path = path or held
-    return load_policy(path.absolute()) if path else None
+    return load_policy(path.absolute(), with_trusted=True) if path else None
 
 
 def _chosen_port(port: int | None, old: DetachedSettings | None) -> int:

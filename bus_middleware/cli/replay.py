@@ -38,7 +38,7 @@ def replay(
 
 
 async def _replay(path: Path, since: int | None, as_json: bool) -> None:
-    policy, judged = load_policy(path), 0
+    policy, judged = load_policy(path, with_trusted=True), 0
     changes, unjudged = Counter[str](), Counter[Obstacle]()
     examples: dict[Obstacle, list[str]] = defaultdict(list)
     bar = Progress(

@@ -25,7 +25,7 @@ def serve(
 
 
 async def _serve(path: Path | None, host: str, port: int | None) -> None:
-    policy = load_policy(path) if path else None
+    policy = load_policy(path, with_trusted=True) if path else None
     async with (
         open_link(locate("service")) as link,
         serving(link, policy) as service,

@@ -59,14 +59,16 @@ async def _up(path: Path | None, port: int | None) -> None:
         from bus_middleware.runtime.home import home_folder
         from bus_middleware.runtime.loops import Loop, running
         from bus_middleware.service.app import serving
+        from bus_middleware.service.roster.loaded_plugins import LoadedPlugins
         from bus_middleware.storage.watchdog import CHECK_S, StoreWatchdog
         from bus_middleware.transport.address import locate
         from bus_middleware.transport.connection import open_link
         from bus_middleware.web.server import serving_http
 
-        policy = load_policy(path) if path else None
+        policy = load_policy(path, with_trusted=True) if path else None
         link = await stack.enter_async_context(open_link(locate("service")))
-        service = await stack.enter_async_context(serving(link, policy))
+        loaded = LoadedPlugins(lambda name, file: worker_process(str(file), "--only", name))
+        service = await stack.enter_async_context(serving(link, policy, loaded))
         await stack.enter_async_context(running(Loop(StoreWatchdog(link, nats, home_folder()).check, CHECK_S)))
         site = await stack.enter_async_context(serving_http(service, "127.0.0.1", port))
         if worker:

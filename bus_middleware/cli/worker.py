@@ -19,13 +19,14 @@ def worker(
     target: Annotated[str, typer.Argument(help="A policy file, a .py file or module:name.")],
     replicas: Annotated[int, typer.Option(min=1, max=256, help="How many processes to run.")] = 1,
     alive_file: Annotated[Path | None, typer.Option(help="Touch this file each second once ready, for probes.")] = None,
+    only: Annotated[str | None, typer.Option(hidden=True)] = None,
 ) -> None:
     """Serve plugins until stopped. SIGTERM finishes the calls in hand first."""
-    run_until_stopped(_serve(target, alive_file) if replicas == 1 else _supervise(target, replicas, alive_file))
+    run_until_stopped(_serve(target, alive_file, only) if replicas == 1 else _supervise(target, replicas, alive_file))
 
 
-def worker_process(target: str) -> Child:
-    command = [sys.executable, "-P", "-m", "bus_middleware", "worker", target]
+def worker_process(target: str, *options: str) -> Child:
+    command = [sys.executable, "-P", "-m", "bus_middleware", "worker", target, *options]
     child = Child(
         f"the worker for {target}", command, lambda line: line.startswith(_READY), env={"PYTHONUNBUFFERED": "1"}
     )
@@ -33,10 +34,10 @@ def worker_process(target: str) -> Child:
     return child
 
 
-async def _serve(target: str, alive_file: Path | None) -> None:
+async def _serve(target: str, alive_file: Path | None, only: str | None) -> None:
     from bus_middleware.policy.serving import serve_target
 
-    async with serve_target(target) as names:
+    async with serve_target(target, only) as names:
         print(f"{_READY}: {', '.join(names)}", flush=True)
         await _stay(alive_file)
 

@@ -1,18 +1,22 @@
 """The validators that a policy declares, in either of its two forms, as one list."""
 
+import os
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from bus_middleware.errors import WrongTypeError, did_you_mean
 from bus_middleware.hooks.catalog import HOOKS
 from bus_middleware.hooks.model import Json
-from bus_middleware.policy.model import PolicyFile, Settings, ToolHooks, ValidatorEntry, parse
+from bus_middleware.policy.model import Settings, ToolHooks, ValidatorEntry, parse
+from bus_middleware.policy.parts import Inclusion, Part, blaming
+from bus_middleware.protocol.roster import OnError
 from bus_middleware.validators import BUILT_INS, built_in
 from bus_middleware.validators.base import Check, Site, Validator
+from bus_middleware.validators.places import absolute, within
 from bus_middleware.validators.tools import ToolTable
 from bus_middleware.worker.context import Context
 
@@ -41,29 +45,36 @@ class Entry:
     tools: list[str] | None
     priority: int
     settings: Settings
+    scope: Inclusion
 
     @property
     def files(self) -> list[Path]:
         if isinstance(self.use, ScriptUse):
             return [self.use.path]
         file = getattr(self.use, "file", None)
-        return [self.site.folder / file] if file else []
+        return [self.site.file(file)] if file else []
+
+    @property
+    def on_error(self) -> OnError:
+        return self.scope.softened(self.settings.on_error)
 
     def handler(self, scripts: "dict[Path, Script]") -> Check:
         if isinstance(self.use, ScriptUse):
             from bus_middleware.validators.scripts.contract import script_handler
 
-            shadow = self.settings.on_error == "log"
+            shadow = self.on_error == "log"
             check = script_handler(scripts[self.use.path], self.site, self.use.options, shadow=shadow)
         else:
             with blaming(f"{self.key}.with"):
                 check = self.use.handler(self.site)
-        applies, hook = self.condition(), HOOKS[self.site.hook]
+        conditions, hook = self.conditions(), HOOKS[self.site.hook]
         lift = f"`onError: warn` in {self.key.removesuffix('.before')}"
 
         async def handle(event: Any, ctx: Context) -> Json | None:
             try:
-                result = await check(event, ctx) if applies is None or applies(event, ctx) else None
+                if conditions and not all(holds(event, ctx) for holds in conditions):
+                    return None
+                result = await check(event, ctx)
             except WrongTypeError as error:
                 if hook.refusal is None:
                     raise
@@ -74,44 +85,55 @@ class Entry:
 
         return handle
 
-    def condition(self) -> Callable[[Any, Context], bool] | None:
-        if self.settings.when is None:
-            return None
-        from bus_middleware.validators.cel import Condition
+    def conditions(self) -> list[Callable[[Any, Context], bool]]:
+        """The outermost comes first, so that no other is tried on a call that it leaves out."""
+        conditions = [_in_workspace(self.scope.workspace)] if self.scope.workspace else []
+        for key, source in (*self.scope.conditions, (self.key, self.settings.when)):
+            if source is not None:
+                from bus_middleware.validators.cel import Condition
 
-        with blaming(self.key):
-            return Condition("when", self.settings.when)
-
-
-@contextmanager
-def blaming(key: str) -> Iterator[None]:
-    try:
-        yield
-    except ValueError as error:
-        raise ValueError(f"{key}: {error}") from None
+                with blaming(key):
+                    conditions.append(Condition("when", source))
+        return conditions
 
 
-def entries(file: PolicyFile, folder: Path) -> list[Entry]:
+def _in_workspace(folder: str) -> Callable[[Any, Context], bool]:
+    def holds(_: Any, ctx: Context) -> bool:
+        workspace = ctx.workspace_dir or ctx.cwd
+        return bool(workspace) and any(within(path, folder) for path in _spellings(workspace, ctx.session_key))
+
+    return holds
+
+
+@lru_cache(1024)
+def _spellings(workspace: str, session: str | None) -> tuple[str, str]:
+    """Links are followed once for each session."""
+    return absolute(workspace, "/"), os.path.realpath(workspace)
+
+
+def entries(part: Part) -> list[Entry]:
     """Raises ValueError with the key at fault."""
-    with blaming("tools"):
-        table = ToolTable(file.tools)
+    file, scope = part.file, part.scope
     found: list[Entry] = []
-    place = Site("", "", folder, table, file.protect)
+    place = Site(
+        "", "", part.path.parent, ToolTable(scope.tools), file.protect, scope.origin, scope.prefix, scope.source
+    )
     for name, declared in file.validators.items():
-        found += _long_form(name, declared, place)
+        found += _long_form(name, declared, place, scope)
     for glob, hooks in file.tool_validation_hooks.items():
-        found += _short_form(glob, hooks, place)
+        found += _short_form(glob, hooks, place, scope)
     return found
 
 
-def _long_form(name: str, declared: ValidatorEntry, place: Site) -> Iterator[Entry]:
-    key = f"validators.{name}"
+def _long_form(name: str, declared: ValidatorEntry, place: Site, scope: Inclusion) -> Iterator[Entry]:
+    key, name = f"{scope.origin}validators.{name}", scope.prefix + name
     use: Validator | ScriptUse
     if declared.use in BUILT_INS:
         use = parse(built_in(declared.use), declared.options or {}, f"{key}.with")
         default, possible, priority = use.default_hooks, use.possible_hooks, use.default_priority
     elif declared.use.endswith(SCRIPT_ENDINGS):
-        use = ScriptUse(_locate(declared.use, place.folder), declared.options)
+        with blaming(key):
+            use = ScriptUse(place.file(declared.use), declared.options)
         default, possible, priority = (SCRIPT_HOOKS["before"],), tuple(SCRIPT_HOOKS.values()), 0
     else:
         hint = did_you_mean(declared.use, BUILT_INS) or f" (built-ins: {', '.join(BUILT_INS)})"
@@ -134,11 +156,11 @@ def _long_form(name: str, declared: ValidatorEntry, place: Site) -> Iterator[Ent
         priority = declared.priority
     for hook in dict.fromkeys(hooks):
         tools = declared.tools if HOOKS[hook].has_tool else None
-        yield Entry(key, name, replace(place, name=name, hook=hook), use, tools, priority, declared)
+        yield Entry(key, name, replace(place, name=name, hook=hook), use, tools, priority, declared, scope)
 
 
-def _short_form(glob: str, declared: ToolHooks, place: Site) -> Iterator[Entry]:
-    key = f"toolValidationHooks.{glob}"
+def _short_form(glob: str, declared: ToolHooks, place: Site, scope: Inclusion) -> Iterator[Entry]:
+    key = f"{scope.origin}toolValidationHooks.{glob}"
     if not (declared.before or declared.after):
         raise ValueError(f"{key}: checks nothing; name a script under before or after")
     for stage, hook in SCRIPT_HOOKS.items():
@@ -146,12 +168,12 @@ def _short_form(glob: str, declared: ToolHooks, place: Site) -> Iterator[Entry]:
         for position, script in enumerate(getattr(declared, stage) or ()):
             if not script.endswith(SCRIPT_ENDINGS):
                 raise ValueError(f"{key}.{stage}: {script!r:.100} is not a .js, .cjs, .mjs or .py file")
-            path = _locate(script, place.folder)
+            with blaming(key):
+                path = place.file(script)
             seen[path.name] += 1
-            name = f"{glob}:{path.name}" + (f"#{seen[path.name]}" if seen[path.name] > 1 else "")
-            site, priority = replace(place, name=path.name, hook=hook), (declared.priority or 0) - position
-            yield Entry(f"{key}.{stage}", name, site, ScriptUse(path), [glob], priority, declared)
-
-
-def _locate(script: str, folder: Path) -> Path:
-    return folder / (Path(script).expanduser() if script.startswith("~/") else script)
+            name = f"{scope.prefix}{glob}:{path.name}" + (f"#{seen[path.name]}" if seen[path.name] > 1 else "")
+            site, priority = (
+                replace(place, name=scope.prefix + path.name, hook=hook),
+                (declared.priority or 0) - position,
+            )
+            yield Entry(f"{key}.{stage}", name, site, ScriptUse(path), [glob], priority, declared, scope)

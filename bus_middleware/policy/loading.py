@@ -12,18 +12,21 @@ from typing import TYPE_CHECKING
 
 from bus_middleware.errors import BusError, PolicyError
 from bus_middleware.masking import name_secret_variables
-from bus_middleware.policy.entries import Entry, ScriptUse, blaming, entries
-from bus_middleware.policy.model import LogSettings, PolicyFile, parse
+from bus_middleware.policy.entries import Entry, ScriptUse, entries
+from bus_middleware.policy.model import LogSettings
+from bus_middleware.policy.parts import Inclusion, Part, blaming, read_parts
+from bus_middleware.policy.plugins import load_plugin
+from bus_middleware.policy.trust import TRUST_FILE, Project, read_trusted
 from bus_middleware.protocol.roster import MAX_HANDLERS, POLICY_PLUGIN, Overrides
-from bus_middleware.validators.base import Protect, Validator
-from bus_middleware.validators.documents import read_document
+from bus_middleware.runtime.home import home_folder
+from bus_middleware.validators.base import Validator, located
+from bus_middleware.validators.documents import read_bytes
 from bus_middleware.worker.plugin import Plugin
 
 if TYPE_CHECKING:
     from bus_middleware.validators.scripts.runner import Script
 
 MAX_SCRIPTS = 100  # each is a process
-MAX_FILE_BYTES = 16 * 1024 * 1024
 
 Stamp = tuple[int, int, int, int] | None
 
@@ -44,8 +47,18 @@ class Policy:
     log: LogSettings
     entries: list[Entry]
     stamps: dict[Path, Stamp]
-    """The policy file, and the scripts and schemas that it names, as they were when it was loaded."""
+    """All its files, as they were when it was loaded."""
     rules_digest: str
+    parts: list[Part]
+    loads: dict[str, Path]
+    """The files of the plugins that it names with `load`."""
+    trusted: list[Project] | None
+    """None if trusted projects were left out."""
+
+    def loaded_plugins(self) -> list[Plugin]:
+        """Runs their files in this process. Raises PolicyError."""
+        with _naming(self.path):
+            return [load_plugin(path, name) for name, path in self.loads.items()]
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[Plugin]:
@@ -62,7 +75,7 @@ class Policy:
                         priority=entry.priority,
                         tools=entry.tools,
                         timeout_ms=entry.settings.timeout_ms,
-                        on_error=entry.settings.on_error,
+                        on_error=entry.on_error,
                         on_failure=entry.settings.on_failure,
                     )(entry.handler(scripts))
             yield plugin
@@ -83,42 +96,76 @@ class Policy:
         return scripts
 
 
-def load_policy(path: Path | str) -> Policy:
-    """Reads and checks the file alone: its scripts and schema files need not exist until `running()`."""
-    path = Path(path)
-    with _naming(path):
-        stamps = {path.absolute(): stamp(path)}
-        document = read_document(path)
-        if document is None:
-            raise ValueError("is empty, so it would check nothing; `busmw init` writes a starter")
-        if isinstance(document, dict):  # a section whose lines are all commented out reads as null
-            document = {key: {} if value is None else value for key, value in document.items()}
-        file = parse(PolicyFile, document)
-        declared = entries(file, path.absolute().parent)
-        if not (declared or file.plugins.entries):
-            raise ValueError("would check nothing; add validators, toolValidationHooks or plugins.entries")
-        if file.protect != Protect() and not any(each.use in ("shell", "paths") for each in file.validators.values()):
-            raise ValueError("protect: would guard nothing; add a validator that uses shell or paths")
-        if len(declared) > MAX_HANDLERS:
-            raise ValueError(f"declares {len(declared)} handlers; the limit is {MAX_HANDLERS}")
-        for entry in declared:
-            if entry.files:
-                entry.condition()
-                stamps |= {path: stamp(path) for path in entry.files}
-            else:
-                entry.handler({})
+def load_policy(path: Path | str, *, with_trusted: bool = False, stamps: dict[Path, Stamp] | None = None) -> Policy:
+    """Reads and checks the file and its includes: scripts, schemas and plugins need not exist until they are run.
 
-    enforced = file.model_dump(
-        include={"validators", "tool_validation_hooks", "tools", "protect"}, exclude_defaults=True
-    )
-    rules, sources = _digest([json.dumps(enforced).encode()]), None
+    `stamps` is filled with the files that were read, even if one of them is at fault.
+    """
+    path, stamps = Path(path), {} if stamps is None else stamps
+
+    def watch(file: Path) -> None:
+        stamps.setdefault(file, stamp(file))
+
+    with _naming(path):
+        parts, trusted = read_parts(path, Inclusion(), watch), None
+        if with_trusted:
+            watch(home_folder() / TRUST_FILE)
+            trusted = read_trusted()
+            for project in trusted:
+                if project.path.resolve() != path.resolve():
+                    parts += read_parts(project.path, project.scope(), watch)
+        return _assemble(path, parts, stamps, trusted)
+
+
+def load_project(project: Project) -> Policy:
+    """A project's checks alone. Each of its files is copied as it is read, and the project notes the copy."""
+    try:
+        return _assemble(project.path, read_parts(project.path, project.scope(project.take_copy), stamp), {}, None)
+    except ValueError as error:
+        raise PolicyError(str(error)) from None
+
+
+def _assemble(path: Path, parts: list[Part], stamps: dict[Path, Stamp], trusted: list[Project] | None) -> Policy:
+    main, declared = parts[0], [entry for part in parts for entry in entries(part)]
+    if len(declared) > MAX_HANDLERS:
+        raise ValueError(f"declares {len(declared)} handlers; the limit is {MAX_HANDLERS}")
+    _require_distinct_names(parts, declared)
+    for entry in declared:
+        if entry.files:
+            entry.conditions()
+        else:
+            entry.handler({})
+    plugins = main.file.plugins.entries
+    loads = {name: located(plugin.load, main.path.parent) for name, plugin in plugins.items() if plugin.load}
+    if POLICY_PLUGIN in loads:
+        raise ValueError(f"plugins.entries.{POLICY_PLUGIN}.load: that name belongs to the policy file's own validators")
+    stamps |= {file: stamp(file) for file in (*loads.values(), *(file for e in declared for file in e.files))}
+
+    rules, sources = _digest(json.dumps(part.enforced()).encode() for part in parts), None
     with suppress(ValueError):  # a service need not have them
         sources = _sources(declared)
     variables = _secret_variables(declared)
     name_secret_variables(variables)
     version = _version(rules, declared, sources)
-    overrides = Overrides(entries=file.plugins.entries, policy_version=version, secret_variables=variables)
-    return Policy(path, overrides, file.log, declared, stamps, rules)
+    overrides = Overrides(
+        entries={name: plugin.entry() for name, plugin in plugins.items()},
+        policy_version=version,
+        secret_variables=variables,
+        loaded=list(loads),
+    )
+    return Policy(path, overrides, main.file.log, declared, stamps, rules, parts, loads, trusted)
+
+
+def _require_distinct_names(parts: list[Part], declared: list[Entry]) -> None:
+    """Counts and grants go by name, so no file may reach another's."""
+    included = [part.scope for part in parts[1:] if not part.scope.workspace]
+    for scope in included:
+        if (first := next(each for each in included if each.prefix == scope.prefix)) is not scope:
+            raise ValueError(f"{scope.origin}has the same stem as {first.origin}give one include a `name`")
+    owners: dict[str, Entry] = {}
+    for entry in declared:
+        if (owner := owners.setdefault(entry.name, entry)).scope is not entry.scope:
+            raise ValueError(f"{entry.key}: is named {entry.name}, as {owner.key} is; rename one")
 
 
 def _version(rules_digest: str, declared: list[Entry], sources: dict[Path, bytes] | None) -> str:
@@ -153,12 +200,7 @@ def _naming(path: Path) -> Iterator[None]:
 
 def _read(entry: Entry, path: Path) -> bytes:
     with blaming(entry.key):
-        try:
-            if path.stat().st_size > MAX_FILE_BYTES:
-                raise ValueError(f"{path} is larger than the limit of {MAX_FILE_BYTES >> 20} MiB")
-            return path.read_bytes()
-        except OSError as error:
-            raise ValueError(f"{path} cannot be read: {error.strerror}") from None
+        return read_bytes(path)
 
 
 def _digest(parts: Iterable[bytes]) -> str:

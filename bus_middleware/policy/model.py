@@ -4,16 +4,22 @@ from datetime import timedelta
 from types import UnionType
 from typing import Annotated, Any, TypeVar, Union, get_args, get_origin
 
-from pydantic import BaseModel, Field, ValidationError, field_validator
+from pydantic import BaseModel, BeforeValidator, Field, ValidationError, field_validator
 
 from bus_middleware.errors import did_you_mean
 from bus_middleware.hooks.model import Budget, Closed, Json, Token
 from bus_middleware.protocol.roster import OnError, OnFailure, PluginEntry
 from bus_middleware.validators.base import Protect
 from bus_middleware.validators.tools import ToolFields
-from bus_middleware.validators.units import Duration, Size, Text, Texts
+from bus_middleware.validators.units import Duration, Size, Text, Texts, listed
 
 M = TypeVar("M", bound=BaseModel)
+
+
+def _has_a_value(value: object) -> object:
+    if value is None:  # read as absent, a half-written key would change what is checked
+        raise ValueError("has no value")
+    return value
 
 
 class Settings(Closed):
@@ -25,12 +31,9 @@ class Settings(Closed):
     on_failure: OnFailure | None = Field(None, description="What a timeout or a crash does.")
     when: Text | None = Field(None, description="CEL. The validator runs only where this is true.")
 
-    @field_validator("when", "tools", "hooks", "before", "after", mode="before", check_fields=False)
-    @classmethod
-    def _has_a_value(cls, value: object) -> object:
-        if value is None:  # read as absent, a half-written key would change what is checked
-            raise ValueError("has no value")
-        return value
+    _has_a_value = field_validator("when", "tools", "hooks", "before", "after", mode="before", check_fields=False)(
+        _has_a_value
+    )
 
 
 class ValidatorEntry(Settings):
@@ -45,8 +48,35 @@ class ToolHooks(Settings):
     after: Texts | None = Field(None, description="Scripts that look at the result.")
 
 
+class Include(Closed):
+    path: Text
+    name: Token | None = Field(None, description="The prefix of its validators' names; the file's stem by default.")
+    when: Text | None = Field(None, description="CEL. Its validators run only where this is true.")
+    on_error: OnError = Field("reject", description="`warn` or `log` softens all its refusals.")
+
+    _has_a_value = field_validator("when", mode="before")(_has_a_value)
+
+
+def _as_include(value: object) -> object:
+    return {"path": value} if isinstance(value, str) else value
+
+
+class DeclaredPlugin(PluginEntry):
+    load: Text | None = Field(None, description="A .py file that holds it. `busmw up` runs it, and it is required.")
+
+    @field_validator("load")
+    @classmethod
+    def _is_python(cls, path: str | None) -> str:
+        if not (path and path.endswith(".py")):
+            raise ValueError("must be the path of a .py file; start a plugin in another language yourself")
+        return path
+
+    def entry(self) -> PluginEntry:
+        return PluginEntry(required=self.required or bool(self.load), hooks=self.hooks)
+
+
 class Plugins(Closed):
-    entries: dict[Token, PluginEntry] = Field({})
+    entries: dict[Token, DeclaredPlugin] = Field({})
 
 
 class LogSettings(Closed):
@@ -56,6 +86,10 @@ class LogSettings(Closed):
 
 class PolicyFile(Closed):
     editor_schema: str | None = Field(None, alias="$schema")
+    include: Annotated[
+        list[Annotated[Include, BeforeValidator(_as_include, json_schema_input_type=Text | Include)]],
+        BeforeValidator(listed),
+    ] = Field([], description="Files that add checks.")
     validators: dict[Annotated[str, Field(min_length=1, max_length=128)], ValidatorEntry] = Field({})
     tool_validation_hooks: dict[Text, ToolHooks] = Field({})
     plugins: Plugins = Field(default_factory=Plugins)

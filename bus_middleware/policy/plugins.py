@@ -12,7 +12,7 @@ from bus_middleware.worker.plugin import Plugin
 
 def load_plugins(target: str) -> list[Plugin]:
     """The plugins of `file.py` or `module`, or the one that `:name` picks."""
-    source, _, name = target.partition(":")
+    source, _, name = (target, "", "") if target.endswith(".py") else target.partition(":")
     path = Path(source)
     try:
         if path.suffix == ".py":
@@ -33,3 +33,14 @@ def load_plugins(target: str) -> list[Plugin]:
     if not found:
         raise PluginError(f'{target} holds no Plugin; declare one with `{name or "plugin"} = Plugin("name")`')
     return list(dict.fromkeys(found))
+
+
+def load_plugin(path: Path, name: str) -> Plugin:
+    """The one that `plugins.entries.<name>.load` names."""
+    try:
+        plugins = {plugin.name: plugin for plugin in load_plugins(str(path))}
+        if name not in plugins:
+            raise PluginError(f'{path} holds {", ".join(plugins)}, and no Plugin("{name}")')
+    except PluginError as error:
+        raise PluginError(f"plugins.entries.{name}.load: {error}") from None
+    return plugins[name]

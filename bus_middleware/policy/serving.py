@@ -10,7 +10,7 @@ from pathlib import Path
 
 from bus_middleware.errors import BusError
 from bus_middleware.policy.loading import Policy, load_policy
-from bus_middleware.policy.plugins import load_plugins
+from bus_middleware.policy.plugins import load_plugin, load_plugins
 from bus_middleware.policy.watch import watch_policy
 from bus_middleware.protocol.roster import POLICY_PLUGIN
 from bus_middleware.runtime.retrying import retry
@@ -129,14 +129,14 @@ async def serve_policy(policy: Policy) -> AsyncIterator[None]:
 
 
 @asynccontextmanager
-async def serve_target(target: str) -> AsyncIterator[list[str]]:
+async def serve_target(target: str, only: str | None = None) -> AsyncIterator[list[str]]:
     """Yields the names of the plugins, once all are registered."""
     async with AsyncExitStack() as stack:
         if target.lower().endswith(POLICY_ENDINGS):
-            await stack.enter_async_context(serve_policy(load_policy(Path(target))))
+            await stack.enter_async_context(serve_policy(load_policy(target, with_trusted=True)))
             yield [POLICY_PLUGIN]
         else:
-            plugins = load_plugins(target)
+            plugins = [load_plugin(Path(target), only)] if only else load_plugins(target)
             for plugin in plugins:
                 await stack.enter_async_context(serve_plugin(plugin))
             yield [plugin.name for plugin in plugins]

@@ -83,6 +83,8 @@ class Overrides(Model):
     """Set when the service has a policy file: digests, joined by dashes, that its worker's `version` must have too."""
     secret_variables: list[str] = []
     """The names of the environment variables whose values the policy guards."""
+    loaded: list[str] = []
+    """The plugins that the policy names with `load`."""
 
     def is_the_policy(self, manifest: Manifest) -> bool:
         """Whether a worker of the plugin `policy` runs the one that the service holds. With none held, any does."""

@@ -99,6 +99,10 @@ class BusStatus(Figures):
     nats: str
     http: str | None
     policy: str | None
+    policyFiles: list[str]
+    """That file, then those that it includes, then trusted projects' own."""
+    trusted: dict[str, str]
+    """By each trusted project's folder, a digest of its files as they are in force."""
     starterGaps: list[str]
     """What the policy lacks, if it began as an older starter. These are no problems: it works as it did."""
     coordinators: int

@@ -31,6 +31,7 @@ from bus_middleware.service.log.store import LogStore
 from bus_middleware.service.observers import supervisor
 from bus_middleware.service.roster.held_policy import HeldPolicy
 from bus_middleware.service.roster.keeper import CHECK_S, RosterKeeper
+from bus_middleware.service.roster.loaded_plugins import LoadedPlugins
 from bus_middleware.service.roster.operations import RosterOperations
 from bus_middleware.service.state_bucket import MEASURE_S, StateBucket
 from bus_middleware.state.plugin_state import PluginState
@@ -57,7 +58,9 @@ class Service(NamedTuple):
 
 
 @asynccontextmanager
-async def serving(link: NatsLink, policy_file: Policy | None) -> AsyncIterator[Service]:
+async def serving(
+    link: NatsLink, policy_file: Policy | None, loaded: LoadedPlugins | None = None
+) -> AsyncIterator[Service]:
     service_id, answerer, metrics = secrets.token_hex(6), Answerer(link), Metrics()
     async with AsyncExitStack() as stack:
 
@@ -71,7 +74,7 @@ async def serving(link: NatsLink, policy_file: Policy | None) -> AsyncIterator[S
                 link.announce(UNCOUNT, RefusedEvents(ids=refused))
 
         roster = RosterKeeper(link)
-        policy = HeldPolicy(policy_file, roster)
+        policy = HeldPolicy(policy_file, roster, loaded)
         await retry(lambda: roster.open(policy.apply), STORE_WAIT_S)
         await start(roster, Loop(roster.check, CHECK_S))
 
@@ -122,6 +125,9 @@ async def serving(link: NatsLink, policy_file: Policy | None) -> AsyncIterator[S
         await start(status)
         await start(RosterOperations(roster, has_policy=policy_file is not None))
         if policy_file:
+            if loaded:
+                stack.push_async_callback(loaded.keep_only, None)
+                await loaded.start(policy_file)
             await start(policy, Loop(policy.follow, 1))
         if chosen := exporters("metrics"):
             from bus_middleware.telemetry.metric_export import exporting

@@ -20,13 +20,14 @@ from bus_middleware.protocol.roster import POLICY_PLUGIN
 from bus_middleware.testing.local import local_bus
 from bus_middleware.transport.link import batches
 from bus_middleware.validators.base import Validator
+from bus_middleware.worker.plugin import Plugin
 
 Obstacle = Literal["masked", "cut", "withheld", "plugin", "outage", "malformed"]
 OBSTACLES: dict[Obstacle, str] = {
     "masked": "a secret in the event was masked",
     "cut": "the event was too large, and was cut",
     "withheld": "the log does not hold the conversation that the policy checks",
-    "plugin": "decided by a plugin outside the file",
+    "plugin": "decided by a plugin that the policy does not `load`",
     "outage": "decided by an outage",
     "malformed": "not an event that this release can read",
 }
@@ -50,13 +51,16 @@ def logged_outcome(record: LogRecord) -> str:
 
 
 class Replay:
-    def __init__(self, policy: Policy, bus: Bus) -> None:
+    def __init__(self, policy: Policy, loaded: list[Plugin], bus: Bus) -> None:
         self.has_scripts = any(isinstance(entry.use, ScriptUse) for entry in policy.entries)
         self._bus = bus
         self._waiting: list[LogRecord] = []
         self._page_sizes: deque[int] = deque(maxlen=_PAGES_AHEAD)
-        self._hooks = {entry.site.hook for entry in policy.entries}
-        self._stateful = any(isinstance(entry.use, Validator) and entry.use.keeps_state for entry in policy.entries)
+        self._hooks = {entry.site.hook for entry in policy.entries} | {hook for p in loaded for hook, _ in p.handlers}
+        self._plugins = {POLICY_PLUGIN, *policy.loads}
+        self._stateful = bool(loaded) or any(
+            isinstance(entry.use, Validator) and entry.use.keeps_state for entry in policy.entries
+        )
 
     async def judge(self, records: list[LogRecord], *, last: bool) -> list[Replayed]:
         """A result for each decision. With state in play they run one at a time, and some wait for a later page."""
@@ -99,7 +103,7 @@ class Replay:
         failed = steps and steps[-1]["status"] in FAILURES and logged_outcome(record) in ("block", "cancel")
         if failed or record.get("unchecked"):
             return "outage"
-        if any(step["plugin"] != POLICY_PLUGIN and step["status"] in _DECIDING for step in steps):
+        if any(step["plugin"] not in self._plugins and step["status"] in _DECIDING for step in steps):
             return "plugin"
         if record["hook"] not in self._hooks:
             return None
@@ -120,8 +124,9 @@ class Replay:
 
 @asynccontextmanager
 async def replaying(policy: Policy) -> AsyncIterator[Replay]:
-    """`after` scripts are left out: they decide nothing, and may act on the world."""
+    """`after` scripts, and plugins that only observe, are left out: they decide nothing, and may act on the world."""
     entries = [e for e in policy.entries if not (isinstance(e.use, ScriptUse) and HOOKS[e.site.hook].kind == "observe")]
     policy = replace(policy, entries=entries)
-    async with policy.running() as plugin, local_bus(plugin, overrides=policy.overrides) as bus:
-        yield Replay(policy, bus)
+    loaded = [p for p in policy.loaded_plugins() if any(HOOKS[hook].kind != "observe" for hook, _ in p.handlers)]
+    async with policy.running() as plugin, local_bus(plugin, *loaded, overrides=policy.overrides) as bus:
+        yield Replay(policy, loaded, bus)

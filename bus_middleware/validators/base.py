@@ -24,6 +24,10 @@ class Protect(Closed):
     ours: list[Place] = Field([], description="Neither read nor changed, nor given to a program.")
 
 
+def located(name: str, folder: Path) -> Path:
+    return folder / (Path(name).expanduser() if name.startswith("~/") else name)
+
+
 @dataclass(frozen=True)
 class Site:
     """Where in the policy a validator stands."""
@@ -35,10 +39,20 @@ class Site:
     """The policy file's folder, where relative paths start."""
     tools: ToolTable
     protect: Protect
+    origin: str = ""
+    """In an included file: its name and a colon, which go before its keys in messages."""
+    prefix: str = ""
+    """In an included file: what `name` has before its key."""
+    source: Callable[[Path], Path] = Path
+    """Where a file is read from."""
+
+    def file(self, name: str) -> Path:
+        """Where to read a file that the policy names."""
+        return self.source(located(name, self.folder))
 
     def option(self, name: str) -> str:
         """Where one of its options is in the file."""
-        return f"validators.{self.name}.with.{name}"
+        return f"{self.origin}validators.{self.name.removeprefix(self.prefix)}.with.{name}"
 
 
 class Validator(Closed):

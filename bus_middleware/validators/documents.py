@@ -12,6 +12,17 @@ from bus_middleware.protocol.strict_json import unique_keys
 
 MAX_BYTES = 512 * 1024
 MAX_EXPANDED = 4 * MAX_BYTES  # characters, once every YAML alias is written out
+MAX_FILE_BYTES = 16 * 1024 * 1024
+
+
+def read_bytes(path: Path) -> bytes:
+    """Any file that a policy names. Raises ValueError."""
+    try:
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise ValueError(f"{path} is larger than the limit of {MAX_FILE_BYTES >> 20} MiB")
+        return path.read_bytes()
+    except OSError as error:
+        raise ValueError(f"{path} cannot be read: {error.strerror}") from None
 
 
 def read_document(path: Path) -> Any:

@@ -33,9 +33,9 @@ class ProtectedFiles:
         """`own` is the value of the validator's `option`, whose files are guarded as `ours` are."""
         declared: list[tuple[FileClass, str, list[str]]] = [
             ("ours", site.option(option), own),
-            ("ours", "protect.ours", site.protect.ours),
-            ("readOnly", "protect.readOnly", site.protect.read_only),
-            ("secret", "protect.secret", site.protect.secret),
+            ("ours", f"{site.origin}protect.ours", site.protect.ours),
+            ("readOnly", f"{site.origin}protect.readOnly", site.protect.read_only),
+            ("secret", f"{site.origin}protect.secret", site.protect.secret),
         ]
         self.lists = []
         for kind, key, listed in declared:

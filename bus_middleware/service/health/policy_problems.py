@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from bus_middleware.policy import Policy
+from bus_middleware.policy.trust import PROJECT_FILE
 from bus_middleware.protocol.roster import POLICY_PLUGIN
 from bus_middleware.protocol.status import PluginStatus, Problem
 
@@ -20,14 +21,23 @@ def unset_secrets(policy: Policy) -> Iterator[Problem]:
 
 
 def file_not_in_force(policy: Policy | None, folder: str) -> Iterator[Problem]:
-    """The nearest busmw.yaml in or above the folder, if the service holds another."""
-    files = (place / "busmw.yaml" for place in (Path(folder), *Path(folder).parents))
+    """The nearest busmw.yaml in or above the folder, if the service's policy does not have it."""
+    files = (place / PROJECT_FILE for place in (Path(folder), *Path(folder).parents))
     with suppress(OSError):
         file = next(filter(os.path.isfile, files), None)
-        if file and not (policy and _is_same(file, policy.path)):
+        if file and not (policy and any(_is_same(file, part.path) for part in policy.parts)):
             held = f"the bus enforces {policy.path.absolute()}" if policy else "the bus has no policy file"
             text = f"{file} is not in force, so its rules check nothing ({held})"
-            remedy = f"stop the bus and run `busmw up {file}`, or copy its rules into the policy that is in force"
+            remedy = f"stop the bus and run `busmw up {file}`"
+            remedy = f"read it and run `busmw trust {file.parent}`, or {remedy}" if policy else remedy
+            yield Problem(kind="policy-not-in-force", subject=str(file), text=text, remedy=remedy)
+
+
+def untrusted_changes(policy: Policy) -> Iterator[Problem]:
+    for project in policy.trusted or ():
+        if any(part.scope.workspace == project.folder for part in policy.parts) and (file := project.changed_file()):
+            text = f"{file} has changed since it was trusted, so the version that was trusted is still in force"
+            remedy = f"read the change, and run `busmw trust {project.folder}`, with `--remove` if it is to go"
             yield Problem(kind="policy-not-in-force", subject=str(file), text=text, remedy=remedy)
 
 

@@ -9,7 +9,12 @@ from bus_middleware.policy.starter import starter_gaps
 from bus_middleware.protocol.operations import STATUS
 from bus_middleware.protocol.roster import POLICY_PLUGIN, HandlerSpec
 from bus_middleware.protocol.status import BusStatus, Figures, PartReport, PluginStatus, Problem, StatusQuery, sentence
-from bus_middleware.service.health.policy_problems import file_not_in_force, nothing_checks, unset_secrets
+from bus_middleware.service.health.policy_problems import (
+    file_not_in_force,
+    nothing_checks,
+    unset_secrets,
+    untrusted_changes,
+)
 from bus_middleware.service.health.wiring import Wiring
 from bus_middleware.service.roster.held_policy import HeldPolicy
 from bus_middleware.service.roster.keeper import RosterKeeper
@@ -45,7 +50,8 @@ class StatusReporter:
         problems += [problem for plugin in plugins for problem in self._plugin_problems(plugin)]
         problems += [_store_problem(roster.store_problem)] if roster.store_problem else []
         problems += self._policy_problems(problems)
-        problems += [*nothing_checks(plugins), *(unset_secrets(policy) if policy else ())]
+        problems += nothing_checks(plugins)
+        problems += [*unset_secrets(policy), *untrusted_changes(policy)] if policy else []
         if folder := query.get("folder"):
             problems += file_not_in_force(policy, folder)
         figures = Figures()
@@ -64,6 +70,8 @@ class StatusReporter:
             nats=self._nats,
             http=self.http,
             policy=str(policy.path) if policy else None,
+            policyFiles=[str(part.path.resolve()) for part in policy.parts] if policy else [],
+            trusted={project.folder: project.revision for project in (policy and policy.trusted) or ()},
             starterGaps=starter_gaps(policy) if policy else [],
             coordinators=roster.coordinators,
             plugins=plugins,

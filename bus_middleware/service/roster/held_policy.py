@@ -1,6 +1,7 @@
 """The service's own copy of the policy file, followed through its edits."""
 
 import asyncio
+from collections.abc import Callable
 from math import inf
 
 from bus_middleware.errors import BusError, PolicyError
@@ -9,21 +10,25 @@ from bus_middleware.policy.watch import watch_policy
 from bus_middleware.protocol.status import Problem
 from bus_middleware.runtime.retrying import retry
 from bus_middleware.service.roster.keeper import RosterKeeper
+from bus_middleware.service.roster.loaded_plugins import LoadedPlugins
 from bus_middleware.service.roster.stored import StoredRoster
 
 
 class HeldPolicy:
-    def __init__(self, policy: Policy | None, roster: RosterKeeper) -> None:
+    def __init__(self, policy: Policy | None, roster: RosterKeeper, loaded: LoadedPlugins | None = None) -> None:
+        """With `loaded`, this service runs the plugins that the policy names with `load`."""
         self.current = policy
         self.problem: Problem | None = None
         """With the last edit."""
         self.broken: str | None = None
         """What is wrong with the file as it now stands."""
-        self._roster = roster
+        self._roster, self._loaded = roster, loaded
 
     def apply(self, stored: StoredRoster) -> StoredRoster:
         """A service with no policy file leaves the stored overrides as they are."""
-        return stored.override(self.current.overrides) if self.current else stored
+        if not self.current:
+            return stored
+        return self._without_unloaded(stored, stored.overrides.loaded).override(self.current.overrides)
 
     async def follow(self) -> None:
         assert self.current
@@ -42,6 +47,8 @@ class HeldPolicy:
     async def _adopt(self, edit: Policy) -> None:
         """Waits for a worker to take the edit's validators: if none can, no part of the edit may apply."""
         assert self.current
+        if self._loaded and not await self._start_plugins(self._loaded, edit):
+            return
         needs_worker = self.current.overrides.policy_version != edit.overrides.policy_version
         self._roster.awaited = edit.overrides
         try:
@@ -51,12 +58,38 @@ class HeldPolicy:
         finally:
             if self._roster.awaited is edit.overrides:
                 self._roster.awaited = None
-        self.current = edit
+        were_loaded, self.current = self.current.overrides.loaded, edit
         try:
-            await retry(lambda: self._roster.change(self.apply), patience_s=inf)
+            await self._store(lambda stored: self.apply(self._without_unloaded(stored, were_loaded)))
             self.problem = None
+            if self._loaded:
+                await self._loaded.keep_only(edit)
+                await self._store(lambda stored: self._without_unloaded(stored, were_loaded))  # one may have come back
         except BusError as error:
             self._note(f"the last edit of {edit.path} could not be stored ({error})", "save it again")
+
+    async def _start_plugins(self, loaded: LoadedPlugins, edit: Policy) -> bool:
+        """They start with their permissions before the edit makes them required, so that no good call is refused."""
+        await loaded.keep_only(self.current)
+        try:
+            await self._store(lambda stored: stored.expect(edit.overrides))
+            await loaded.start(edit)
+        except BusError as error:
+            await loaded.keep_only(self.current)
+            await self._store(self.apply)
+            self._note(f"kept the last good policy, since the edit is broken: {error}", "mend the file")
+            return False
+        return True
+
+    def _without_unloaded(self, stored: StoredRoster, were_loaded: list[str]) -> StoredRoster:
+        """A plugin that this service ran leaves the roster with its `load`."""
+        assert self.current
+        for name in set(were_loaded).difference(self.current.loads) if self._loaded else ():
+            stored = stored.remove(name, ())
+        return stored
+
+    async def _store(self, rule: Callable[[StoredRoster], StoredRoster]) -> None:
+        await retry(lambda: self._roster.change(rule), patience_s=inf)
 
     def _note(self, text: str, remedy: str) -> None:
         self.problem = Problem(kind="policy-edit", subject="policy", text=text, remedy=remedy)

@@ -84,6 +84,13 @@ class StoredRoster(Model):
     def override(self, overrides: Overrides) -> Self:
         return self.model_copy(update={"overrides": overrides})
 
+    def expect(self, edit: Overrides) -> Self:
+        """Gives the plugins that an edit loads their settings, so that they can register before it is in force."""
+        held = self.overrides
+        entries = {n: edit.entry(n).model_copy(update={"required": held.entry(n).required}) for n in edit.loaded}
+        loaded = list(dict.fromkeys([*held.loaded, *edit.loaded]))
+        return self.override(held.model_copy(update={"entries": held.entries | entries, "loaded": loaded}))
+
     def lose(self, bucket: str) -> Self:
         return self.model_copy(update={"lost": sorted({*self.lost, bucket})})
 

@@ -41,7 +41,7 @@ class Schema(Validator):
 
     def handler(self, site: Site) -> Check:
         try:
-            validator = _compile(read_document(site.folder / self.file) if self.file else self.inline)
+            validator = _compile(read_document(site.file(self.file)) if self.file else self.inline)
         except ValueError as error:
             raise ValueError(f"{self.file or 'schema'}: {error}") from None
 
