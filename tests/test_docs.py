@@ -84,6 +84,13 @@ def test_the_plugin_guide(machine, shell):
     assert machine.json("log")[-1]["steps"][0]["handler"] == "no_empty_search"
 
 
+def test_the_support_agents_cases_hold_and_its_guide_shows_its_policy(shell):
+    assert "20 passed, 0 failed" in shell(f"cd {ROOT} && {blocks('docs/support-agent.md', 'sh')[0]}")
+    policy = [line.strip() for line in (ROOT / "examples/support_agent/busmw.yaml").read_text().splitlines()]
+    shown = [line.strip() for block in blocks("docs/support-agent.md", "yaml") for line in block.splitlines()]
+    assert [line for line in shown if line not in policy] == []
+
+
 def test_the_example_of_a_built_in_needs_only_its_file_and_its_listing(machine, shell):
     package = shutil.copytree(ROOT / "bus_middleware", machine.folder / "copy/bus_middleware")
     (package / "validators/loud.py").write_text(blocks("docs/contributing.md", "python")[0])
