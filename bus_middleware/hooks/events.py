@@ -76,6 +76,8 @@ class TurnPrepare(Prompt):
 class AgentRun(Prompt):
     system_prompt: str | None = None
     sender_is_owner: bool | None = None
+    current_user_message: str | None = None
+    """The user's own words, from a host whose `prompt` holds more. Empty if there are none."""
 
 
 class AgentReply(Event):

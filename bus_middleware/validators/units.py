@@ -46,7 +46,7 @@ def parse_size(text: object) -> int:
     return int(float(match[1]) * _BYTES[match[2]])
 
 
-def _listed(value: object) -> object:
+def listed(value: object) -> object:
     return [value] if isinstance(value, str) else value
 
 
@@ -57,4 +57,4 @@ Size = Annotated[int, Field(gt=0), BeforeValidator(parse_size), WithJsonSchema({
 Text = Annotated[str, Field(min_length=1)]
 Place = Annotated[str, Field(min_length=1, max_length=MAX_PATH)]
 """A path or a glob."""
-Texts = Annotated[list[Text], Field(min_length=1), BeforeValidator(_listed, json_schema_input_type=Text | list[Text])]
+Texts = Annotated[list[Text], Field(min_length=1), BeforeValidator(listed, json_schema_input_type=Text | list[Text])]

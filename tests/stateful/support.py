@@ -14,6 +14,7 @@ validators:
   loops: {use: limit, tools: [poll], with: {repeats: 2}}
   wages: {use: limit, tools: [payroll], with: {calls: 1, per: 1h}}
   tested: {use: sequence, with: {first: run_tests, then: deploy}}
+  letters: {use: provenance, with: {guard: {letter: to}, vouch: {contacts: email}}}
 plugins:
   entries:
     notes: {hooks: {allowConversationAccess: true}}

@@ -31,10 +31,12 @@ function refill(object, fields) {
 export const BusMiddleware = async ({ directory, client }) => {
   const running = new Set(); // calls that were allowed, and have given no result
   const errors = new Map(); // by call, the screened text of each error
+  const subagents = new Set(); // sessions whose prompts a model writes
 
   async function ask(event, session, fields = {}) {
     try {
       const payload = { hook_event_name: event, session_id: session, cwd: directory, ...fields };
+      if (subagents.has(session)) payload.agent_id = session;
       const answer = JSON.parse(await runHook(payload, directory));
       if (answer.systemMessage) {
         client.tui?.showToast({ body: { message: answer.systemMessage, variant: "warning" } })?.catch(() => {});
@@ -105,6 +107,7 @@ export const BusMiddleware = async ({ directory, client }) => {
     },
 
     event: async ({ event: { type, properties } }) => {
+      if (type.startsWith("session.") && properties.info?.parentID) subagents.add(properties.info.id);
       const name = {
         "session.created": "SessionStart",
         "session.deleted": "SessionEnd",

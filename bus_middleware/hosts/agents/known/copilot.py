@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from bus_middleware.hosts.agents.wiring import Commands, Fault, Inspection
 
 _KEYS = {"sessionId": "session_id", "toolName": "tool_name", "toolArgs": "tool_input", "toolResult": "tool_response"}
+_KEYS |= {"agentId": "agent_id"}  # only a subagent's events have one
 _SEARCHES = ("grep", "rg", "glob")
 _PROJECT_SETTINGS = [
     f"{folder}/settings{kind}.json" for folder in (".github/copilot", ".claude") for kind in ("", ".local")

@@ -2,11 +2,12 @@
 
 import { folders } from "./folders.js";
 import { withPaths } from "./paths.js";
+import { withUserMessage } from "./prompts.js";
 import { isFileTool } from "./table.js";
 
 /** An allowlist, because `ctx.config` and `ctx.cfg` hold the gateway's tokens in clear. */
 const CONTEXT = [
-  ...["agentId", "sessionKey", "sessionId", "runId", "jobId", "trigger", "trace"],
+  ...["agentId", "sessionKey", "sessionId", "runId", "jobId", "trigger", "inputProvenance", "trace"],
   ...["childSessionKey", "requesterSessionKey", "modelProviderId", "modelId", "contextTokenBudget"],
   ...["toolName", "toolCallId", "toolKind", "toolInputKind", "requester"],
   ...["channel", "channelId", "messageProvider", "accountId", "conversationId", "chatId", "messageId", "senderId"],
@@ -22,7 +23,7 @@ export function describe(api, hook, event, hostCtx) {
     } catch {
       // No path is judged here, so a session that cannot be read is no reason to refuse.
     }
-    return { event, ctx };
+    return { event: withUserMessage(hook, event, hostCtx), ctx };
   }
   const { cwd = process.cwd(), workspaceDir = process.cwd() } = folders(api, hostCtx, "main");
   Object.assign(ctx, { cwd, workspaceDir });
