@@ -1,17 +1,17 @@
-"""`sequence`: one tool only after another has succeeded in this session."""
+"""`sequence`: one tool only after another has succeeded in this session, or never after others were allowed."""
 
 from datetime import timedelta
-from typing import Annotated, ClassVar
+from typing import Annotated, ClassVar, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
-from bus_middleware.hooks.events import ToolCall, ToolOutcome
+from bus_middleware.hooks.events import ToolCall, ToolOutcome, ToolResult
 from bus_middleware.hooks.model import Json
 from bus_middleware.hooks.refusals import BLOCK
 from bus_middleware.protocol.digest import digest
-from bus_middleware.protocol.state import session_of
+from bus_middleware.protocol.state import KEEP_MS, MAX_COUNT, session_of
 from bus_middleware.tools.globs import ToolGlobs
-from bus_middleware.tools.outcomes import has_failed
+from bus_middleware.tools.outcomes import has_failed, reports_failure
 from bus_middleware.validators.base import Check, Site, Validator
 from bus_middleware.validators.refusals import shown
 from bus_middleware.validators.units import Duration, Text, Texts
@@ -20,29 +20,83 @@ from bus_middleware.worker.context import Context
 ON_ITS_WAY = timedelta(seconds=1)
 """How long a result may take to arrive when no call is known to be running: results are delivered in the background."""
 MAX_RUNNING = 32
+REMEMBERED = timedelta(milliseconds=KEEP_MS)
 
 Progress = Json | None
 """{succeeded: true}, or else {running: [digests of tool call ids]}."""
 
 
 class Sequence(Validator):
-    default_hooks: ClassVar[tuple[str, ...]] = ("before_tool_call", "after_tool_call")
-    possible_hooks: ClassVar[tuple[str, ...]] = default_hooks
+    possible_hooks: ClassVar[tuple[str, ...]] = ("before_tool_call", "after_tool_call", "tool_result_persist")
     keeps_state: ClassVar[bool] = True
     names_its_tools: ClassVar[bool] = True
     default_priority: ClassVar[int] = -900
-    """Late, so that a call which another validator refuses is not waited for."""
+    """Late, so that a call which another validator refuses is neither waited for nor counted."""
 
-    first: Texts = Field(description="Globs over tool names. One of these tools must have succeeded.")
-    then: Texts = Field(description="Globs over the names of the tools that are refused until then.")
+    first: Texts | None = Field(None, description="Globs over tool names. One of these tools must have succeeded.")
+    then: Texts | None = Field(None, description="Globs over the names of the tools that are refused until then.")
     wait: Annotated[Duration, Field(le=timedelta(minutes=10))] = Field(
         timedelta(seconds=5), description="How long to wait for a result that is due. Keep it below timeoutMs."
     )
+    after: Texts | None = Field(None, description="Globs over tool names. Each must have matched an allowed call.")
+    never: Texts | None = Field(None, description="Globs over the names of the tools that are refused from then on.")
     message: Text | None = Field(None, description="Added to a refusal.")
 
+    @model_validator(mode="after")
+    def _has_one_pair(self) -> Self:
+        given = {name for name in ("first", "then", "after", "never") if getattr(self, name)}
+        if given not in ({"first", "then"}, {"after", "never"}):
+            raise ValueError("set first and then, or after and never; for both pairs, use two validators")
+        if self.after and "wait" in self.model_fields_set:
+            raise ValueError("wait goes with first and then; after and never wait for nothing")
+        return self
+
+    @property
+    def default_hooks(self) -> tuple[str, ...]:  # type: ignore[override]
+        return "before_tool_call", "tool_result_persist" if self.after else "after_tool_call"
+
     def handler(self, site: Site) -> Check:
-        is_first, is_then = ToolGlobs(self.first).match_exactly, ToolGlobs(self.then).match_any_spelling
-        key, first = f"sequence:{site.name}", " or ".join(self.first)
+        if self.after and self.never:
+            return self._never_after(site, self.after, self.never)
+        assert self.first and self.then
+        return self._only_after(site, self.first, self.then)
+
+    def _never_after(self, site: Site, after: list[str], never: list[str]) -> Check:
+        """A call is counted before its verdict, so no later call overtakes it. A refusal takes the count back."""
+        counts = {digest(["sequence", site.name, glob]): ToolGlobs([glob]).match_any_spelling for glob in after}
+        is_never = ToolGlobs(never).match_any_spelling
+        rule = f"is not allowed once this session has used {' and '.join(after)}"
+        advice = f"Go on without it, and tell the user that it needs a new session. {self.message or ''}".rstrip()
+
+        async def count(tool: str, ctx: Context) -> None:
+            for key, matches in counts.items():
+                if not matches(tool):
+                    continue
+                if not session_of(ctx.wire()):
+                    await ctx.state.counted(key, REMEMBERED)  # fails for want of one, where `count` would not
+                # Every call is counted, since the ones before it may yet be taken back.
+                await ctx.state.count(key, MAX_COUNT, REMEMBERED)
+
+        async def before(event: ToolCall, ctx: Context) -> Json | None:
+            await count(event.tool_name, ctx)  # first, so that of two parallel calls one sees the other
+            if not is_never(event.tool_name):
+                return None
+            for key in counts:
+                if not await ctx.state.counted(key, REMEMBERED):
+                    return None
+            return BLOCK.result(f"{site.name}: {shown(event.tool_name)} {rule}. {advice}")
+
+        async def result(event: ToolResult, ctx: Context) -> None:
+            """A yes in a host's own prompt runs a call even after the bus has timed it out, and taken it back."""
+            failed = event.message.get("isError") or reports_failure(event.message.get("details"))  # as a refusal looks
+            if event.tool_name and not failed and session_of(ctx.wire()):
+                await count(event.tool_name, ctx)
+
+        return before if site.hook == "before_tool_call" else result
+
+    def _only_after(self, site: Site, firsts: list[str], thens: list[str]) -> Check:
+        is_first, is_then = ToolGlobs(firsts).match_exactly, ToolGlobs(thens).match_any_spelling
+        key, first = f"sequence:{site.name}", " or ".join(firsts)
 
         def refuse(event: ToolCall, advice: str) -> Json:
             rule = f"{shown(event.tool_name)} is allowed only after {first} has succeeded in this session"

@@ -23,6 +23,12 @@ validators:
     priority: -2000
     with: {deny: has(event.params.fraud), ask: has(event.params.ask)}
   tested: {use: sequence, with: {first: run_tests, then: deploy}}
+  tainted: {use: sequence, with: {after: [browse_*, lookup], never: [upload, browse_far]}}
+  browsing:
+    use: rule
+    tools: [browse_*]
+    priority: -2000
+    with: {deny: has(event.params.bad), ask: has(event.params.ask)}
   letters: {use: provenance, with: {guard: {letter: to}, vouch: {contacts: email}}}
 plugins:
   entries:

@@ -5,7 +5,11 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from bus_middleware import connect
-from tests.support import tool_call
+from bus_middleware.errors import PolicyError
+from bus_middleware.policy import load_policy
+from tests.policy.support import write
+from tests.stateful.support import pay
+from tests.support import eventually, tool_call
 
 START = datetime(2027, 1, 2, tzinfo=UTC)
 
@@ -101,3 +105,81 @@ def test_check_with_a_policy_has_state_and_injections(machine):
     verdicts = machine.json("check", "-c", "busmw.yaml", input="\n".join(lines))
     assert [verdict["outcome"] for verdict in verdicts] == ["block", "allow", "allow", "allow"]
     assert "too slow" in verdicts[-1]["result"]["prependContext"]
+
+
+async def test_never_is_refused_once_all_of_after_were_allowed_in_any_spelling(bus, ctx):
+    assert await call(bus, ctx, "mcp__web__browse_page") and await call(bus, ctx, "browse_page")
+    assert await call(bus, ctx, "upload")
+    assert await call(bus, ctx, "crm__LOOKUP")
+    assert (await call(bus, ctx, "mcp_drive_upload")).reason == (
+        "tainted: mcp_drive_upload is not allowed once this session has used browse_* and lookup. "
+        "Go on without it, and tell the user that it needs a new session."
+    )
+    assert await call(bus, ctx, "lookup") and await call(bus, {"sessionKey": f"not {ctx['sessionKey']}"}, "upload")
+    await bus.emit("before_reset", {}, ctx)
+    assert await call(bus, ctx, "upload")
+
+
+async def test_a_refused_or_denied_call_does_not_taint_and_one_that_waits_does(bus, ctx):
+    await call(bus, ctx, "lookup")
+    assert not await call(bus, ctx, "browse_page", bad=True)
+    assert await call(bus, ctx, "upload")
+    waiting = await pay(bus, ctx, "ask", "browse_page", ask=True)
+    assert not await call(bus, ctx, "upload")
+    await bus.report_approval(waiting, "deny")
+    await eventually(lambda: call(bus, ctx, "upload"))
+
+
+async def test_taking_one_call_back_leaves_those_that_were_allowed_beside_it(live, ctx):
+    async def uploads_after_browsing(ctx):
+        await call(live, ctx, "lookup")
+        bad = [asyncio.ensure_future(call(live, ctx, "browse_page", bad=True)) for _ in range(3)]
+        assert await call(live, ctx, "browse_page")
+        at_once = await call(live, ctx, "upload")
+        assert not any(await asyncio.gather(*bad))
+        return at_once.allowed or (await call(live, ctx, "upload")).allowed
+
+    sessions = [{"sessionKey": f"{ctx['sessionKey']} {number}"} for number in range(10)]
+    assert not any(await asyncio.gather(*map(uploads_after_browsing, sessions)))
+
+
+async def test_a_tool_in_both_lists_runs_at_most_once(bus, ctx):
+    await call(bus, ctx, "lookup")
+    assert sum(map(bool, await asyncio.gather(*(call(bus, ctx, "browse_far") for _ in range(8))))) <= 1
+    alone = {"sessionKey": f"not {ctx['sessionKey']}"}
+    assert [bool(await call(bus, alone, tool)) for tool in ("lookup", "browse_far", "browse_far")] == [1, 1, 0]
+
+
+async def test_a_result_shows_that_a_call_ran_unless_it_is_a_refusal(local, ctx):
+    async def uploads_after(**message):
+        assert await local.emit("tool_result_persist", {"toolName": "browse_page", "message": message}, ctx)
+        return await call(local, ctx, "upload")
+
+    await call(local, ctx, "lookup")
+    assert await uploads_after(isError=True) and await uploads_after(details={"status": "blocked"})
+    assert not await uploads_after(content="A page.")
+
+
+async def test_after_and_never_need_a_session(local):
+    for tool in ("lookup", "upload"):
+        assert "must send ctx.sessionKey" in (await call(local, {}, tool)).reason
+    assert await call(local, {}, "other")
+
+
+@pytest.mark.parametrize("names", ["", "after", "first never", "first then after never", "after never wait"])
+def test_options_come_in_pairs(tmp_path, names):
+    validator = {"use": "sequence", "with": dict.fromkeys(names.split(), "1s")}
+    with pytest.raises(PolicyError, match="first and then"):
+        load_policy(write(tmp_path, {"validators": {"v": validator}}))
+
+
+async def test_provenance_knows_parallel_results_at_once_across_replicas(live, ctx):
+    """Here, to share this file's running bus."""
+
+    async def look_up_and_write(address):
+        result = {"toolName": "contacts", "message": {"details": {"email": address}}}
+        await live.emit("tool_result_persist", result, ctx)
+        return await pay(live, ctx, "nobody", "letter", to=address)
+
+    assert all(await asyncio.gather(*(look_up_and_write(f"{number}@b.example") for number in range(12))))
+    assert "needs approval" in (await pay(live, ctx, "nobody", "letter", to="eve@evil.example")).reason
