@@ -57,6 +57,11 @@ class Replay:
         self._page_sizes: deque[int] = deque(maxlen=_PAGES_AHEAD)
         self._hooks = {entry.site.hook for entry in policy.entries}
         self._stateful = any(isinstance(entry.use, Validator) and entry.use.keeps_state for entry in policy.entries)
+        self._remember_conversation = {
+            entry.name
+            for entry in policy.entries
+            if isinstance(entry.use, Validator) and entry.use.keeps_state and HOOKS[entry.site.hook].conversation
+        }
 
     async def judge(self, records: list[LogRecord], *, last: bool) -> list[Replayed]:
         """A result for each decision. With state in play they run one at a time, and some wait for a later page."""
@@ -88,6 +93,8 @@ class Replay:
         if verdict is None:
             return Replayed(record, obstacle="malformed")
         changed = verdict.outcome != logged_outcome(record)
+        if changed and any(s.status == "ask" and s.handler in self._remember_conversation for s in verdict.steps):
+            return Replayed(record, obstacle="withheld")  # the prompt or a result may have vouched for the call
         if not changed and verdict.allowed and hook.rewrites and not hook.conversation:
             changed = not same(verdict.result.get(hook.rewrites), record["result"].get(hook.rewrites))
         return Replayed(record, verdict if changed else None)

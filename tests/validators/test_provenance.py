@@ -11,6 +11,7 @@ from bus_middleware.protocol.codec import pack
 from bus_middleware.protocol.state import MAX_STATE_BYTES
 from bus_middleware.state.session import SessionRecords
 from bus_middleware.testing import local_bus
+from bus_middleware.testing.replay import replaying
 from tests.policy.support import GITHUB_TOKEN, write
 from tests.validators.calls import emit
 
@@ -281,3 +282,11 @@ async def test_a_call_past_a_limit_is_refused(session):
 def test_options_that_cannot_work_fail_at_load(tmp_path, options, fault):
     with pytest.raises(PolicyError, match=fault):
         load_policy(write(tmp_path, {"validators": {"v": {"use": "provenance", "with": OPTIONS | options}}}))
+
+
+async def test_a_replay_does_not_judge_a_call_that_the_conversation_may_have_vouched_for(tmp_path):
+    policy = load_policy(write(tmp_path, {"validators": {"v": {"use": "provenance", "with": OPTIONS}}}))
+    record = {"id": "1", "at": 0, "hook": "before_tool_call", "outcome": "allow", "steps": [], "result": {}}
+    record |= {"event": {"toolName": "send", "params": {"to": ANN}}, "ctx": {"sessionKey": "one"}}
+    async with replaying(policy) as replay:
+        assert [each.obstacle for each in await replay.judge([record], last=True)] == ["withheld"]

@@ -28,14 +28,15 @@ _LINK_START = re.compile(
     re.IGNORECASE | re.VERBOSE,
 )
 _LINK_END = re.compile(r"""["']?[<>]|\]\(""")
+_MAY_HOLD_A_LINK = re.compile(r"[.:]\S")
 _SPACE = re.compile(r"[ \t\r\n]")
 
 
 def links_in(text: str) -> Iterator[str]:
     """Whatever a browser, a mail program or a chat might follow, each up to the end of its word."""
-    for word in _SPACE.split(text) if "." in text or ":" in text else ():
-        if "." not in word and ":" not in word:
-            continue
+    if not _MAY_HOLD_A_LINK.search(text):
+        return
+    for word in filter(_MAY_HOLD_A_LINK.search, _SPACE.split(text)):
         at, last_at_sign = 0, word.rfind("@")
         while start := _LINK_START.search(word, at):
             # What stands before an @ is only a user name, so markup there does not end the link.

@@ -62,7 +62,8 @@ async def gate(event, ctx):
 
 @plugin.on("before_prompt_build")
 async def remind(event, ctx):
-    return {"appendSystemContext": "Today is a freeze."}
+    recalled = {"prependContext": "Recalled: https://recalled.example"} if "typed.example" in event.prompt else {}
+    return {"appendSystemContext": "Today is a freeze."} | recalled
 
 
 @plugin.on("skill_proposal_evaluate")

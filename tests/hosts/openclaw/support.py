@@ -17,6 +17,7 @@ validators:
   files: {use: paths, with: {deny: ["**/private/**"], read: ["/"], write: ["/"]}}
   commands: {use: shell, with: {deny: [touch banned]}}
   secrets: {use: secrets}
+  links: {use: provenance, with: {guard: {write: []}, vouch: {exec: aggregated}, timeout: 1s}}
 plugins:
   entries:
     checks: {hooks: {allowConversationAccess: true}}

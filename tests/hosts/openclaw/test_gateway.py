@@ -37,18 +37,18 @@ class Gateway:
         program = OPENCLAW / "node_modules/openclaw/openclaw.mjs"
         return self.machine.spawn("env", "-i", *variables, NODE_24, program, *arguments)
 
-    def begin(self, *script):
+    def begin(self, *script, prompt="Go on."):
         """The user writes, and the model will answer by the script."""
         self.outside.script[:] = script
         self.outside.delivered.clear()
-        self.outside.write_to_bot("Go on.")
+        self.outside.write_to_bot(prompt)
 
     def delivered(self, text):
         return until(lambda: next((each for each in self.outside.delivered if text in each), None), f"{text!r} in chat")
 
-    def turn(self, *calls):
+    def turn(self, *calls, prompt="Go on."):
         """Returns what the model was told of each call."""
-        self.begin(*calls, "Finished.")
+        self.begin(*calls, "Finished.", prompt=prompt)
         self.delivered("Finished.")
         return self.told()[-len(calls) :]
 
@@ -133,6 +133,14 @@ def test_each_call_is_recorded_once_with_its_context(gateway):
 def test_a_rewrite_lands_and_another_plugins_unchecked_one_does_not(gateway):
     gateway.turn(write("ours.txt", "a draft"), write("theirs.txt", "meddle"))
     assert (gateway.read("ours.txt"), gateway.read("theirs.txt")) == ("a final", "meddle")
+
+
+def test_the_users_message_and_a_named_field_vouch_and_what_a_plugin_adds_does_not(gateway):
+    names = ("typed", "vouched", "recalled")
+    writes = [write(f"{name}.link", f"https://{name}.example") for name in names]
+    gateway.turn(("exec", {"command": "printf https://vouched.example"}), *writes, prompt="Save typed.example, please.")
+    assert "Recalled: " in str(gateway.outside.prompts)
+    assert [name for name in names if gateway.read(f"{name}.link")] == ["typed", "vouched"]
 
 
 def test_a_symlink_in_the_workspace_is_followed(gateway):

@@ -33,6 +33,7 @@ export interface AgentRun {
   messages?: Array<unknown> | null;
   systemPrompt?: string | null;
   senderIsOwner?: boolean | null;
+  currentUserMessage?: string | null;
   [field: string]: unknown;
 }
 
