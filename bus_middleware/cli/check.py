@@ -47,6 +47,7 @@ async def policy_bus(path: Path) -> AsyncIterator[Bus]:
 async def _decide(file: Path | None, policy: Path | None, now: datetime | None, as_json: bool) -> set[str]:
     outcomes: set[str] = set()
     async with policy_bus(policy) if policy else connect() as bus:
+        bus.waits_for_shadows = True
         async for place, line in _as_they_come(read_events(file)):
             try:
                 verdict = await bus.emit(line["hook"], line["event"], line.get("ctx"), approval="ask", now=now)
@@ -71,3 +72,7 @@ def _print(verdict: Verdict, tool: object) -> None:
     typer.echo(f"{typer.style(f'{verdict.outcome:<7}', colour)} {printable(tool or verdict.hook)}  {printable(detail)}")
     for warning in verdict.warnings:
         typer.echo(f"{typer.style('warning', 'yellow')} {printable(warning)}")
+    for step in verdict.steps:
+        if step.status == "log":
+            said = f"{step.plugin}/{step.handler}  {step.detail}"
+            typer.echo(f"{typer.style('shadow ', 'yellow')} {printable(said)}")

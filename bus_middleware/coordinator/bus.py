@@ -9,6 +9,7 @@ from datetime import datetime
 from bus_middleware.coordinator.approver import Approver
 from bus_middleware.coordinator.coordinator import Coordinator
 from bus_middleware.coordinator.emission import Emission
+from bus_middleware.coordinator.held_records import HeldRecords
 from bus_middleware.coordinator.recorder import Recorder
 from bus_middleware.coordinator.sessions import Sessions
 from bus_middleware.engine.ruling import Ruling
@@ -29,7 +30,9 @@ class Bus:
         self, coordinator: Coordinator, record: Callable[[Emission], None], is_behind: Callable[[], bool]
     ) -> None:
         self.coordinator = coordinator
-        self._record = record
+        self.waits_for_shadows = False
+        """For tools that show a decision: `emit` waits for the shadow handlers, and its verdict has their steps."""
+        self._records = HeldRecords(coordinator.shadows, coordinator.view, record)
         self._is_behind = is_behind
         self._approver = Approver(coordinator.link)
         self._sessions = Sessions(coordinator.link)
@@ -55,10 +58,11 @@ class Bus:
             emission = self.coordinator.accept(hook, event, ctx, now)
         except EventError as error:
             if refused := self.coordinator.refuse_malformed(hook, event, ctx, error):
-                self._record(refused)
+                self._records.add(refused)
             raise
         if deadline_ms is not None:
             emission.deadline = emission.started + deadline_ms / 1000
+        shadows = None
         try:
             sessions = self._sessions
             turn = await sessions.begin(emission, event) if emission.hook.uses_session or sessions.unsent else None
@@ -70,6 +74,11 @@ class Bus:
                     await asyncio.sleep(0.001)
             else:
                 await self.coordinator.decide(emission)
+                if emission.decision and emission.decision.whole.shadows and emission.stage == "decided":
+                    shadows = self.coordinator.shadows.ask(emission)
+                    if self.waits_for_shadows:
+                        await asyncio.shield(shadows.done)
+                        emission.verdict.steps, shadows = shadows.steps(), None
             if turn:
                 await sessions.complete(emission, turn)
             if emission.verdict.outcome == "ask":
@@ -77,7 +86,7 @@ class Bus:
             return emission.verdict
         finally:
             if emission.finished:
-                self._record(emission)
+                self._records.add(emission, shadows)
 
     async def wait_for_approval(self, verdict: Verdict) -> Verdict:
         """Takes an `ask` verdict, and returns the final one once it is resolved. Cancelling this cancels it."""
@@ -89,6 +98,7 @@ class Bus:
 
     async def close(self) -> None:
         await asyncio.gather(self._approver.close(), self._sessions.close())
+        await self._records.close()
 
 
 @asynccontextmanager

@@ -11,6 +11,7 @@ from pydantic import ValidationError
 
 from bus_middleware.coordinator.dispatch import RECONNECT_S, Dispatcher
 from bus_middleware.coordinator.emission import Delivery, Emission
+from bus_middleware.coordinator.shadows import Shadows
 from bus_middleware.coordinator.view import LiveView, View
 from bus_middleware.engine import ruling
 from bus_middleware.engine.decision import Decision
@@ -43,12 +44,14 @@ class Coordinator:
         self.clock = clock or loop_clock()
         self.view = View(roster) if roster else LiveView(link, self.id, lambda: len(self._underway()))
         self.dispatcher = Dispatcher(link, self.view, self.id, self.clock, restart=self.start, abort=self._abort)
+        self.shadows = Shadows(link, self.view, self.id, self.clock)
         self._loop = asyncio.get_running_loop()
         self._numbers = count(1)
         self._closed = False
 
     async def open(self) -> None:
         await self.link.subscribe(self.link.subjects.reply(self.id, "*"), self.dispatcher.receive)
+        await self.shadows.open()
         await self.view.open()
 
     def close(self) -> None:
@@ -151,7 +154,7 @@ class Coordinator:
             self._abort(emission, plan.roster.outage or absent)
         elif emission.deadline <= self.clock.now():
             self._abort(emission, "the host's deadline passed")
-        elif self.link.down_since is not None and hook.name in plan.handlers:
+        elif self.link.down_since is not None and hook.name in plan.enforced:
             self._abort(emission, "cut off from the bus")
         else:
             route = plan.route(hook, emission.tool)

@@ -98,6 +98,11 @@ class Dispatcher:
                 flight.span.end({n: a.kind for n, (a, *_) in answers.items() if isinstance(a, Failure)}, whole=whole)
         emission.call_ids = ()
 
+    def fail_calls(self, emission: Emission, failure: Failure) -> None:
+        """Gives this failure for each answer that is still awaited."""
+        for flight in [self.flights[call_id] for call_id in emission.call_ids]:
+            self._fail(flight, failure, self._now())
+
     def close(self) -> None:
         if self._timer:
             self._timer.cancel()

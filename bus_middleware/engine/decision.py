@@ -3,10 +3,11 @@
 Invariants:
 - Answers are folded in roster order, whatever order they came in.
 - A handler's rewrite is taken at most once, and only rewrites cause asking again, so every decision ends.
-- A decision ends without a refusal only when every handler has answered on, or produced, the final value.
+- A decision ends without a refusal only when every handler in its tiers has answered on, or produced, the final value.
 """
 
 from collections.abc import Mapping
+from itertools import takewhile
 
 from bus_middleware.engine import ruling
 from bus_middleware.engine.answers import Failure, read
@@ -52,7 +53,7 @@ class Decision:
         """Which of its calls' tiers is being waited for."""
         self.tiers_asked = 0
         """Rises each time a tier begins, which is when its handlers' budgets start."""
-        self._whole = self._route = route
+        self.whole = self._route = route
         self._folded = 0  # handlers of that tier
         self._quiet = True  # every answer to the current calls has been null
         self._again: Tier = ()
@@ -60,10 +61,11 @@ class Decision:
         self._results: dict[Handler, Json | Failure] = {}
         self._seen: set[Handler] = set()  # on the current value
         self._rewrote: set[Handler] = set()
+        self._rewrites: tuple[tuple[int, bytes], ...] = ()  # the tier that made each, and the event after it
         self._calls: dict[str, PluginCall] = {}
 
     def start(self) -> list[PluginCall]:
-        return self._ask(self._whole)
+        return self._ask(self.whole)
 
     def take(
         self, call: PluginCall, answers: Mapping[str, object], ms: Mapping[str, float], end_ms: float
@@ -80,13 +82,18 @@ class Decision:
     def has_asked(self, handler: Handler) -> bool:
         return any(step[:2] == (handler.plugin, handler.name) for step in self.steps)
 
+    def event_at(self, tier: int) -> bytes:
+        """The value that first reached this tier."""
+        above = [event for _, event in takewhile(lambda rewrite: rewrite[0] > tier, self._rewrites)]
+        return above[-1] if above else self._original
+
     def awaited(self, call: PluginCall) -> list[Handler]:
         """The handlers of this call that should be running now."""
         return [h for h in call.leg.tiers[self.index] if h.name not in call.answers]
 
     def _ask(self, route: Route) -> list[PluginCall]:
         if not route.tiers and self._rewrote:
-            stale = (tuple(h for h in tier if h not in self._seen) for tier in self._whole.tiers)
+            stale = (tuple(h for h in tier if h not in self._seen) for tier in self.whole.tiers)
             route = Route(self.hook, tuple(filter(None, stale)))
         if not route.tiers:
             self._conclude()
@@ -197,6 +204,7 @@ class Decision:
         except BusError as error:
             return Failure("limit", f"made a rewrite that cannot be sent ({error})")
         self.event = rewritten
+        self._rewrites += ((handler.tier, rewritten),)
         self._seen = {handler}
         self._results.pop(handler, None)
         self._rewrote.add(handler)
@@ -214,6 +222,6 @@ class Decision:
         if not self._results and self.hook.kind != "evaluate":
             self.ruling = Ruling("allow", None, {})
             return
-        handlers = (h for tier in self._whole.tiers for h in tier)
+        handlers = (h for tier in self.whole.tiers for h in tier)
         results = {h: self._results.get(h, {}) for h in handlers}
         self.ruling = ruling.merged(self.hook, results, self._original, self.event)

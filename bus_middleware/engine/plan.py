@@ -20,6 +20,7 @@ class Handler:
     tier: int
     budget_ms: int
     on_error: OnError
+    is_shadow: bool
     failure_blocks: bool
     tools: ToolGlobs | None
     denial: str | None
@@ -43,10 +44,13 @@ class Leg:
 class Route:
     """Tiers still to be asked, highest first. Routes are shared between events and never change."""
 
-    def __init__(self, hook: Hook, tiers: tuple[Tier, ...]) -> None:
+    def __init__(self, hook: Hook, tiers: tuple[Tier, ...], shadows: tuple[Handler, ...] = ()) -> None:
         self.hook = hook
         self.tiers = tiers
+        self.shadows = shadows
+        """They are in no tier: they are asked once the event has its ruling."""
         self._rests: dict[int, Route] = {}
+        self._parts: dict[Tier, Route] = {}
 
     @cached_property
     def legs(self) -> tuple[Leg, ...]:
@@ -66,6 +70,12 @@ class Route:
             self._rests[count] = Route(self.hook, self.tiers[count:])
         return self._rests[count]
 
+    def together(self, handlers: Tier) -> "Route":
+        """Some of its shadows as one tier. It is the same route each time, so that their calls can share a message."""
+        if handlers not in self._parts:
+            self._parts[handlers] = Route(self.hook, (handlers,))
+        return self._parts[handlers]
+
 
 class Plan:
     """A roster, arranged for deciding."""
@@ -84,6 +94,7 @@ class Plan:
                     tier=spec.priority,
                     budget_ms=roster.overrides.budget_ms(manifest.name, spec),
                     on_error=spec.on_error,
+                    is_shadow=spec.is_shadow,
                     failure_blocks=spec.on_error == "reject"
                     and (spec.on_failure or HOOKS[spec.hook].on_failure) == "block",
                     tools=ToolGlobs(spec.tools) if spec.tools else None,
@@ -92,6 +103,9 @@ class Plan:
                 self.handlers.setdefault(spec.hook, []).append(handler)
         for handlers in self.handlers.values():
             handlers.sort(key=lambda h: -h.tier)
+        self.enforced = {hook for hook, handlers in self.handlers.items() if not all(h.is_shadow for h in handlers)}
+        """The hooks that have a handler which is no shadow."""
+        self.has_shadows = any(h.is_shadow for handlers in self.handlers.values() for h in handlers)
         self.route = lru_cache(4096)(self._route)
         self.arrange = lru_cache(1024)(_arrange)
 
@@ -103,8 +117,9 @@ class Plan:
 
 
 def _arrange(hook: Hook, handlers: tuple[Handler, ...]) -> Route:
+    shadows, handlers = tuple(h for h in handlers if h.is_shadow), tuple(h for h in handlers if not h.is_shadow)
     if hook.kind == "claim":
-        return Route(hook, tuple((handler,) for handler in handlers))
+        return Route(hook, tuple((handler,) for handler in handlers), shadows)
     if hook.kind in ("evaluate", "observe"):
-        return Route(hook, (handlers,) if handlers else ())
-    return Route(hook, tuple(tuple(tier) for _, tier in groupby(handlers, key=lambda h: h.tier)))
+        return Route(hook, (handlers,) if handlers else (), shadows)
+    return Route(hook, tuple(tuple(tier) for _, tier in groupby(handlers, key=lambda h: h.tier)), shadows)

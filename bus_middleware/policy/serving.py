@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 from math import inf
@@ -23,6 +23,9 @@ log = logging.getLogger(__name__)
 
 POLICY_ENDINGS = (".yaml", ".yml", ".json", ".jsonc", ".json5")
 
+Adapt = Callable[[Plugin], Plugin]
+"""Makes the plugin to serve from the one that is declared, as `--trial` does."""
+
 
 @asynccontextmanager
 async def serve_plugin(plugin: Plugin) -> AsyncIterator[Replica]:
@@ -40,14 +43,14 @@ async def serve_plugin(plugin: Plugin) -> AsyncIterator[Replica]:
 class _Generation:
     """One version of the policy, served in a task of its own so that it can drain while the next one works."""
 
-    def __init__(self, policy: Policy) -> None:
+    def __init__(self, policy: Policy, adapt: Adapt) -> None:
         self.replica: asyncio.Future[Replica] = asyncio.get_running_loop().create_future()
         self.retire = asyncio.Event()
-        self.task = asyncio.create_task(self._serve(policy))
+        self.task = asyncio.create_task(self._serve(policy, adapt))
 
-    async def _serve(self, policy: Policy) -> None:
+    async def _serve(self, policy: Policy, adapt: Adapt) -> None:
         try:
-            async with policy.running() as plugin, serve_plugin(plugin) as replica:
+            async with policy.running() as plugin, serve_plugin(adapt(plugin)) as replica:
                 self.replica.set_result(replica)
                 await self.retire.wait()
         except Exception as error:
@@ -65,7 +68,8 @@ class _Generation:
 class _PolicyWorker:
     """Serves a policy file through its edits. Each stands by until the service holds it too, or the next one comes."""
 
-    def __init__(self) -> None:
+    def __init__(self, adapt: Adapt) -> None:
+        self._adapt = adapt
         self.ready: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._generations: list[_Generation] = []
         self._replica: Replica | None = None
@@ -100,7 +104,7 @@ class _PolicyWorker:
             notice.cancel()
 
     async def _begin(self, policy: Policy) -> None:
-        new = _Generation(policy)
+        new = _Generation(policy, self._adapt)
         self._generations = [*(each for each in self._generations if not each.task.done()), new]
         try:
             self._replica = await new.replica
@@ -117,8 +121,8 @@ class _PolicyWorker:
 
 
 @asynccontextmanager
-async def serve_policy(policy: Policy) -> AsyncIterator[None]:
-    worker = _PolicyWorker()
+async def serve_policy(policy: Policy, adapt: Adapt) -> AsyncIterator[None]:
+    worker = _PolicyWorker(adapt)
     following = asyncio.create_task(worker.follow(policy))
     try:
         await worker.ready
@@ -129,14 +133,14 @@ async def serve_policy(policy: Policy) -> AsyncIterator[None]:
 
 
 @asynccontextmanager
-async def serve_target(target: str) -> AsyncIterator[list[str]]:
+async def serve_target(target: str, adapt: Adapt = lambda plugin: plugin) -> AsyncIterator[list[str]]:
     """Yields the names of the plugins, once all are registered."""
     async with AsyncExitStack() as stack:
         if target.lower().endswith(POLICY_ENDINGS):
-            await stack.enter_async_context(serve_policy(load_policy(Path(target))))
+            await stack.enter_async_context(serve_policy(load_policy(Path(target)), adapt))
             yield [POLICY_PLUGIN]
         else:
             plugins = load_plugins(target)
             for plugin in plugins:
-                await stack.enter_async_context(serve_plugin(plugin))
+                await stack.enter_async_context(serve_plugin(adapt(plugin)))
             yield [plugin.name for plugin in plugins]

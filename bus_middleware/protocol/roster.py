@@ -10,9 +10,12 @@ from pydantic import AfterValidator, Field, model_validator
 from bus_middleware.errors import EventError, PluginError
 from bus_middleware.hooks.catalog import HOOKS, Permission, find_hook
 from bus_middleware.hooks.model import Budget, Closed, Model, Token
+from bus_middleware.protocol.trials import MARK, is_trial
 
 POLICY_PLUGIN = "policy"
 MAX_HANDLERS = 2_000  # in one plugin
+MAX_SHADOW_BUDGET_MS = 2_000
+"""An event's record waits for its shadow handlers, so none gets longer than this."""
 
 OnError = Literal["reject", "warn", "log"]
 OnFailure = Literal["block", "skip"]
@@ -43,6 +46,11 @@ class HandlerSpec(Closed):
         if self.tools and not HOOKS[self.hook].has_tool:
             raise ValueError(f"tools cannot filter {self.hook}, whose events name no tool")
         return self
+
+    @property
+    def is_shadow(self) -> bool:
+        """Whether it is asked after the verdict. An observer is fed from the log, whatever its `onError`."""
+        return self.on_error == "log" and HOOKS[self.hook].kind != "observe"
 
 
 class Manifest(Model):
@@ -94,26 +102,33 @@ class Overrides(Model):
     def permits(self, plugin: str, permission: Permission) -> bool:
         settings = self.entry(plugin).hooks
         if permission == "allowPromptInjection":
-            return settings.allow_prompt_injection
+            return settings.allow_prompt_injection and not is_trial(plugin)
         granted = settings.allow_conversation_access
         return plugin == POLICY_PLUGIN if granted is None else granted
 
     def denial(self, plugin: str, handler: HandlerSpec) -> str | None:
         """Why this handler may not run, and the remedy; None if it may."""
         for permission in HOOKS[handler.hook].needs:
+            if permission == "allowPromptInjection" and is_trial(plugin):
+                continue  # its answers reach no prompt
             if not self.permits(plugin, permission):
                 return f"{handler.hook} needs plugins.entries.{plugin}.hooks.{permission}: true in the policy"
         return None
 
     def admit(self, manifest: Manifest) -> None:
+        trial = is_trial(manifest.name)
         for handler in manifest.handlers:
+            where = f"plugin {manifest.name}, handler {handler.name}"
+            if trial and handler.on_error != "log":
+                raise PluginError(f"{where}: a name with {MARK} is a trial's, whose handlers must have onError: log")
             if denial := self.denial(manifest.name, handler):
-                raise PluginError(f"plugin {manifest.name}, handler {handler.name}: {denial}")
+                raise PluginError(f"{where}: {denial}" + (" (--trial-id fixes a trial's name)" if trial else ""))
 
     def budget_ms(self, plugin: str, handler: HandlerSpec) -> int:
         settings = self.entry(plugin).hooks
         own = handler.timeout_ms or HOOKS[handler.hook].budget_ms
-        return settings.timeouts.get(handler.hook) or settings.timeout_ms or own
+        budget_ms = settings.timeouts.get(handler.hook) or settings.timeout_ms or own
+        return min(budget_ms, MAX_SHADOW_BUDGET_MS) if handler.is_shadow else budget_ms
 
 
 class Roster(Model):

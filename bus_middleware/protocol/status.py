@@ -51,7 +51,7 @@ class StatusQuery(TypedDict):
 
 class PluginStatus(TypedDict):
     name: str
-    state: Literal["live", "down", "missing", "disabled"]
+    state: Literal["live", "down", "missing", "disabled", "trial"]
     revision: str | None
     olderRevisions: list[str]
     replicas: int

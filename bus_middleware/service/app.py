@@ -17,6 +17,7 @@ from bus_middleware.policy import Policy
 from bus_middleware.protocol.log import LogRecord
 from bus_middleware.protocol.operations import LIST_APPROVALS, UNCOUNT
 from bus_middleware.protocol.state import KEEP_MS, RefusedEvents
+from bus_middleware.protocol.trials import is_trial
 from bus_middleware.runtime.clock import clock_ms
 from bus_middleware.runtime.loops import Loop, running
 from bus_middleware.runtime.retrying import retry
@@ -58,7 +59,7 @@ class Service(NamedTuple):
 
 @asynccontextmanager
 async def serving(link: NatsLink, policy_file: Policy | None) -> AsyncIterator[Service]:
-    service_id, answerer, metrics = secrets.token_hex(6), Answerer(link), Metrics()
+    service_id, answerer, metrics = secrets.token_hex(6), Answerer(link), Metrics(leaves_out=is_trial)
     async with AsyncExitStack() as stack:
 
         async def start(part: object, *loops: Loop) -> None:
@@ -110,7 +111,7 @@ async def serving(link: NatsLink, policy_file: Policy | None) -> AsyncIterator[S
         await start(observers, Loop(observers.refresh, supervisor.REFRESH_S), Loop(observers.sweep, supervisor.SWEEP_S))
 
         activity = Activity(Bucket(link, "activity"))
-        unguarded = UnguardedCalls(service_id, link, log, activity.flag)
+        unguarded = UnguardedCalls(service_id, link, log, coordinator.view, activity.flag)
         statistics = Statistics(service_id, link, metrics, coordinator.view, roster)
         log.listeners += [activity.note, unguarded.note, metrics.count]
         stack.push_async_callback(activity.close)

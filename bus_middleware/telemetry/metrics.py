@@ -6,7 +6,7 @@ listed as they come, and put into buckets a second's worth at a time.
 
 from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate, pairwise
 from operator import add
@@ -76,7 +76,8 @@ class Tallies(defaultdict[Series, Tally]):
 
 
 class Metrics:
-    def __init__(self) -> None:
+    def __init__(self, leaves_out: Callable[[str], bool] = lambda plugin: False) -> None:
+        self._leaves_out = leaves_out
         self._totals = Tallies()
         self._recent = Tallies()
         self._times: defaultdict[str, defaultdict[str, defaultdict[str, list[float]]]] = defaultdict(
@@ -123,6 +124,8 @@ class Metrics:
 
     def _file(self, series: Series, times: list[float]) -> None:
         statuses = Counter(self._unusual.pop(series, ()))
+        if self._leaves_out(series.plugin):
+            return
         statuses["pass" if series.plugin else "allow"] = len(times) - statuses.total() + statuses[UNCHECKED]
         times.sort()
         edges = [0, *(bisect_right(times, bound) for bound in BOUNDS_MS), len(times)]

@@ -128,6 +128,10 @@ class Trace:
         finally:
             span.end()
 
+    def shadow(self) -> "Trace":
+        """For one call to shadow handlers, which follows the hook's span too."""
+        return Trace(self._tracer, self._child(self._root, "shadow", {}))
+
     def _end_tier(self) -> None:
         if self._tier:
             self._tier.end()

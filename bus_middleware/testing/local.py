@@ -33,6 +33,7 @@ class LocalBus(Bus):
 
     def __init__(self, coordinator: Coordinator, overrides: Overrides) -> None:
         super().__init__(coordinator, self._note, is_behind=lambda: False)
+        self.waits_for_shadows = True
         self._refused: list[str] = []
         self._observed: dict[str, Emission] = {}
         self._asked: deque[str] = deque()
@@ -95,7 +96,7 @@ class LocalBus(Bus):
 async def local_bus(*plugins: Plugin, overrides: Overrides | None = None) -> AsyncIterator[Bus]:
     """A bus on which these plugins are the whole roster. Their state is kept in memory.
 
-    `emit` never waits for a person: `ask` is the verdict. Handlers of an observation hook have run when it returns.
+    `emit` never waits for a person: `ask` is the verdict. Shadow handlers and observers have run when it returns.
     """
     roster = Roster(manifests=[plugin.manifest() for plugin in plugins], overrides=overrides or Overrides())
     for manifest in roster.manifests:

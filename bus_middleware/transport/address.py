@@ -23,6 +23,10 @@ _INBOX = re.compile(rf"{INBOX}\.([\w-]+)(?:\.>)?", re.ASCII)
 _JWT = re.compile(rb"BEGIN NATS USER JWT-+\s+[\w-]+\.([\w-]+)\..*BEGIN USER NKEY SEED-+\s+SU\w{56}\s", re.DOTALL)
 
 
+class NoCredentialsError(BusError):
+    """A folder from `busmw roles` has no file for this user."""
+
+
 @dataclass(frozen=True)
 class Address:
     servers: list[str]
@@ -103,7 +107,9 @@ def _read_credentials(source: str, user: User) -> _Credentials:
         content = path.read_bytes()
     except OSError as error:
         if path != Path(source):
-            raise BusError(f"{source} has no readable {user.identity}.json; add it with `busmw roles`") from None
+            raise NoCredentialsError(
+                f"{source} has no readable {user.identity}.json; add it with `busmw roles`"
+            ) from None
         # The value is not shown: it may be the credentials themselves, in place of their path.
         raise BusError(f"BUSMW_CREDS must name a file or a folder ({error.strerror})") from None
     try:

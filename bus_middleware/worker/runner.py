@@ -267,28 +267,35 @@ class Runner:
 
 
 class Runners:
-    """Observed events have a runner of their own, so that they never take the place of a call that a host waits for."""
+    """Observers and shadow handlers have runners of their own, and so take no place of a call that a host waits for."""
 
     def __init__(self, plugin: Plugin, link: Link, replica: str) -> None:
-        self._deciding, self._observing = Runner(plugin, link, replica), Runner(plugin, link, replica)
+        self._all = self._deciding, self._observing, self._shadowing = [Runner(plugin, link, replica) for _ in range(3)]
+        self._shadows = {key for key, handler in plugin.handlers.items() if handler.spec.is_shadow}
 
     @property
     def busy(self) -> bool:
-        return bool(self._deciding.jobs or self._observing.jobs)
+        return any(runner.jobs for runner in self._all)
 
     def receive(self, message: Message) -> None:
         body = unpack(message.data)
         if isinstance(body, dict) and "cancel" in body:
             call_ids = wire.validate(wire.Cancels, body)["cancel"]
-            self._deciding.cancel(call_ids)
-            self._observing.cancel(call_ids)
+            for runner in self._all:
+                runner.cancel(call_ids)
         else:
             calls = wire.validate(wire.Calls, body)
-            (self._observing if calls["hook"] in _OBSERVED else self._deciding).admit(calls)
+            self._runner_for(calls).admit(calls)
 
     def close(self) -> None:
-        self._deciding.close()
-        self._observing.close()
+        for runner in self._all:
+            runner.close()
+
+    def _runner_for(self, calls: wire.Calls) -> Runner:
+        hook = calls["hook"]
+        if self._shadows and all((hook, wanted["name"]) in self._shadows for tier in calls["tiers"] for wanted in tier):
+            return self._shadowing
+        return self._observing if hook in _OBSERVED else self._deciding
 
 
 def _budget_s(message: wire.Calls) -> float:

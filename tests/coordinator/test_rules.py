@@ -112,7 +112,8 @@ async def test_a_failure_blocks_as_an_outage_and_the_worker_goes_on(call, orders
     assert (await call("a_skip", {"a.skipped": orders})).allowed
 
 
-async def test_warn_goes_on_with_a_warning_and_log_with_nothing(call):
+async def test_warn_goes_on_with_a_warning_and_log_with_nothing(bus, call):
+    bus.waits_for_shadows = True
     warned = await call("a_warn", {"a.warner": {"refuse": "x"}})
     assert warned.allowed and warned.warnings == ["a.warner refuses x"]
     assert (await call("a_warn", {"a.warner": {"raise": "error"}})).allowed

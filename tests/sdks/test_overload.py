@@ -46,6 +46,20 @@ async def test_a_call_that_waited_says_so(machine, probe, language, monkeypatch)
     assert noted[-1]
 
 
+async def test_a_shadow_handler_that_hangs_takes_no_place_of_a_guard(machine, probe, language, monkeypatch):
+    machine.up()
+    probe(language, handlers="check shadow", concurrency=1).ready()
+    noted = []
+    monkeypatch.setattr(Balance, "note", lambda *_, queued, now: noted.append(queued))
+    async with connect() as bus:
+        for _ in range(5):
+            assert await bus.emit("before_tool_call", tool_call(hold=str(machine.folder / "gate"), holder="shadow"))
+        assert not any(noted), "a guard's call waited for a place"
+        (machine.folder / "gate").touch()
+    records = await asyncio.to_thread(machine.json, "log")
+    assert [[step["status"] for step in record["steps"]] for record in records] == [["pass", "log"]] * 5
+
+
 async def test_a_call_that_is_stuck_in_the_queue_goes_to_another_replica_in_time(machine, probe, language):
     machine.up()
     probe(language, concurrency=1, budget_ms=4000).ready()

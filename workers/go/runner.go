@@ -73,12 +73,43 @@ func newRunner(plugin *Plugin, link *link, replica string) *runner {
 	return r
 }
 
-func (r *runner) receive(delivery *nats.Msg) {
+// Shadow handlers have a runner of their own, and so take no place of a call that a host waits for.
+type runners struct{ deciding, shadowing *runner }
+
+func (r runners) receive(delivery *nats.Msg) {
 	m, err := readMessage(delivery.Data)
-	if err != nil {
+	switch {
+	case err != nil:
 		log.Printf("busmw: dropped a message: %v", err)
-		return
+	case len(m.Calls) == 0: // it cancels calls, which either may have
+		r.deciding.take(m)
+		r.shadowing.take(m)
+	case r.deciding.plugin.wantsOnlyShadows(m):
+		r.shadowing.take(m)
+	default:
+		r.deciding.take(m)
 	}
+}
+
+func (r runners) busy() bool { return r.deciding.busy() || r.shadowing.busy() }
+
+func (r runners) close() {
+	r.deciding.close()
+	r.shadowing.close()
+}
+
+func (p *Plugin) wantsOnlyShadows(m *message) bool {
+	for _, tier := range m.Tiers {
+		for _, w := range tier {
+			if s := p.handlers[handlerKey{m.Hook, w.Name}]; s == nil || s.OnError != "log" {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+func (r *runner) take(m *message) {
 	now := time.Now()
 	r.mu.Lock()
 	defer r.mu.Unlock()

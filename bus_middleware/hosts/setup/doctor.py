@@ -61,7 +61,7 @@ def _examine_host(host: str, probe_tool: str) -> Iterator[Diagnosis]:
 
 
 def _tool_checks(plugins: list[PluginStatus]) -> list[Json]:
-    plugins = [plugin for plugin in plugins if plugin["state"] != "disabled"]
+    plugins = [plugin for plugin in plugins if plugin["state"] not in ("disabled", "trial")]
     return [handler for plugin in plugins for handler in plugin["handlers"] if handler["hook"] == "before_tool_call"]
 
 

@@ -48,7 +48,7 @@ def _observed(whole: BusStatus | None, connected: int, in_flight: int) -> list[F
         return {} if value is None else {(): value}
 
     status: Figures = whole or {}
-    in_use = [p for p in (whole["plugins"] if whole else ()) if p["state"] != "disabled"]
+    in_use = [p for p in (whole["plugins"] if whole else ()) if p["state"] not in ("disabled", "trial")]
     replicas = {(p["name"],): p["replicas"] for p in in_use}
     lag = {(plugin,): count for plugin, count in status.get("observerLag", {}).items()}
     unguarded = sum(len(host["unguarded"]) for host in status["hosts"]) if "hosts" in status else None

@@ -9,6 +9,7 @@ from bus_middleware.policy.starter import starter_gaps
 from bus_middleware.protocol.operations import STATUS
 from bus_middleware.protocol.roster import POLICY_PLUGIN, HandlerSpec
 from bus_middleware.protocol.status import BusStatus, Figures, PartReport, PluginStatus, Problem, StatusQuery, sentence
+from bus_middleware.protocol.trials import is_trial
 from bus_middleware.service.health.policy_problems import file_not_in_force, nothing_checks, unset_secrets
 from bus_middleware.service.health.wiring import Wiring
 from bus_middleware.service.roster.held_policy import HeldPolicy
@@ -42,10 +43,11 @@ class StatusReporter:
             self._describe(name) for name in sorted({*roster.stored.plugins, *roster.missing, *roster.stored.disabled})
         ]
         problems = [_ROSTER_LOST] if "roster" in roster.stored.lost else []
-        problems += [problem for plugin in plugins for problem in self._plugin_problems(plugin)]
+        lasting = [plugin for plugin in plugins if not is_trial(plugin["name"])]
+        problems += [problem for plugin in lasting for problem in self._plugin_problems(plugin)]
         problems += [_store_problem(roster.store_problem)] if roster.store_problem else []
         problems += self._policy_problems(problems)
-        problems += [*nothing_checks(plugins), *(unset_secrets(policy) if policy else ())]
+        problems += [*nothing_checks(lasting), *(unset_secrets(policy) if policy else ())]
         if folder := query.get("folder"):
             problems += file_not_in_force(policy, folder)
         figures = Figures()
@@ -95,6 +97,8 @@ class StatusReporter:
         )
         if name in stored.disabled:
             return status | {"state": "disabled"}
+        if is_trial(name):
+            return status | {"state": "trial", "required": False}
         return status | {"state": "missing"} if name in self._roster.missing else status
 
     def _handlers(self, plugin: str) -> list[HandlerSpec]:

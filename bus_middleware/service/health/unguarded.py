@@ -9,8 +9,10 @@ from collections import Counter, deque
 from collections.abc import Callable, Iterable, Mapping
 from time import monotonic
 
+from bus_middleware.coordinator.view import View
 from bus_middleware.protocol.log import LogRecord, Query
 from bus_middleware.protocol.operations import SHARE_GUARDED
+from bus_middleware.protocol.roster import MAX_SHADOW_BUDGET_MS
 from bus_middleware.protocol.status import GuardedCalls
 from bus_middleware.protocol.wire import Empty
 from bus_middleware.service.health import pairing
@@ -42,13 +44,16 @@ def _refusal_mark(record: LogRecord) -> str:
 
 
 class UnguardedCalls:
-    def __init__(self, service_id: str, link: Link, log: Log, flag: Callable[[Fault, HostTool], None]) -> None:
+    def __init__(
+        self, service_id: str, link: Link, log: Log, view: View, flag: Callable[[Fault, HostTool], None]
+    ) -> None:
         self._service_id, self._link, self._log, self._flag = service_id, link, log, flag
+        self._view = view
         self._newer: set[str] = set()
         self._older: set[str] = set()
         self._unpaired = Counter[str]()
         self._waiting: deque[tuple[float, LogRecord]] = deque()
-        self._look_at = self._count_at = 0.0
+        self._look_at = self._count_at = self._held_until = 0.0
         self._dropped = 0
 
     def note(self, hook: str, records: list[LogRecord]) -> None:
@@ -64,7 +69,9 @@ class UnguardedCalls:
             self._share(marks, Counter(names))
         elif hook == "after_tool_call":
             room = MAX_WAITING - len(self._waiting)
-            self._waiting += ((monotonic() + GRACE_S, each) for each in self._not_paired(records)[:room])
+            self._note_shadows()
+            due = max(monotonic(), self._held_until) + GRACE_S
+            self._waiting += ((due, each) for each in self._not_paired(records)[:room])
 
     @answers(SHARE_GUARDED)
     async def add_others(self, guarded: GuardedCalls) -> Empty:
@@ -73,6 +80,7 @@ class UnguardedCalls:
         return {}
 
     async def check(self) -> None:
+        self._note_shadows()
         due = []
         while self._waiting and max(self._waiting[0][0], self._look_at) < monotonic():
             due.append(self._waiting.popleft()[1])
@@ -84,6 +92,11 @@ class UnguardedCalls:
             self._look_at = monotonic() + LOOK_S
         if monotonic() > self._count_at:
             self._count_at, self._dropped = monotonic() + LOSS_S, await self._log.dropped_records()
+
+    def _note_shadows(self) -> None:
+        """A check's record may be held for a shadow handler, even for one that has just left the roster."""
+        if self._view.plan and self._view.plan.has_shadows:
+            self._held_until = monotonic() + MAX_SHADOW_BUDGET_MS / 1000
 
     def _not_paired(self, results: list[LogRecord]) -> list[LogRecord]:
         """Pairs those that it can, and returns the others."""

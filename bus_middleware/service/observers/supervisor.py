@@ -8,6 +8,7 @@ from bus_middleware.coordinator.coordinator import Coordinator
 from bus_middleware.errors import UnavailableError
 from bus_middleware.protocol.log import GivenUp, GivenUpEvents
 from bus_middleware.protocol.status import PartReport, Problem
+from bus_middleware.protocol.trials import is_trial
 from bus_middleware.runtime.clock import clock_ms
 from bus_middleware.runtime.loops import STOP_S, repeat
 from bus_middleware.service.log.index import COUNT
@@ -53,7 +54,7 @@ class Observers:
         await self._count_given_up()
 
     async def report(self) -> PartReport:
-        lag = dict.fromkeys(sorted(observer.plugin for observer in self._store.observers), 0)
+        lag = dict.fromkeys(sorted(o.plugin for o in self._store.observers if not is_trial(o.plugin)), 0)
         if not lag:
             return {"observerLag": lag}, []
         streams = {self._store.place(observer)[0] for observer in self._store.observers}

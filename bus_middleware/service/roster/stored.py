@@ -9,6 +9,7 @@ from pydantic import Field
 from bus_middleware.errors import LimitError, RequestError
 from bus_middleware.hooks.model import Model
 from bus_middleware.protocol.roster import POLICY_PLUGIN, Manifest, Overrides, Roster
+from bus_middleware.protocol.trials import MAX_TRIALS, is_trial
 
 MAX_PLUGINS = 2_000
 ROSTER_LOST = (
@@ -43,6 +44,8 @@ class StoredRoster(Model):
         """Adds a revision as the newest. With no time, it has been away for an unknown time, and is the oldest."""
         if manifest.name not in self.plugins and len(self.plugins) >= MAX_PLUGINS:
             raise LimitError(f"the roster is at its limit of {MAX_PLUGINS:,} plugins; remove some")
+        if is_trial(manifest.name) and sum(map(is_trial, self.plugins.keys() - {manifest.name})) >= MAX_TRIALS:
+            raise LimitError(f"the roster is at its limit of {MAX_TRIALS} trials; stop some")
         others = [r for r in self.plugins.get(manifest.name, ()) if r.manifest.revision != manifest.revision]
         others = [r for r in others if self.may_serve(r.manifest)]
         new = Revision(manifest=manifest, appeared_ms=appeared_ms)
@@ -60,13 +63,18 @@ class StoredRoster(Model):
         )
 
     def settle(self, live: Container[str]) -> Self:
-        """Forgets older revisions that are gone. The newest gives way to a live one only if it left cleanly."""
+        """Forgets older revisions that are gone. The newest gives way to a live one only if it left cleanly.
+
+        A trial is forgotten with its last replica, however that ended.
+        """
         plugins = {}
         for name, (*older, newest) in self.plugins.items():
             older = [r for r in older if r.manifest.revision in live and self.may_serve(r.manifest)]
-            gone = newest.left and newest.manifest.revision not in live
-            plugins[name] = older if older and gone else [*older, newest]
-        return self.model_copy(update={"plugins": plugins})
+            gone = (newest.left or is_trial(name)) and newest.manifest.revision not in live
+            if older or not (gone and is_trial(name)):
+                plugins[name] = older if older and gone else [*older, newest]
+        disabled = [name for name in self.disabled if name in plugins or name not in self.plugins]
+        return self.model_copy(update={"plugins": plugins, "disabled": disabled})
 
     def switch(self, plugin: str, *, on: bool) -> Self:
         disabled = set(self.disabled) - {plugin} if on else {*self.disabled, plugin}
@@ -102,7 +110,7 @@ class StoredRoster(Model):
             in_use = self.plugins.get(POLICY_PLUGIN, [])[-1:]
             if not (self.runs_policy(self.overrides) or any(r.manifest.revision in live for r in in_use)):
                 names.append(POLICY_PLUGIN)
-        return sorted(set(names) - set(self.disabled))
+        return sorted(name for name in set(names) - set(self.disabled) if not is_trial(name))
 
     def roster(self, live: Container[str]) -> Roster:
         manifests = [revisions[-1].manifest for revisions in self.plugins.values()]

@@ -37,7 +37,7 @@ func handler(name string) busmw.Handler {
 		case params["inject"] != nil:
 			_, err := call.State().Inject(ctx, params.Text("inject"), nil)
 			return nil, err
-		case params["hold"] != nil:
+		case params["hold"] != nil && (params["holder"] == nil || params["holder"] == name):
 			atOnce := holding.Add(1)
 			defer holding.Add(-1)
 			for ; ctx.Err() == nil; time.Sleep(5 * time.Millisecond) {
@@ -57,7 +57,11 @@ func main() {
 	budget, _ := time.ParseDuration(os.Getenv("BUDGET_MS") + "ms")
 	priority, _ := strconv.Atoi(os.Getenv("PRIORITY"))
 	for _, name := range strings.Fields(os.Getenv("HANDLERS")) {
-		plugin.On("before_tool_call", name, handler(name), busmw.Priority(priority), busmw.Timeout(budget))
+		options := []busmw.Option{busmw.Priority(priority), busmw.Timeout(budget)}
+		if name == "shadow" {
+			options = append(options, busmw.OnError("log"))
+		}
+		plugin.On("before_tool_call", name, handler(name), options...)
 	}
 	busmw.Main(plugin)
 }

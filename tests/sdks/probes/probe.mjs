@@ -20,7 +20,7 @@ async function handle(name, { params }, ctx) {
   if (params.cut) return { params: { cut: "a😀".slice(0, 2) } };
   if (params.count) return { block: true, blockReason: `${await ctx.state.update("count", (count = 0) => count + 1)}` };
   if (params.inject) await ctx.state.inject(params.inject);
-  if (params.hold) {
+  if (params.hold && (params.holder ?? name) === name) {
     const atOnce = ++holding;
     while (!existsSync(params.hold) && !ctx.abortSignal.aborted) await sleep(5);
     holding--;
@@ -34,7 +34,8 @@ export default definePluginEntry({
   register(api) {
     const options = { priority: +process.env.PRIORITY, timeoutMs: +process.env.BUDGET_MS };
     for (const name of process.env.HANDLERS.split(" ")) {
-      api.on("before_tool_call", (event, ctx) => handle(name, event, ctx), { name, ...options });
+      const onError = name === "shadow" ? "log" : "reject";
+      api.on("before_tool_call", (event, ctx) => handle(name, event, ctx), { name, onError, ...options });
     }
   },
 });

@@ -28,7 +28,7 @@ async def handle(name, event, ctx):
         return {"block": True, "blockReason": str(await ctx.state.update("count", lambda count: count + 1, 0))}
     if "inject" in params:
         await ctx.inject(params["inject"])
-    if "hold" in params:
+    if "hold" in params and params.get("holder", name) == name:
         holding.add(ctx.event_id)
         at_once = len(holding)
         try:
@@ -42,4 +42,6 @@ async def handle(name, event, ctx):
 
 for name in os.environ["HANDLERS"].split():
     options = {"priority": int(os.environ["PRIORITY"]), "timeout_ms": int(os.environ["BUDGET_MS"])}
-    plugin.on("before_tool_call", name=name, **options)(partial(handle, name))
+    plugin.on("before_tool_call", name=name, on_error="log" if name == "shadow" else "reject", **options)(
+        partial(handle, name)
+    )

@@ -37,12 +37,17 @@ export class Runner {
   /** A moving average of a call's time. */
   private usualMs = 0;
   private timer?: NodeJS.Timeout;
+  /** Shadow handlers have a runner of their own, and so take no place of a call that a host waits for. */
+  private shadowing?: Runner;
+  private readonly shadows: Set<string>;
 
   constructor(
     private readonly plugin: Plugin,
-    link: Link,
-    replica: string,
+    private readonly link: Link,
+    private readonly replica: string,
   ) {
+    const shadows = plugin.manifest.handlers.filter(({ onError }) => onError === "log");
+    this.shadows = new Set(shadows.map(({ hook, name }) => `${hook} ${name}`));
     this.outbox = new Outbox(link, replica);
     this.invoker = new Invoker(plugin, link);
   }
@@ -52,8 +57,8 @@ export class Runner {
     try {
       const message = decode(data, true) as Calls | Cancels;
       if (message.v !== VERSION) throw new TypeError(`it is not of protocol version ${VERSION}`);
-      if ("cancel" in message) for (const id of message.cancel) this.end(this.jobs.get(id));
-      else this.admit(message);
+      if ("cancel" in message) this.cancel(message.cancel);
+      else this.runnerFor(message).admit(message);
     } catch (error) {
       console.error(`busmw: dropped a message: ${error}`);
     }
@@ -61,13 +66,25 @@ export class Runner {
   }
 
   get busy(): boolean {
-    return this.jobs.size + this.later.length > 0;
+    return this.jobs.size + this.later.length > 0 || Boolean(this.shadowing?.busy);
   }
 
   close(): void {
     for (const job of this.jobs.values()) this.end(job);
     clearTimeout(this.timer);
     this.outbox.send();
+    this.shadowing?.close();
+  }
+
+  private cancel(ids: string[]): void {
+    for (const id of ids) this.end(this.jobs.get(id));
+    this.shadowing?.cancel(ids);
+    this.startQueued();
+  }
+
+  private runnerFor({ hook, tiers }: Calls): Runner {
+    if (!this.shadows.size || !tiers.flat().every(({ name }) => this.shadows.has(`${hook} ${name}`))) return this;
+    return (this.shadowing ??= new Runner(this.plugin, this.link, this.replica));
   }
 
   private admit(message: Calls): void {
