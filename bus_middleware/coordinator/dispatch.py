@@ -46,10 +46,12 @@ class Dispatcher:
         *,
         restart: Callable[[Emission], None],
         abort: Callable[[Emission, str], None],
+        rest_s: float = 1e-5,
     ) -> None:
+        """`rest_s`, for each call under way, passes between two looks at them all."""
         self.flights: dict[str, Flight] = {}
         self._link, self._view, self._coordinator = link, view, coordinator
-        self._restart, self._abort = restart, abort
+        self._restart, self._abort, self._rest_s = restart, abort, rest_s
         self._now, self._call_soon, self._call_later = clock
         self._numbers = count(1)
         self._unsent: dict[tuple[Leg, int, str | None], list[Flight]] = defaultdict(list)
@@ -277,7 +279,7 @@ class Dispatcher:
             return
         self._was_put_off = False
         due = min((self._check(flight, now) for flight in list(self.flights.values())), default=inf)
-        self._wake_at(max(due, now + len(self.flights) * 1e-5))
+        self._wake_at(max(due, now + len(self.flights) * self._rest_s))
         if len(self._heard) > 10_000:
             self._heard.clear()
 

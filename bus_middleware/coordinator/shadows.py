@@ -18,6 +18,8 @@ MAX_UNANSWERED_BYTES = 32 * 1024 * 1024
 """Of one plugin's shadow calls, so that one which is behind costs no other its answers."""
 MIN_CALL_BYTES = 32 * 1024
 """A smaller call counts as this much, which allows 1,024 of them."""
+_REST_S = 1e-4
+"""Their budgets are kept loosely, so that many unanswered calls take little of the host's time."""
 _BEHIND = Failure("overloaded", "was given up on, since too many shadow calls were unanswered")
 _REPLACED = Failure("unavailable", "was replaced or removed before it answered")
 
@@ -42,7 +44,9 @@ class Shadows:
     def __init__(self, link: Link, view: View, coordinator: str, clock: Clock) -> None:
         self._link, self._id = link, f"{coordinator}-shadow"
         self._loop = asyncio.get_running_loop()
-        self._dispatcher = Dispatcher(link, view, self._id, clock, restart=self._on_replaced, abort=self._on_outage)
+        self._dispatcher = Dispatcher(
+            link, view, self._id, clock, restart=self._on_replaced, abort=self._on_outage, rest_s=_REST_S
+        )
         self._unanswered = Counter[str]()  # bytes, by plugin
 
     async def open(self) -> None:

@@ -51,6 +51,8 @@ class Sequence(Validator):
         async def before(event: ToolCall, ctx: Context) -> Json | None:
             in_session = session_of(ctx.wire())
             if is_first(event.tool_name):
+                if in_session and ctx.in_shadow:
+                    await ctx.state.update(f"{key}:since", lambda since: since or _moment(ctx))
                 if in_session:
                     await ctx.state.update(key, lambda progress: _started(progress, event))
                 return None
@@ -61,6 +63,8 @@ class Sequence(Validator):
             progress = await ctx.state.wait(
                 key, lambda now: _succeeded(now) or _running(now), min(ON_ITS_WAY, self.wait)
             )
+            if ctx.in_shadow and await ctx.state.get(f"{key}:since", []) > _moment(ctx):
+                progress = None  # the host did not wait for this answer, and called `first` afterwards
             if _running(progress):
                 progress = await ctx.state.wait(key, lambda now: not _running(now), self.wait)
             if _succeeded(progress):
@@ -74,6 +78,11 @@ class Sequence(Validator):
                 await ctx.state.update(key, lambda progress: _ended(progress, event))
 
         return before if site.hook == "before_tool_call" else after
+
+
+def _moment(ctx: Context) -> list[object]:
+    """Sorts in the order of events: within a millisecond, one coordinator's ids count up."""
+    return [ctx.now.timestamp(), len(ctx.event_id), ctx.event_id]
 
 
 def _succeeded(progress: Progress) -> bool:

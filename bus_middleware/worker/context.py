@@ -27,7 +27,9 @@ class Context:
     note: str | None = None
     """Set it to tell the operator about a result, such as how to lift a refusal. The model does not see it."""
 
-    def __init__(self, call: Call, handler: str, ask: Ask, hook: str) -> None:
+    def __init__(self, call: Call, handler: str, ask: Ask, hook: str, in_shadow: bool = False) -> None:
+        self.in_shadow = in_shadow
+        """Whether the host has its verdict already, and may have gone on to later events."""
         self._call = call
         self._handler = handler
         self._ask = ask

@@ -39,8 +39,9 @@ _OBSERVED = frozenset(name for name, hook in HOOKS.items() if hook.kind == "obse
 
 
 class Runner:
-    def __init__(self, plugin: Plugin, link: Link, replica: str) -> None:
+    def __init__(self, plugin: Plugin, link: Link, replica: str, *, in_shadow: bool = False) -> None:
         self.plugin = plugin
+        self._in_shadow = in_shadow
         self.jobs: dict[str, Job] = {}
         self._link = link
         self._loop = asyncio.get_running_loop()
@@ -154,7 +155,7 @@ class Runner:
 
     async def _run(self, job: Job, name: str, task: asyncio.Task[Any]) -> None:
         call, hook = job.call, job.message["hook"]
-        ctx = Context(call, name, self._ask, hook)
+        ctx = Context(call, name, self._ask, hook, self._in_shadow)
         job.running[name] = task, ctx
         result: Any = None
         error = None
@@ -270,7 +271,9 @@ class Runners:
     """Observers and shadow handlers have runners of their own, and so take no place of a call that a host waits for."""
 
     def __init__(self, plugin: Plugin, link: Link, replica: str) -> None:
-        self._all = self._deciding, self._observing, self._shadowing = [Runner(plugin, link, replica) for _ in range(3)]
+        self._deciding, self._observing = Runner(plugin, link, replica), Runner(plugin, link, replica)
+        self._shadowing = Runner(plugin, link, replica, in_shadow=True)
+        self._all = self._deciding, self._observing, self._shadowing
         self._shadows = {key for key, handler in plugin.handlers.items() if handler.spec.is_shadow}
 
     @property

@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager
 
 import pytest
 
-from bus_middleware import Plugin
+from bus_middleware import Plugin, connect
 from bus_middleware.coordinator import held_records, shadows
 from bus_middleware.coordinator.bus import Bus
 from bus_middleware.testing import local_bus
@@ -126,3 +126,31 @@ async def test_a_refused_call_goes_to_the_shadow_handlers_that_it_reached_and_it
         declare(plugin, name, on_error="log", priority=priority)
     async with local_bus(plugin) as bus:
         assert steps(await bus.emit(CALL, tool_call())) == [("above", "pass"), ("beside", "pass"), ("guard", "block")]
+
+
+@pytest.mark.restarts
+async def test_shadow_limits_and_sequences_judge_as_they_would_if_they_enforced(machine):
+    machine.up("""
+        validators:
+          no: {use: rule, with: {deny: event.toolName == 'pay' && event.params.n == 0}}
+          cap: {use: limit, tools: [pay], priority: 1, onError: log, with: {calls: 1, per: 1h}}
+          order: {use: sequence, onError: log, with: {first: [test], then: [deploy]}}
+    """)
+    session = {"sessionKey": "s"}
+    async with connect() as bus:
+        for hook, tool in [(CALL, "deploy"), (CALL, "test"), ("after_tool_call", "test"), (CALL, "deploy")]:
+            assert await bus.emit(hook, tool_call(tool), session)
+        assert not await bus.emit(CALL, tool_call("pay", n=0), session)
+    assert [record["steps"][-1]["status"] for record in machine.json("log", "--tool", "deploy")] == ["log", "pass"]
+
+    async with connect() as bus:
+        bus.waits_for_shadows = True
+
+        async def cap():
+            return (await bus.emit(CALL, tool_call("pay", n=1), session)).steps[0].status
+
+        async def has_room():
+            return await cap() == "pass"
+
+        await eventually(has_room, "the refused call to be taken back")
+        assert await cap() == "log"
