@@ -9,7 +9,7 @@ from bus_middleware import Plugin, connect
 from bus_middleware.coordinator import held_records, shadows
 from bus_middleware.coordinator.bus import Bus
 from bus_middleware.testing import local_bus
-from tests.support import eventually, tool_call
+from tests.support import eventually, tool_call, until
 
 CALL = "before_tool_call"
 BLOCK = {"block": True, "blockReason": "no"}
@@ -154,3 +154,17 @@ async def test_shadow_limits_and_sequences_judge_as_they_would_if_they_enforced(
 
         await eventually(has_room, "the refused call to be taken back")
         assert await cap() == "log"
+
+
+@pytest.mark.restarts
+async def test_a_result_that_overtakes_its_held_check_is_not_taken_for_an_unguarded_call(machine):
+    machine.write("hung.js", "module.exports = () => new Promise(() => {});")
+    machine.up("""
+        validators:
+          hung: {use: ./hung.js, onError: log}
+          observes: {use: sequence, with: {first: [test], then: [deploy]}}
+    """)
+    async with connect() as bus:
+        for hook, tool in [(CALL, "test"), ("after_tool_call", "test"), ("after_tool_call", "unchecked")]:
+            await bus.emit(hook, tool_call(tool), {"sessionKey": "s"})
+    assert until(lambda: machine.status()["hosts"][0]["unguarded"]) == ["unchecked"]
