@@ -9,7 +9,10 @@ from bus_middleware.cli.common import PolicyFile, Port, run_until_stopped
 from bus_middleware.cli.staying_present import stay_present
 from bus_middleware.cli.worker import worker_process
 from bus_middleware.errors import BusError
+from bus_middleware.hosts.agents.wiring import HAS_STANDBY, START
+from bus_middleware.runtime.children import Child
 from bus_middleware.runtime.detached import being_detached
+from bus_middleware.runtime.home_path import find_home
 from bus_middleware.transport.server import free_port, private_server
 
 app = typer.Typer()
@@ -51,6 +54,9 @@ async def _up(path: Path | None, port: int | None) -> None:
     async with AsyncExitStack() as stack:
         nats = await stack.enter_async_context(private_server())
         worker = await stack.enter_async_context(worker_process(str(path)).running()) if path else None
+        if HAS_STANDBY:  # not waited for: until it is there, each hook starts its own Python
+            standby = Child("the standby", [*START, "--standby", find_home()], bool)
+            await stack.enter_async_context(standby.running())
         await nats.ready()
 
         # Imported only now, so that it overlaps with the children's start.

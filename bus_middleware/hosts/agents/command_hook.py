@@ -42,25 +42,38 @@ def main_and_exit() -> None:
     os._exit(code)
 
 
-def main() -> int:
-    """Exit code 2 with text on stderr is the one refusal that every agent obeys on every event."""
-    dashes = sys.argv.index("--") if "--" in sys.argv else len(sys.argv)
-    arguments, command = sys.argv[1:dashes], sys.argv[dashes + 1 :]
-    if arguments in (["--help"], ["-h"]):
-        print(USAGE)
-        return 0
-    try:
+class Request:
+    """What the command line asks for."""
+
+    def __init__(self, words: list[str]) -> None:
+        dashes = words.index("--") if "--" in words else len(words)
+        arguments, self.command = words[:dashes], words[dashes + 1 :]
         options = dict(zip(arguments[1::2], arguments[2::2], strict=False))
         if len(arguments) % 2 == 0 or arguments[0] not in AGENTS or options.keys() - OPTIONS:
             raise ValueError(USAGE)
-        dialect, home = load_agent(arguments[0]), options.get("--home") or find_home()
-        if "--filter" in options:
-            return _filter(dialect, home, options["--filter"], command)
-        timeout_s = float(options.get("--timeout", dialect.timeout_s))
-        answer = _answer(dialect, home, options.get("--event"), max(timeout_s - 5, timeout_s * 0.6))
+        self.dialect, self.home = load_agent(arguments[0]), options.get("--home") or find_home()
+        self.event, self.filter = options.get("--event"), options.get("--filter")
+        self.timeout_s = float(options.get("--timeout", self.dialect.timeout_s))
+        self.budget_s = max(self.timeout_s - 5, self.timeout_s * 0.6)
+
+
+def main() -> int:
+    if sys.argv[1:] in (["--help"], ["-h"]):
+        print(USAGE)
+        return 0
+    return run(sys.argv[1:])
+
+
+def run(words: list[str]) -> int:
+    """Exit code 2 with text on stderr is the one refusal that every agent obeys on every event."""
+    try:
+        request = Request(words)
+        if request.filter is not None:
+            return _filter(request.dialect, request.home, request.filter, request.command)
+        answer = _answer(request.dialect, request.home, request.event, request.budget_s)
         _signal.setitimer(_signal.ITIMER_REAL, 0)
         with open(sys.stdout.fileno(), "w", closefd=False) as output:  # buffered, so that it is written whole
-            print(*map(dumps, dialect.printed(answer)), sep="\n", file=output)
+            print(*map(dumps, request.dialect.printed(answer)), sep="\n", file=output)
     except BaseException as error:
         print(f"busmw-hook: refused, since it could not be checked: {_describe(error)}", file=sys.stderr)
         return 2

@@ -30,39 +30,52 @@ def run(link: FilterLink, command: list[str]) -> int:
     # With one destination they share a pipe, so that output and errors keep their order.
     pipes = {target: os.pipe() for target in ((1,) if os.path.sameopenfile(1, 2) else (1, 2))}
     pid = start(command, {1: pipes[1][1], 2: pipes.get(2, pipes[1])[1]})
-    streams = {source: _Stream(link, target) for target, (source, _) in pipes.items()}
+    streams = Streams(link, {source: target for target, (source, _) in pipes.items()})
     for _, end in pipes.values():
         os.close(end)
     while not (waited := os.waitpid(pid, os.WNOHANG))[0]:
-        _pump(streams, exited)
-    for source in select(list(streams), [], [], 0)[0]:
-        _take(streams, source)
-    for source in select(list(streams), [], [], 0)[0]:  # its end, unless another process holds it open
-        _take(streams, source)
-    for stream in streams.values():
-        stream.send_all()
-    if streams and os.fork() == 0:  # what the command left running would die of a closed pipe
-        while streams:
-            _pump(streams, exited)
+        if streams.pump(exited):
+            os.read(exited, 64)
+    streams.catch_up()
+    if streams.open and os.fork() == 0:  # what the command left running would die of a closed pipe
+        streams.pump_to_end()
     return exit_code(waited[1])
 
 
-def _pump(streams: "dict[int, _Stream]", exited: int) -> None:
-    holding = any(stream.held for stream in streams.values())
-    for source in select([*streams, exited], [], [], GATHER_S / 2 if holding else None)[0]:
-        if source == exited:
-            os.read(exited, 64)
+class Streams:
+    """A command's outputs. `targets` gives, for each descriptor that is read, the one that is written."""
+
+    def __init__(self, link: FilterLink, targets: dict[int, int]) -> None:
+        self.open = {source: _Stream(link, target) for source, target in targets.items()}
+
+    def pump(self, *others: int) -> bool:
+        """Waits for output, or for one of `others` to be readable. Returns whether one is."""
+        holding = any(stream.held for stream in self.open.values())
+        readable = select([*self.open, *others], [], [], GATHER_S / 2 if holding else None)[0]
+        for source in readable:
+            if source in self.open:
+                self._take(source)
+        for stream in self.open.values():
+            stream.send_due()
+        return any(other in readable for other in others)
+
+    def catch_up(self) -> None:
+        """Sends all that a command which has ended wrote."""
+        for _ in range(2):  # what is left; then its end, unless another process holds it open
+            for source in select(list(self.open), [], [], 0)[0]:
+                self._take(source)
+        for stream in self.open.values():
+            stream.send_all()
+
+    def pump_to_end(self) -> None:
+        while self.open:
+            self.pump()
+
+    def _take(self, source: int) -> None:
+        if data := os.read(source, BATCH_BYTES):
+            self.open[source].add(data)
         else:
-            _take(streams, source)
-    for stream in streams.values():
-        stream.send_due()
-
-
-def _take(streams: "dict[int, _Stream]", source: int) -> None:
-    if data := os.read(source, BATCH_BYTES):
-        streams[source].add(data)
-    else:
-        streams.pop(source).send_all()
+            self.open.pop(source).send_all()
 
 
 class _Stream:

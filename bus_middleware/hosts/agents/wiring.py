@@ -12,6 +12,11 @@ from bus_middleware.hosts.own_verdicts import GUARDING
 
 PROGRAM = "busmw-hook"
 PYTHON_FLAGS = "-IS"
+_FOLDER = Path(__file__).absolute().parent
+START = [sys.executable, PYTHON_FLAGS, str(_FOLDER / PROGRAM)]
+FRONT = ["/bin/bash", "-p", str(_FOLDER / "via-standby")]
+"""Goes before START, to hand the work to the standby."""
+HAS_STANDBY = sys.platform == "linux" and Path(FRONT[0]).exists()
 GUARDING_S = 600
 """Long enough to wait for an approval."""
 OBSERVING_S = 3
@@ -34,8 +39,11 @@ class Commands:
 
     @property
     def words(self) -> list[str]:
-        script = Path(__file__).absolute().with_name(PROGRAM)
-        return [sys.executable, PYTHON_FLAGS, str(script), self.agent, "--home", str(self.home)]
+        return [*(FRONT if HAS_STANDBY else ()), *self._plain_words]
+
+    @property
+    def _plain_words(self) -> list[str]:
+        return [*START, self.agent, "--home", str(self.home)]
 
     def guards(self, event: str) -> bool:
         return self.events[event] in GUARDING
@@ -50,7 +58,7 @@ class Commands:
 
     def filter(self, kind: str) -> str:
         """`kind` is `shell` or `server`. The program and its arguments follow."""
-        return shlex.join([*self.words, "--filter", kind, "--"])
+        return shlex.join([*(self.words if kind == "shell" else self._plain_words), "--filter", kind, "--"])
 
 
 class AskAgent(Protocol):

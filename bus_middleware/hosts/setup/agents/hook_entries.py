@@ -9,7 +9,7 @@ from pathlib import Path
 
 from bus_middleware.hooks.model import Json
 from bus_middleware.hosts.agents.dialect import Dialect
-from bus_middleware.hosts.agents.wiring import PROGRAM, PYTHON_FLAGS
+from bus_middleware.hosts.agents.wiring import FRONT, PROGRAM, PYTHON_FLAGS
 from bus_middleware.hosts.setup.settings_file import SettingsFile
 from bus_middleware.runtime.home import home_folder
 
@@ -18,7 +18,8 @@ def _split(entry: object) -> tuple[list[str], list[str]]:
     """Of an entry of ours, the words that start `busmw-hook` and those that follow. Both empty for anyone else's."""
     with suppress(ValueError, TypeError, KeyError, IndexError, AttributeError):
         words = shlex.split(entry["command"] or "")  # type: ignore[index]
-        count = 3 if words[1:2] == [PYTHON_FLAGS] else 1
+        count = len(FRONT) if words[:2] == FRONT[:2] else 0
+        count += 3 if words[count + 1 : count + 2] == [PYTHON_FLAGS] else 1
         if Path(words[count - 1]).name == PROGRAM:
             return words[:count], words[count:]
     return [], []
@@ -54,8 +55,9 @@ class HookEntries:
         options = dict(zip(words[1::2], words[2::2], strict=False))
         if not shutil.which(os.path.expandvars(Path(program[0]).expanduser())):
             return f"calls are refused, since {program[0]} cannot be run"
-        if program[1:] and not Path(program[-1]).is_file():
-            return f"calls are refused, since {program[-1]} cannot be run"
+        for file in program[1:]:
+            if not file.startswith("-") and not Path(file).is_file():
+                return f"calls are refused, since {file} cannot be run"
         if group.get("matcher") not in (None, "", "*", ".*") or entry.get("if") or entry.get("async"):
             return "a matcher, `if` or `async` lets some calls go unchecked"
         if Path(options.get("--home", home_folder())).resolve() != home_folder().resolve():
