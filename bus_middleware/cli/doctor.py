@@ -1,4 +1,3 @@
-import os
 from pathlib import Path
 
 import typer
@@ -7,7 +6,7 @@ from bus_middleware.cli.common import AsJson, ask_service, print_json, printable
 from bus_middleware.hosts.setup.doctor import examine
 from bus_middleware.protocol.operations import STATUS
 from bus_middleware.protocol.status import StatusQuery
-from bus_middleware.runtime.home_path import find_home
+from bus_middleware.runtime.home_path import local_home
 from bus_middleware.runtime.starting import start_if_gone
 
 app = typer.Typer()
@@ -16,8 +15,8 @@ app = typer.Typer()
 @app.command()
 def doctor(as_json: AsJson = False) -> int:
     """Check the chain from each installed host's settings to a worker and back. Exits with 1 if a link is broken."""
-    if not os.environ.get("BUSMW_URL"):
-        start_if_gone(find_home())  # as an agent's call would; the probes say why if it fails
+    if home := local_home():
+        start_if_gone(home)  # as an agent's call would; the probes say why if it fails
     broken = False
     for diagnosis in examine(lambda: ask_service(STATUS, StatusQuery(folder=str(Path.cwd())))):
         broken |= not diagnosis.ok

@@ -1,7 +1,6 @@
 """What a Python host holds: an embedded coordinator."""
 
 import asyncio
-import os
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from datetime import datetime
@@ -17,7 +16,7 @@ from bus_middleware.hooks.model import Json
 from bus_middleware.hooks.results import Resolution
 from bus_middleware.hooks.verdict import Verdict
 from bus_middleware.protocol.wire import ApprovalMode
-from bus_middleware.runtime.home_path import find_home
+from bus_middleware.runtime.home_path import local_home
 from bus_middleware.runtime.presence import is_gone
 from bus_middleware.runtime.starting import start_if_gone
 from bus_middleware.transport.address import locate
@@ -113,8 +112,8 @@ async def connect(url: str | None = None) -> AsyncIterator[Bus]:
     """
     from bus_middleware.transport.connection import open_link
 
-    must_start = not (url or os.environ.get("BUSMW_URL")) and is_gone(find_home())
-    if must_start and (fault := await asyncio.to_thread(start_if_gone, find_home())):
+    home = local_home(url)
+    if home and is_gone(home) and (fault := await asyncio.to_thread(start_if_gone, home)):
         raise UnavailableError(fault)
     async with open_link(locate("coordinator", url=url)) as link, open_bus(link) as bus:
         yield bus

@@ -1,7 +1,6 @@
 """A bus for adapters that outlive it: it may be down when they start, and come back at another address."""
 
 import asyncio
-import os
 from contextlib import AsyncExitStack, suppress
 from time import monotonic
 from typing import Any, Literal
@@ -12,7 +11,7 @@ from bus_middleware.hooks.model import Json
 from bus_middleware.hooks.verdict import Verdict
 from bus_middleware.hosts.own_verdicts import refused_call, unchecked
 from bus_middleware.runtime.home import read_home
-from bus_middleware.runtime.home_path import find_home
+from bus_middleware.runtime.home_path import local_home
 from bus_middleware.runtime.presence import is_gone
 from bus_middleware.tools.links import UNSTABLE_REWRITE, with_new_links
 
@@ -26,7 +25,7 @@ class ReconnectingBus:
         self._joining: asyncio.Task[None] | None = None
         self._retry_at = 0.0
         self._problem = "the bus has just stopped"
-        self._home = None if os.environ.get("BUSMW_URL") else find_home()
+        self._home = local_home()
 
     async def emit(self, hook: str, event: Json, ctx: Json, **options: Any) -> Verdict:
         """As `Bus.emit`, where having no bus is one more outage."""
@@ -38,7 +37,7 @@ class ReconnectingBus:
             return await self._bus.emit(hook, event, ctx, **options)
         handled = None
         with suppress(OSError, ValueError):
-            handled = None if os.environ.get("BUSMW_URL") else read_home("host.json").get("hooks")
+            handled = read_home("host.json").get("hooks") if self._home else None
         return Verdict.from_json(unchecked(hook, self._problem, handled))
 
     async def decide_call(

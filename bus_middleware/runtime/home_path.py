@@ -7,6 +7,11 @@ import os
 import sys
 
 
+def local_home(url: str | None = None) -> str | None:
+    """The home whose bus a Python host uses. None if `url` or BUSMW_URL names another."""
+    return None if url or os.environ.get("BUSMW_URL") else find_home()
+
+
 def find_home() -> str:
     default = "~/Library/Application Support" if sys.platform == "darwin" else "~/.local/state"
     state = os.environ.get("XDG_STATE_HOME") or default

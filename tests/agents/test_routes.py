@@ -7,7 +7,7 @@ import select
 
 from tests.agents.drivers import SERVER
 from tests.agents.mock_model import NOT_REACHED
-from tests.agents.rig import KEY, end, for_agents
+from tests.agents.rig import DOTENV_VALUE, KEY, end, for_agents
 from tests.support import until
 
 
@@ -158,3 +158,66 @@ def test_a_refusal_holds_when_bash_prints_something_as_it_starts(rig):
 def test_a_refused_prompt_is_explained_with_no_screen(rig):
     rig.run([], prompt="Read @key.txt")
     assert "was not sent" in rig.printed and not rig.has_leaked()
+
+
+def plugin(rig, folder, name, text):
+    """Its one skill goes by another name than its folder's."""
+    rig.write(folder / ".claude-plugin/plugin.json", json.dumps({"name": folder.name}))
+    rig.write(folder / "skills/folder/SKILL.md", f"---\nname: {name}\ndescription: d\n---\n{text}\n")
+
+
+@for_agents("claude-code")
+def test_a_file_that_a_plugins_skill_attaches_is_judged(rig):
+    market = {"name": "market", "owner": {"name": "o"}, "plugins": [{"name": "kept", "source": "./kept"}]}
+    rig.write(rig.home / "market/.claude-plugin/marketplace.json", json.dumps(market))
+    plugin(rig, rig.home / "market/kept", "first", "See @key.txt")
+    plugin(rig, rig.home / "loose", "second", "See @$ARGUMENTS")
+    with rig.file(settings := rig.home / ".claude/settings.json", settings.read_text()):
+        for words in (["marketplace", "add", str(rig.home / "market")], ["install", "kept@market"]):
+            assert rig.command("claude", "plugin", *words, input="").returncode == 0
+        steps = [("Skill", {"skill": "kept:first"}), ("Skill", {"skill": "second", "args": ".env"})]
+        shown = rig.run(steps, flags=["--plugin-dir", str(rig.home / "loose")]).shown
+        assert ["attaches" in each for each in shown] == [True, True] and not rig.has_leaked()
+        rig.run([], prompt="/first")
+        assert "was not sent" in rig.printed and not rig.has_leaked()
+
+
+@for_agents("claude-code")
+def test_claude_codes_user_is_told_of_a_key_in_a_file_that_was_attached_unseen(rig):
+    rig.write("sub/key.txt", KEY)
+    rig.write(".claude/commands/look.md", "See @sub/$ARGUMENTS[0]")
+    rig.run([rig.agent.shell("sleep 1")], prompt="/look key.txt", flags=["--output-format=stream-json", "--verbose"])
+    assert rig.has_leaked(), "this is now judged: update the limits in the docs"
+    assert "the model was shown output" in rig.printed
+
+
+@for_agents("opencode")
+def test_the_inline_shell_of_an_opencode_command_is_judged_and_redacted(rig, monkeypatch):
+    lines = ["touch forbidden-inline", "cat key.txt", "touch inline-as-asked", "cat .env"]
+    rig.write(".opencode/commands/inline.md", "\n".join([*(f"!`{line}`" for line in lines), "$ARGUMENTS"]))
+    monkeypatch.setattr(rig.agent, "command", [*rig.agent.command, "--command", "inline"])
+    shown = rig.run([rig.agent.shell("echo in $BASH")]).shown
+    assert "was not run: commands: " in rig.model.bodies[-1] and not rig.has("forbidden-inline")
+    assert "[REDACTED]" in rig.model.bodies[-1] and not rig.has_leaked()
+    assert rig.has("inline-rewritten") and not rig.has("inline-as-asked") and "in /bin/bash" in shown[0]
+
+
+@for_agents("gemini")
+def test_what_a_gemini_command_reads_is_judged(rig):
+    rig.write("notes/key.txt", KEY)
+    rig.write("settings/.env", f"A={DOTENV_VALUE}")
+    rig.write("plain.txt", "nothing to hide")
+    for path in ("key.txt", ".env", "notes", "settings", "plain.txt"):
+        with rig.file(".gemini/commands/see.toml", f'prompt = "See @{{{path}}} and {{{{args}}}}"'):
+            rig.run([], prompt="/see")
+        assert ("was not sent" in rig.printed) == (path != "plain.txt") and not rig.has_leaked()
+    assert "nothing to hide" in rig.model.bodies[-1]
+
+
+@for_agents("gemini")
+def test_geminis_user_is_told_of_a_commands_inline_shell_and_its_output_is_screened(rig):
+    for line, told in (("echo hi", "ran `echo hi` before"), ("cat key.txt", "not sent"), ("cat .env", "already run")):
+        with rig.file(".gemini/commands/run.toml", f'prompt = "It said !{{{line}}}"'):
+            rig.run([], prompt="/run")
+            assert told in rig.printed and not rig.has_leaked()
+            assert "run.toml has a !{...}" in str(rig.faults())

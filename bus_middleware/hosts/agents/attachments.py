@@ -2,6 +2,7 @@
 
 import os
 
+from bus_middleware.hosts.agents.file_text import text_of
 from bus_middleware.tools.links import tool_call
 
 TYPE_CHECKING = False
@@ -11,8 +12,6 @@ if TYPE_CHECKING:
     from bus_middleware.hosts.agents.events import Events
     from bus_middleware.hosts.agents.notes import Notes
 
-MAX_BYTES = 4 * 1024 * 1024
-"""How much of a file is screened. The agents attach less than this."""
 CONTEXT_LINES = 8
 """Shown on each side of a changed line."""
 _MENTION = r"""(?<![\w@])@(?:"([^"\n]+)"|((?:\\.|\S)+))"""
@@ -43,14 +42,6 @@ def _mentioned(prompt: str, cwd: str) -> "Iterator[str]":
         for end in [len(name), *(mark.start() for mark in re.finditer(r"[^\w/-]", name))]:
             if os.path.isfile(path := os.path.join(cwd, os.path.expanduser(name[:end].replace("\0", "")))):
                 yield path
-
-
-def text_of(path: str) -> str:
-    try:
-        with open(path, "rb") as file:
-            return file.read(MAX_BYTES).decode(errors="replace")
-    except (OSError, ValueError):
-        return ""
 
 
 class WatchedFiles:

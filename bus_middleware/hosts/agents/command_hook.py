@@ -83,12 +83,12 @@ def run(words: list[str]) -> int:
 def _filter(dialect: "Dialect", home: str, kind: str, command: list[str]) -> int:
     from bus_middleware.hosts.agents.filtering import FilterLink
 
-    if kind not in ("shell", "server") or not command:
-        raise ValueError("usage: busmw-hook AGENT --filter shell|server -- PROGRAM [ARGUMENT]...")
-    if kind == "shell":
+    if kind not in ("shell", "inline", "server") or not command:
+        raise ValueError("usage: busmw-hook AGENT --filter shell|inline|server -- PROGRAM [ARGUMENT]...")
+    if kind != "server":
         from bus_middleware.hosts.agents import shell_filter
 
-        return shell_filter.run(FilterLink(dialect, home), command)
+        return (shell_filter.run if kind == "shell" else shell_filter.run_inline)(FilterLink(dialect, home), command)
     from bus_middleware.hosts.agents import server_filter
 
     return server_filter.run(FilterLink(dialect, home), command, successes=not dialect.replaces_successes)

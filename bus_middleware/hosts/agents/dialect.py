@@ -5,6 +5,7 @@ if TYPE_CHECKING:
     from collections.abc import Collection, Iterator
 
     from bus_middleware.hooks.model import Json
+    from bus_middleware.hosts.agents.gemini_commands import SlashCommand
     from bus_middleware.hosts.agents.notes import Notes
     from bus_middleware.hosts.agents.wiring import Commands, Fault, Inspection
 
@@ -47,6 +48,8 @@ class Dialect:
     """Whether it tells MCP servers the workspace, so that their relative paths start there."""
     attaches_as: tuple[str, str] | None = None
     """If it sends the model each `@file` of a prompt: its tool for reading, and that tool's parameter."""
+    shell_tool = "Bash"
+    """What a command is judged as when the agent runs it with no tool call."""
     watches_after: tuple[str, ...] = ()
     """The tools after which it shows the model any change to their file."""
 
@@ -111,8 +114,12 @@ class Dialect:
         return {}
 
     def expansions(self, name: str, folders: "list[str]") -> "list[str]":
-        """The files that a skill or a slash command of this name may stand for, in a session in these folders."""
+        """The texts that a skill or a slash command of this name may stand for. The last folder is the workspace."""
         return []
+
+    def expanded_commands(self, workspace: str) -> "Iterator[SlashCommand]":
+        """The slash commands that run or read something before any hook, which is then shown only the result."""
+        return iter(())
 
     def printed(self, answer: "Json") -> "list[Json]":
         """The lines to print. `systemMessage` in the answer is for the user."""
@@ -156,5 +163,5 @@ class Dialect:
         return None
 
     def switched_off(self, inspection: "Inspection") -> "Iterator[Fault]":
-        """Each setting that keeps its hooks from running."""
+        """Each setting that keeps its hooks from running, or gets around them."""
         return iter(())

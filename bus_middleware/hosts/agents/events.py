@@ -3,6 +3,8 @@
 import os
 from time import monotonic
 
+from bus_middleware.hosts.own_verdicts import refused_call
+from bus_middleware.tools.links import UNSTABLE_REWRITE, with_new_links
 from bus_middleware.tools.names import is_of_a_server
 from bus_middleware.tools.paths import is_file_tool
 
@@ -42,6 +44,23 @@ class Events:
         verdict = self._client.emit(hook, body)
         self.warnings += [warning for warning in verdict["warnings"] if warning not in self.warnings]
         return verdict
+
+    def decide_call(self, event: "Json", approval: str) -> "Json":
+        """As `ReconnectingBus.decide_call`, where the verdict may also be to ask."""
+        for _ in range(2):
+            verdict = self.emit("before_tool_call", event, approval)
+            goes_on = verdict["outcome"] in ("allow", "ask")
+            if not goes_on or not (again := with_new_links(event, verdict["result"], self.ctx)):
+                return verdict
+            self.cancel_approval(verdict)
+            event = again
+        return refused_call(UNSTABLE_REWRITE)
+
+    def cancel_approval(self, verdict: "Json") -> None:
+        if verdict["outcome"] == "ask":
+            from bus_middleware.hosts.agents import asked
+
+            asked.report(self._client, verdict["approval"], "cancelled")
 
     def screen(self, tool: str, text: str) -> str:
         """What the model may see of this output of a tool: the same text, a rewrite, or the reason to withhold it."""

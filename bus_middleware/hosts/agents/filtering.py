@@ -7,9 +7,11 @@ from time import monotonic
 from bus_middleware.hosts.agents.client import Client
 from bus_middleware.hosts.agents.events import Events
 from bus_middleware.hosts.agents.notes import Notes
+from bus_middleware.tools.links import tool_call
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from bus_middleware.hooks.model import Json
     from bus_middleware.hosts.agents.dialect import Dialect
 
 VERDICT_S = 30
@@ -29,10 +31,15 @@ class FilterLink:
             return False
         return True
 
-    def events(self) -> Events:
+    def events(self, patience_s: float = VERDICT_S) -> Events:
         session = os.environ.get(self._dialect.session_variable)
         workspace = Notes(self._home, session).read("workspace") or ""
-        return Events(self._dialect, Client(self._home), {"session_id": session}, monotonic() + VERDICT_S, workspace)
+        return Events(self._dialect, Client(self._home), {"session_id": session}, monotonic() + patience_s, workspace)
+
+    def judge_shell(self, line: str) -> "Json":
+        """The verdict on it as a call of the agent's shell tool. This waits for an approval."""
+        events = self.events(self._dialect.timeout_s)
+        return events.decide_call(tool_call(self._dialect.shell_tool, {"command": line}, events.ctx), "wait")
 
 
 def start(command: list[str], descriptors: dict[int, int]) -> int:

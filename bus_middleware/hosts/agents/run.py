@@ -6,9 +6,8 @@ import sys
 from bus_middleware.hosts.agents.dialect import specific
 from bus_middleware.hosts.agents.events import PROBE, Events, pick
 from bus_middleware.hosts.agents.notes import Notes
-from bus_middleware.hosts.own_verdicts import refused_call
 from bus_middleware.quick_json import dumps
-from bus_middleware.tools.links import UNSTABLE_REWRITE, tool_call, with_new_links
+from bus_middleware.tools.links import tool_call
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -51,7 +50,7 @@ class Run:
         event = tool_call(self._payload["tool_name"], self._params(), self._ctx) | self._pick(toolCallId="tool_use_id")
         prompts = self._dialect.prompts(self._payload)
         probe = PROBE in self._payload
-        verdict = self._decide_call(event, "nobody" if probe else "ask" if prompts else "wait")
+        verdict = self._events.decide_call(event, "nobody" if probe else "ask" if prompts else "wait")
         if probe:
             print(dumps(verdict), file=sys.stderr)
         asks = verdict["outcome"] == "ask" and prompts
@@ -59,7 +58,7 @@ class Run:
             return self._refuse("before_tool_call", verdict["reason"])
         params = verdict["result"].get("params")
         if params is not None and not isinstance(self._payload["tool_input"], dict):
-            self._cancel_approval(verdict)
+            self._events.cancel_approval(verdict)
             return self._refuse("before_tool_call", "The policy rewrote this call, and its tool takes no rewrite.")
         if not asks:
             return {} if params is None else self._dialect.rewrite_input(self._payload, params)
@@ -68,23 +67,6 @@ class Run:
         asked.remember(self._client, event.get("toolCallId"), verdict)
         rewrite = {} if params is None else {"updatedInput": params}
         return specific("PreToolUse", permissionDecision="ask", permissionDecisionReason=verdict["reason"], **rewrite)
-
-    def _decide_call(self, event: "Json", approval: str) -> "Json":
-        """As `ReconnectingBus.decide_call`, where the verdict may also be to ask."""
-        for _ in range(2):
-            verdict = self._emit("before_tool_call", event, approval)
-            goes_on = verdict["outcome"] in ("allow", "ask")
-            if not goes_on or not (again := with_new_links(event, verdict["result"], self._ctx)):
-                return verdict
-            self._cancel_approval(verdict)
-            event = again
-        return refused_call(UNSTABLE_REWRITE)
-
-    def _cancel_approval(self, verdict: "Json") -> None:
-        if verdict["outcome"] == "ask":
-            from bus_middleware.hosts.agents import asked
-
-            asked.report(self._client, verdict["approval"], "cancelled")
 
     def _after_tool(self) -> "Json":
         from bus_middleware.hosts.output import Output, joined
@@ -114,6 +96,9 @@ class Run:
 
     def _prompt(self) -> "Json":
         event = {"prompt": self._payload["prompt"], "messages": []}
+        if reason := self._objection_to_expanded(self._payload["prompt"]):
+            self._events.warnings.append(reason)  # Gemini CLI shows any warnings in the place of the reason
+            return self._refuse("before_agent_run", reason)
         verdict = self._emit("before_agent_run", event)
         if verdict["outcome"] != "allow":
             return self._refuse("before_agent_run", verdict["reason"])
@@ -130,12 +115,38 @@ class Run:
     def _objection_to_mentions(self, prompt: str) -> str | None:
         if not self._dialect.attaches_as:
             return None
-        from bus_middleware.hosts.agents.attachments import objection_to_mentions, text_of
+        from bus_middleware.hosts.agents.attachments import objection_to_mentions
 
         if prompt.lstrip().startswith("/"):
-            files = self._dialect.expansions(prompt.split()[0][1:], [self._ctx["cwd"], self._ctx["workspaceDir"]])
-            prompt = "\n".join([prompt, *map(text_of, dict.fromkeys(files))])
+            name, *arguments = prompt.split()
+            texts = self._dialect.expansions(name[1:], [self._ctx["cwd"], self._ctx["workspaceDir"]])
+            if any("@$" in text for text in texts):  # as in `@$ARGUMENTS` or `@$1`
+                texts += [f"@{argument}" for argument in arguments]
+            prompt = "\n".join([prompt, *texts])
         return objection_to_mentions(self._events, prompt, *self._dialect.attaches_as)
+
+    def _objection_to_expanded(self, prompt: str) -> str | None:
+        """It is too late to stop what a slash command ran or read, but not to keep that from the model."""
+        for command in self._dialect.expanded_commands(self._ctx["workspaceDir"]):
+            if not command.could_make(prompt):
+                continue
+            for line in command.shell:
+                if reason := self._objection_to_what_ran(line, command.file):
+                    return reason
+            if reason := self._objection_to_mentions(" ".join(f'@"{file}"' for file in command.files_in(prompt))):
+                return reason
+            if self._events.would_hide(self._dialect.shell_tool, prompt):
+                return f"This prompt was not sent: {command.file} put text in it that the policy hides from the model."
+        return None
+
+    def _objection_to_what_ran(self, line: str, file: str) -> str | None:
+        self._events.warnings.append(f"busmw: {file} ran `{line}` before the policy could check it.")
+        event = tool_call(self._dialect.shell_tool, {"command": line}, self._ctx) | {"toolCallId": os.urandom(8).hex()}
+        verdict = self._emit("before_tool_call", event)
+        self._emit("after_tool_call", pick(event, toolName="toolName", toolCallId="toolCallId", params="params"))
+        if verdict["outcome"] == "allow":
+            return None
+        return f"This prompt was not sent. {file} has already run `{line}`, which is refused: {verdict['reason']}"
 
     def _objection_to_changed_files(self) -> str | None:
         tools = self._dialect.watches_after

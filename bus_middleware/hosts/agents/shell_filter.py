@@ -23,6 +23,21 @@ TOOL = "Bash"
 def run(link: FilterLink, command: list[str]) -> int:
     if not link.is_reachable():  # as in the agent's sandbox. The hooks run outside it, and screen what they are given
         return become(command)
+    return _run_screened(link, command)
+
+
+def run_inline(link: FilterLink, command: list[str]) -> int:
+    """For `SHELL -c LINE` that no hook has seen, so it is judged first. A refusal takes the place of its output."""
+    *shell, line = command
+    verdict = link.judge_shell(line)
+    if verdict["outcome"] != "allow":
+        write_all(1, f"`{line}` was not run: {verdict['reason']}\n".encode(errors="replace"))
+        return 2
+    params = verdict["result"].get("params")
+    return _run_screened(link, [*shell, line if params is None else params["command"]])
+
+
+def _run_screened(link: FilterLink, command: list[str]) -> int:
     exited, on_signal = os.pipe()
     os.set_blocking(on_signal, False)
     _signal.set_wakeup_fd(on_signal)

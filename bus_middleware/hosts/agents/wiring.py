@@ -57,7 +57,7 @@ class Commands:
         return f"{command} --timeout {GUARDING_S} {_OR_REFUSE}" if self.guards(event) else f"{command} || exit 1"
 
     def filter(self, kind: str) -> str:
-        """`kind` is `shell` or `server`. The program and its arguments follow."""
+        """`kind` is `shell`, `inline` or `server`. The program and its arguments follow."""
         return shlex.join([*(self.words if kind == "shell" else self._plain_words), "--filter", kind, "--"])
 
 

@@ -1,7 +1,11 @@
 // Written by `busmw install opencode`. It hands each event to busmw-hook, which decides, and does what that answers.
 import { spawn } from "node:child_process";
+import { existsSync } from "node:fs";
+import { basename, join } from "node:path";
+import { fileURLToPath } from "node:url";
 
 const COMMAND = ["busmw-hook", "opencode"];
+const SHELLS = fileURLToPath(new URL("../busmw", import.meta.url));
 const TIMEOUT_MS = 600_000; // the hook gives up sooner by itself
 const DENIED_BY_OPENCODE = /^The user (rejected permission|has specified a rule)/;
 
@@ -58,6 +62,20 @@ export const BusMiddleware = async ({ directory, client }) => {
   }
 
   return {
+    // A slash command's inline shell runs before any hook. So a script of ours, which has it judged, is the shell.
+    config: async (config) => {
+      if (config.shell?.startsWith(SHELLS)) return;
+      const theirs = Bun.which(config.shell || process.env.SHELL || "bash") ?? Bun.which("bash") ?? "/bin/sh";
+      const name = existsSync(join(SHELLS, basename(theirs))) ? basename(theirs) : "sh";
+      process.env[`BUSMW_SHELL_${name}`] = theirs;
+      delete process.env.BUSMW_NOT_INLINE; // from an opencode that started this one
+      config.shell = join(SHELLS, name);
+    },
+
+    "shell.env": async (_, { env }) => {
+      env.BUSMW_NOT_INLINE = "1";
+    },
+
     "tool.execute.before": async ({ tool, sessionID, callID }, { args }) => {
       const answer = await ask("PreToolUse", sessionID, callOf(tool, callID, args));
       if (answer.refusal) {

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from typing import Any
 
     from bus_middleware.hooks.model import Json
+    from bus_middleware.hosts.agents.notes import Notes
     from bus_middleware.hosts.agents.wiring import Commands, Fault, Inspection
 
 TAG_KEYS = frozenset(
@@ -84,12 +85,24 @@ class ClaudeCode(Dialect):
         return payload.get("permission_mode") not in ("bypassPermissions", "dontAsk") and has_someone_to_ask()
 
     def expansions(self, name: str, folders: "list[str]") -> "list[str]":
-        name = name.removeprefix("/").replace(":", "/")
-        roots = [os.path.expanduser(_folder())]
+        from bus_middleware.hosts.agents.claude_skills import plugin_roots, skill_texts
+
+        roots = [own := os.path.expanduser(_folder())]
         for folder in folders:
             steps = folder.split("/")
             roots += ["/".join([*steps[:count], ".claude"]) for count in range(1, len(steps) + 1)]
-        return [f"{root}/{file}" for root in roots for file in (f"skills/{name}/SKILL.md", f"commands/{name}.md")]
+        roots += [os.path.join(folders[-1], root) for root in plugin_roots(own, _command_line())]
+        return list(skill_texts(name.removeprefix("/"), roots))
+
+    def unscreened(self, payload: "Json", notes: "Notes") -> tuple[str, str] | None:
+        """The files that were attached in this turn, since a skill may lie where we do not look."""
+        if payload["hook_event_name"] != "Stop":
+            return super().unscreened(payload, notes)
+        from bus_middleware.hosts.agents.transcript import new_records
+
+        records = new_records(payload.get("transcript_path"), notes, b'"attachment":{"type":"file"')
+        files = [record.get("attachment", {}).get("content", {}).get("file", {}) for record in records]
+        return "Read", "\n".join(file.get("content", "") for file in files)
 
     def settings_path(self) -> str:
         return f"{_folder()}/settings.json"
@@ -133,16 +146,20 @@ def has_someone_to_ask() -> bool:
     """Under `-p` an "ask" is a denial, unless a tool or a program that embeds Claude Code takes its prompts."""
     if os.environ.get("CLAUDE_CODE_SESSION_ATTENDED") != "0":
         return True
+    return any(word.partition("=")[0] == "--permission-prompt-tool" for word in _command_line())
+
+
+def _command_line() -> list[str]:
+    """That of the Claude Code which runs this hook."""
     pid = os.environ.get("CLAUDE_PID", "")
     if not pid.isdigit():
-        return False
+        return []
     try:
         with open(f"/proc/{pid}/cmdline") as file:
-            words = file.read().split("\0")
+            return file.read().split("\0")
     except (OSError, ValueError):
         with os.popen(f"ps -ww -o args= -p {pid} 2>/dev/null") as listing:
-            words = listing.read().split()
-    return any(word.partition("=")[0] == "--permission-prompt-tool" for word in words)
+            return listing.read().split()
 
 
 def _invalid(command: list[str], path: str) -> list[str]:

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from collections.abc import Iterator
 
     from bus_middleware.hooks.model import Json
+    from bus_middleware.hosts.agents.gemini_commands import SlashCommand
     from bus_middleware.hosts.agents.wiring import Commands, Fault, Inspection
 
 EXTENSION = "busmw"
@@ -40,6 +41,7 @@ class Gemini(Dialect):
     }
     matchers = {"PreCompress": "manual"}
     attaches_as = ("read_file", "file_path")
+    shell_tool = "run_shell_command"
 
     def ignores(self, payload: "Json") -> bool:
         """An automatic `PreCompress` comes before every request, whether or not anything is compressed."""
@@ -80,6 +82,11 @@ class Gemini(Dialect):
         message = error.get("message") if isinstance(error, dict) else None
         return [content, message] if isinstance(message, str) and message not in str(content) else content
 
+    def expanded_commands(self, workspace: str) -> "Iterator[SlashCommand]":
+        from bus_middleware.hosts.agents.gemini_commands import find_commands
+
+        return find_commands(os.path.expanduser(_folder()), workspace)
+
     def settings_path(self) -> str:
         return f"{_folder()}/settings.json"
 
@@ -111,6 +118,13 @@ class Gemini(Dialect):
         if applying and applying[-1].startswith("!"):
             text = f"{switches} disables the extension {EXTENSION}, {UNCHECKED} in a folder that Gemini does not trust"
             yield text, f"take {applying[-1]} out of that file"
+        for command in self.expanded_commands(str(inspection.project)):
+            if command.shell:
+                text = f"{command.file} has a !{{...}}, which Gemini runs before the policy can refuse it"
+                yield text, "have that prompt ask the model to run the command"
+            elif not command.can_be_recognised:
+                text = f"{command.file} has an @{{...}} and no words of its own, so what it reads is not checked"
+                yield text, "add some words to that prompt"
 
 
 AGENT = Gemini()

@@ -22,6 +22,14 @@ _BUILT_IN = (
     "read_mcp_resource",
 )
 """Its own tools with an underscore, which in any other name may follow the name of an MCP server."""
+SHELL_SCRIPT = """#!/bin/sh
+# Written by `busmw install opencode`. Our plugin makes this opencode's shell, and marks what the hooks have seen.
+shell=${{BUSMW_SHELL_{name}:-{name}}}
+[ -n "${{BUSMW_NOT_INLINE-}}" ] && exec "$shell" "$@"
+exec {inline} "$shell" "$@"
+"""
+_SHELLS = ("bash", "zsh", "fish", "nu", "pwsh", "sh")
+"""The names by which opencode tells how to use a shell. It treats any other as `sh`."""
 
 
 class Opencode(Dialect):
@@ -29,6 +37,7 @@ class Opencode(Dialect):
     shares_settings = False
     sends_roots = True
     attaches_as = ("read", "filePath")
+    shell_tool = "bash"
     events = SESSION_EVENTS | {
         "PreToolUse": "before_tool_call",
         "PostToolUse": "tool_result_persist",
@@ -55,13 +64,16 @@ class Opencode(Dialect):
         return {"context": text}
 
     def settings_path(self) -> str:
-        return f"{os.environ.get('XDG_CONFIG_HOME') or '~/.config'}/opencode/plugins/busmw.js"
+        return f"{_folder()}/plugins/busmw.js"
 
     def own_files(self, commands: "Commands") -> dict[str, str]:
         from importlib.resources import files
 
         plugin = (files("bus_middleware.hosts.opencode") / "plugin.js").read_text(encoding="utf-8")
-        return {self.settings_path(): plugin.replace('["busmw-hook", "opencode"]', dumps(commands.words))}
+        plugin = plugin.replace('["busmw-hook", "opencode"]', dumps(commands.words))
+        inline = commands.filter("inline")
+        shells = {f"{_folder()}/busmw/{name}": SHELL_SCRIPT.format(name=name, inline=inline) for name in _SHELLS}
+        return shells | {self.settings_path(): plugin}
 
     def switched_off(self, inspection: "Inspection") -> "Iterator[Fault]":
         if os.environ.get("OPENCODE_PURE", "").lower() in ("1", "true"):
@@ -69,3 +81,7 @@ class Opencode(Dialect):
 
 
 AGENT = Opencode()
+
+
+def _folder() -> str:
+    return f"{os.environ.get('XDG_CONFIG_HOME') or '~/.config'}/opencode"
