@@ -205,9 +205,9 @@ def test_the_inline_shell_of_an_opencode_command_is_judged_and_redacted(rig, mon
 @for_agents("gemini")
 def test_what_a_gemini_command_reads_is_judged(rig):
     rig.write("notes/key.txt", KEY)
-    rig.write("settings/.env", f"A={DOTENV_VALUE}")
+    rig.write("settings/forbidden-read", DOTENV_VALUE)
     rig.write("plain.txt", "nothing to hide")
-    for path in ("key.txt", ".env", "notes", "settings", "plain.txt"):
+    for path in ("key.txt", "settings/forbidden-read", "notes", "settings", "plain.txt"):
         with rig.file(".gemini/commands/see.toml", f'prompt = "See @{{{path}}} and {{{{args}}}}"'):
             rig.run([], prompt="/see")
         assert ("was not sent" in rig.printed) == (path != "plain.txt") and not rig.has_leaked()

@@ -1,7 +1,7 @@
 """`busmw-hook`, already started: `busmw up` runs this on Linux, and `via-standby` hands it each hook and shell filter.
 
-It offers one slot at a time: a folder of named pipes, which serves one caller once. For that caller it forks, and the
-fork takes on the caller's arguments, variables and folder. A caller that it does not take runs `busmw-hook` itself.
+It offers one slot at a time: a folder of named pipes, which serves one caller once. A fork waits at the slot, and
+takes on the caller's arguments, variables and folder. A caller that it does not take runs `busmw-hook` itself.
 """
 
 import _signal  # type: ignore[import-not-found]
@@ -55,26 +55,37 @@ def stand_by(home: str) -> None:
     gc.freeze()
     print("standing by", flush=True)
     while True:
-        slot = _Slot(slots)
-        select([slot.control], [], [])
-        # After an upgrade, the code that is loaded here is no longer the code that the caller names.
-        if os.stat(sys.argv[0]).st_ctime_ns == installed and os.fork() == 0:
+        slot, (wakes_parent, held_by_fork) = _Slot(slots), os.pipe()
+        if os.fork() == 0:  # before there is a caller, who would have to wait for it
             try:
-                _serve(slot)
+                os.close(wakes_parent)
+                _await_caller(slot, held_by_fork)
+                if os.stat(sys.argv[0]).st_ctime_ns == installed:  # or else an upgrade has outdated what is loaded
+                    _serve(slot)
             finally:
                 os._exit(0)
+        os.close(held_by_fork)
+        os.read(wakes_parent, 1)
+        os.close(wakes_parent)
         slot.remove()
 
 
-def _serve(slot: _Slot) -> None:
+def _await_caller(slot: _Slot, to_parent: int) -> None:
+    """Raises if the standby ends first. Closing the pipe has it offer the next slot."""
     os.setsid()
+    os.environ.clear()
     _signal.signal(_signal.SIGCHLD, _signal.SIG_DFL)
+    if to_parent in select([slot.control, to_parent], [], [])[0]:
+        raise EOFError
+    os.close(to_parent)
+
+
+def _serve(slot: _Slot) -> None:
     caller = f"/proc/{int(os.read(slot.control, 32))}"
     _, _, _, _, _, script, *arguments = _strings(f"{caller}/cmdline")  # bash -p via-standby PYTHON -IS
     if script != sys.argv[0] or not _is_alike(caller, slot):
         return
     os.chdir(f"{caller}/cwd")
-    os.environ.clear()
     variables = (variable.partition("=") for variable in _strings(f"{caller}/environ"))
     os.environ.update((name, value) for name, _, value in variables if name)
     request = command_hook.Request(arguments)
