@@ -16,7 +16,7 @@ from bus_middleware.hosts.agents.filtering import VERDICT_S, FilterLink, write_a
 from bus_middleware.hosts.agents.known import load_agent
 from bus_middleware.hosts.agents.shell_filter import Streams
 
-_CALLERS_CONTROL = 3
+_CALLERS_CONTROL = 203
 """The descriptor under which `via-standby` holds the control pipe."""
 
 

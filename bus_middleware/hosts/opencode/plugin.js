@@ -65,7 +65,7 @@ export const BusMiddleware = async ({ directory, client }) => {
     // A slash command's inline shell runs before any hook. So a script of ours, which has it judged, is the shell.
     config: async (config) => {
       if (config.shell?.startsWith(SHELLS)) return;
-      const theirs = Bun.which(config.shell || process.env.SHELL || "bash") ?? Bun.which("bash") ?? "/bin/sh";
+      const theirs = config.shell || process.env.SHELL || "bash";
       const name = existsSync(join(SHELLS, basename(theirs))) ? basename(theirs) : "sh";
       process.env[`BUSMW_SHELL_${name}`] = theirs;
       delete process.env.BUSMW_NOT_INLINE; // from an opencode that started this one

@@ -7,6 +7,7 @@ import pytest
 
 from tests.agents.drivers import SERVER
 from tests.hosts.agents.test_command_hook import HOOK, WITHHELD
+from tests.hosts.agents.test_standby import via_standby
 
 
 @pytest.fixture(autouse=True)
@@ -14,48 +15,65 @@ def _in_use(bus, monkeypatch):
     bus.use(monkeypatch)
 
 
-def shell(command, *options):
-    words = [HOOK, "claude-code", *options, "--filter", "shell", "--", "sh", "-c", command]
-    return subprocess.Popen(words, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+@pytest.fixture(params=["python", "standby"])
+def shell(request, bus):
+    def start(command):
+        words = [HOOK, "claude-code"] if request.param == "python" else via_standby(bus.home)
+        words += ["--filter", "shell", "--", "sh", "-c", command]
+        return subprocess.Popen(words, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+
+    return start
 
 
-def test_both_streams_are_redacted_and_the_input_and_exit_code_are_kept():
+def test_both_streams_are_redacted_and_the_input_and_exit_code_are_kept(shell):
     process = shell("cat; echo bad swordfish >&2; exit 3")
     assert (process.communicate(b"a swordfish"), process.returncode) == ((b"a ***", b"bad ***\n"), 3)
 
 
-def test_output_that_no_handler_changes_keeps_every_byte():
+def test_output_that_no_handler_changes_keeps_every_byte(shell):
     program = "import sys; sys.stdout.buffer.write(bytes(range(256)))"
     assert shell(f"{sys.executable} -c '{program}'").communicate()[0] == bytes(range(256))
 
 
-def test_a_line_is_shown_while_the_command_runs_and_a_word_is_never_split():
+def test_a_line_is_shown_while_the_command_runs_and_a_word_is_never_split(shell):
     with shell("printf 'first\\nsword'; read -r _; echo fish") as process:
         assert process.stdout.readline() == b"first\n"
         assert process.communicate(b"\n")[0] == b"***\n"
 
 
-def test_a_pem_block_is_screened_whole():
+def test_a_pem_block_is_screened_whole(shell):
     with shell("printf 'first\\n-----BEGIN X\\nbody\\n'; read -r _; echo '-----END X classified'") as process:
         assert process.stdout.readline() == b"first\n"
         assert process.communicate(b"\n")[0].decode() == f"{WITHHELD}\n"
 
 
-def test_the_filter_ends_with_its_command_and_what_that_left_running_is_still_redacted():
+def test_the_filter_ends_with_its_command_and_what_that_left_running_is_still_redacted(shell):
     with shell("exec 3<&0; (read -r _ <&3; echo late swordfish) &") as process:
         assert process.wait(30) == 0
         assert process.communicate(b"\n")[0] == b"late ***\n"
 
 
-def test_a_signal_reaches_the_command():
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
+def test_a_signal_reaches_the_command(shell, number):
     with shell("echo ready; exec sleep 60") as process:
         process.stdout.readline()
-        process.terminate()
-        assert process.wait(30) == 128 + signal.SIGTERM
+        process.send_signal(number)
+        assert process.wait(30) == 128 + number
 
 
 def test_a_command_that_cannot_reach_the_bus_is_left_to_the_hooks(tmp_path):
-    assert shell("echo hi", "--home", str(tmp_path)).communicate() == (b"hi\n", b"")
+    words = [HOOK, "claude-code", "--home", str(tmp_path), "--filter", "shell", "--", "echo", "hi"]
+    assert subprocess.check_output(words) == b"hi\n"
+
+
+def test_an_inline_shell_is_judged_first_and_is_not_run_with_no_bus(tmp_path):
+    def run(line, *options):
+        words = [HOOK, "opencode", *options, "--filter", "inline", "--", "sh", "-c", line]
+        return subprocess.run(words, capture_output=True, text=True, cwd=tmp_path).stdout
+
+    assert run("echo sword''fish") == "***\n"
+    assert "was not run: Validator outage" in run("touch made", "--home", str(tmp_path))
+    assert not (tmp_path / "made").exists()
 
 
 def replies(agent, tmp_path, *options):

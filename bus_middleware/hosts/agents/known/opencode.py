@@ -24,7 +24,7 @@ _BUILT_IN = (
 """Its own tools with an underscore, which in any other name may follow the name of an MCP server."""
 SHELL_SCRIPT = """#!/bin/sh
 # Written by `busmw install opencode`. Our plugin makes this opencode's shell, and marks what the hooks have seen.
-shell=${{BUSMW_SHELL_{name}:-{name}}}
+for shell in "${{BUSMW_SHELL_{name}:-{name}}}" bash /bin/sh; do command -v "$shell" >/dev/null && break; done
 [ -n "${{BUSMW_NOT_INLINE-}}" ] && exec "$shell" "$@"
 exec {inline} "$shell" "$@"
 """
