@@ -14,6 +14,7 @@ from urllib.parse import quote, quote_plus
 
 from bus_middleware.masking.formats import AWS_KEY_ID, FORMATS, WORD_START, Format
 from bus_middleware.masking.names import AWS_SECRET, NAMES, VALUE, aws_secrets_beside
+from bus_middleware.masking.stretches import Container, Suspect, suspect_items
 
 MASK = "[REDACTED]"
 NAMED = "the value of a guarded environment variable"
@@ -69,32 +70,38 @@ def _spellings(value: str) -> set[bytes]:
     return {raw, b64encode(raw).rstrip(b"="), *(each for each in inside if len(each) >= 8), *map(_utf8, texts)}
 
 
-def labelled_items(value: dict[Any, Any] | list[Any] | tuple[Any, ...]) -> Iterator[tuple[Any, Any, Labels]]:
-    """Each key or index, with its item and the item's labels.
+def labelled_items(value: Container, suspect: Suspect | None = None) -> Iterator[tuple[Any, Any, Labels]]:
+    """Each key or index, with its item and the item's labels. Stretches that `suspect` clears are left out.
 
     The item before is a label in `["--flag", VALUE]`, `{"name": NAME, "value": VALUE}` and a row of credentials.
     """
-    before = None
-    for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-        yield key, item, (key, before)
-        before = item
+    return ((key, item, (key, before)) for key, item, before in suspect_items(value, suspect))
 
 
-def map_texts(value: Any, change: Callable[[str, Labels], str], labels: Labels = ()) -> Any:
-    """A copy of a JSON value with each string changed. Keys that become alike are told apart by their position."""
+def map_texts(
+    value: Any, change: Callable[[str, Labels], str], labels: Labels = (), suspect: Suspect | None = None
+) -> Any:
+    """A copy of a JSON value with each string changed. It shares with `value` the parts that `suspect` clears."""
     if isinstance(value, str):
         return change(value, labels)
-    if isinstance(value, list | tuple):
-        return [map_texts(item, change, its_labels) for _, item, its_labels in labelled_items(value)]
-    if not isinstance(value, dict):
+    if not isinstance(value, dict | list | tuple):
         return value
-    changed = {}
-    for index, (key, item, its_labels) in enumerate(labelled_items(value)):
-        name = change(key, ())
-        if name != key and (name in changed or name in value):
-            name = f"{name} {index}"
-        changed[name] = map_texts(item, change, its_labels)
-    return changed
+    changed: Any = dict(value) if isinstance(value, dict) else list(value)
+    names = {}
+    for key, item, its_labels in labelled_items(value, suspect):
+        if isinstance(value, dict) and (name := change(key, ())) != key:
+            names[key] = name
+        changed[key] = map_texts(item, change, its_labels, suspect)
+    return _renamed(changed, names) if names else changed
+
+
+def _renamed(value: dict[str, Any], names: dict[str, str]) -> dict[str, Any]:
+    """Keys that become alike are told apart by their position."""
+    renamed: dict[str, Any] = {}
+    for index, (key, item) in enumerate(value.items()):
+        name = names.get(key, key)
+        renamed[f"{name} {index}" if name != key and (name in renamed or name in value) else name] = item
+    return renamed
 
 
 class Masker:
@@ -134,7 +141,7 @@ class Masker:
 
     def value(self, value: Any) -> Any:
         """A copy of a JSON value with every string masked, keys included."""
-        return map_texts(value, self.text)
+        return map_texts(value, self.text, suspect=self.suspect)
 
     def secrets_in(self, value: Any) -> set[str]:
         """The secrets themselves, from every string of a JSON value."""
@@ -146,7 +153,7 @@ class Masker:
                 found.update(data[start:end].decode(errors="ignore") for start, end, _ in secrets)
             return text
 
-        map_texts(value, note)
+        map_texts(value, note, suspect=self.suspect)
         return found
 
     def _find_plain(self, data: bytes) -> list[Secret]:
@@ -155,7 +162,7 @@ class Masker:
     def _find_coloured(self, data: bytes) -> Iterator[Secret]:
         """Those with a terminal's colour codes inside, as when a search highlights a key's prefix."""
         places, removed = [], [0]  # where each code was in the plain text, and the bytes removed up to it
-        for code in _COLOUR.finditer(data):
+        for code in _COLOUR.finditer(data) if b"\x1b" in data else ():
             places.append(code.start() - removed[-1])
             removed.append(removed[-1] + len(code[0]))
         for start, end, kind in self._find_plain(_COLOUR.sub(b"", data)) if places else ():

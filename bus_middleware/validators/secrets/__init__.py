@@ -3,7 +3,7 @@
 import logging
 import os
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from pydantic import Field
@@ -14,6 +14,7 @@ from bus_middleware.hooks.model import Json
 from bus_middleware.masking import MASK, Masker, shorten
 from bus_middleware.masking.masker import Labels, labelled_items
 from bus_middleware.masking.shortening import MIN_LENGTH
+from bus_middleware.masking.stretches import Suspect
 from bus_middleware.protocol.codec import pack
 from bus_middleware.runtime.heavy import off_loop_if_large
 from bus_middleware.tools.paths import touched_paths
@@ -63,7 +64,7 @@ class Secrets(Validator):
 
         async def block(event: ToolCall, ctx: Context) -> Json | None:
             packed = pack(event.params)
-            if b"REDACTED" not in packed and not masker.suspect(packed):
+            if not _may_be_faulty(masker, packed):
                 return None
             fault = await off_loop_if_large(len(packed), lambda: _first_fault(masker, event, ctx))
             return {"block": True, "blockReason": f"{site.name}: {fault}"} if fault else None
@@ -71,25 +72,29 @@ class Secrets(Validator):
         return block if site.hook == "before_tool_call" else redact
 
 
+def _may_be_faulty(masker: Masker, packed: bytes) -> bool:
+    return b"REDACTED" in packed or masker.suspect(packed)
+
+
 def _first_fault(masker: Masker, event: ToolCall, ctx: Context) -> str | None:
     files = touched_paths(event.tool_name, event.params)
     file = files[0] if len(files) == 1 else ""
-    for path, text, labels in _strings(event.params, (), ()):
+    for path, text, labels in _strings(event.params, (), (), partial(_may_be_faulty, masker)):
         if fault := _secret_fault(masker, text, labels) or _mask_fault(str(path[-1]), text, file, ctx):
             field = "".join(f"[{s}]" if isinstance(s, int) else f".{shorten(s, 100)}" for s in path)
             return f"{field[1:]} {fault}"
     return None
 
 
-def _strings(value: Any, path: _Path, labels: Labels) -> Iterator[tuple[_Path, str, Labels]]:
-    """Every string, keys included, with its place and its labels."""
+def _strings(value: Any, path: _Path, labels: Labels, suspect: Suspect) -> Iterator[tuple[_Path, str, Labels]]:
+    """Every string that `suspect` does not clear, keys included, with its place and its labels."""
     if isinstance(value, str):
         yield path, value, labels
     elif isinstance(value, dict | list):
-        for key, item, its_labels in labelled_items(value):
+        for key, item, its_labels in labelled_items(value, suspect):
             if isinstance(key, str):
                 yield (*path, key), key, ()
-            yield from _strings(item, (*path, key), its_labels)
+            yield from _strings(item, (*path, key), its_labels, suspect)
 
 
 def _secret_fault(masker: Masker, text: str, labels: Labels) -> str | None:
