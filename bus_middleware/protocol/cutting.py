@@ -10,8 +10,8 @@ def cut(value: Any, limit: int) -> Any:
     """`value` within about `limit` bytes. Texts go whole, since half a secret would no longer be recognised."""
     if len(pack(value)) <= limit:
         return value
-    for longest in (limit // 4, limit // 64, 256):
-        shorter = _without_long_texts(value, max(longest, 256))
+    for longest in sorted({max(limit // 4, 256), max(limit // 64, 256), 256}, reverse=True):
+        shorter = _without_long_texts(value, longest)
         if len(pack(shorter)) <= limit:
             return shorter
     if isinstance(shorter, dict):

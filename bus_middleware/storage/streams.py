@@ -43,6 +43,12 @@ class StreamState(NamedTuple):
     """Tells this stream from one of the same name in a store that was lost."""
 
 
+class Stored(NamedTuple):
+    sequence: int
+    is_new: bool
+    """False if a message with its id was there already. `sequence` is then that one's."""
+
+
 class Backlog(NamedTuple):
     messages: int
     after: int
@@ -112,11 +118,11 @@ class Stream:
         first = held.first_seq if held.messages else held.last_seq + 1
         return StreamState(first, held.last_seq, held.bytes, _limits(info.config), info.created)
 
-    async def publish(self, subject: str, data: bytes, headers: dict[str, str]) -> bool:
-        """Returns once it is stored; False if it already was. The headers must fit in `max_payload` too."""
+    async def publish(self, subject: str, data: bytes, headers: dict[str, str]) -> Stored:
+        """Returns once it is stored. The headers must fit in `max_payload` too."""
         with store_errors():
             ack = await jetstream(self._link).publish(subject, data, _ANSWER_S + len(data) / 5e6, headers=headers)
-        return not ack.duplicate
+        return Stored(ack.seq, is_new=not ack.duplicate)
 
     async def get(self, sequence: int) -> StreamMessage | None:
         with store_errors():

@@ -24,7 +24,7 @@ from bus_middleware.validators.base import Validator
 Obstacle = Literal["masked", "cut", "withheld", "plugin", "outage", "malformed"]
 OBSTACLES: dict[Obstacle, str] = {
     "masked": "a secret in the event was masked",
-    "cut": "the event was too large, and was cut",
+    "cut": "the log has cut the event, for want of room",
     "withheld": "the log does not hold the conversation that the policy checks",
     "plugin": "decided by a plugin outside the file",
     "outage": "decided by an outage",

@@ -62,6 +62,7 @@ class User:
     def _grants(self, subjects: Subjects) -> tuple[list[str], list[str]]:
         calling = [subjects.call("*", "*", "*", "*"), subjects.replica("*", "*")]
         hearing = [subjects.reply("*", "*"), subjects.roster_changed]
+        records = [subjects.event("*"), subjects.content("*")]
         match self.role:
             case "host":
                 return [subjects.hook("*"), *_operations(subjects, "host")], []
@@ -73,9 +74,9 @@ class User:
                 calls = f"{subjects.call('*', '*', name, '*')} {name}"
                 return [subjects.reply("*", name), subjects.plugin(name, "*")], [calls, subjects.replica(name, "*")]
             case "listener":
-                return [], [subjects.event("*")]
+                return [], records
             case "operator":
-                return [*calling, subjects.hook("*"), subjects.service("*")], [*hearing, subjects.event("*")]
+                return [*calling, subjects.hook("*"), subjects.service("*")], [*hearing, *records]
             case "service":
                 everything = f"{subjects.namespace}.>"
                 return [everything, f"{INBOX}.>", "$JS.>", "$KV.>"], [everything]

@@ -35,5 +35,8 @@ class Subjects:
     def event(self, hook: str) -> str:
         return f"{self.namespace}.event.{hook}"
 
+    def content(self, hook: str) -> str:
+        return f"{self.namespace}.content.{hook}"
+
     def conversation(self, hook: str) -> str:
         return f"{self.namespace}.conversation.{hook}"

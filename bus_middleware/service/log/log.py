@@ -17,7 +17,7 @@ from bus_middleware.protocol.status import LogSize, PartReport, Problem
 from bus_middleware.protocol.wire import Empty
 from bus_middleware.runtime.clock import clock_ms
 from bus_middleware.runtime.heavy import MAX_INLINE_BYTES, off_loop_if_large
-from bus_middleware.service.log import index, query, records
+from bus_middleware.service.log import content, index, query, records
 from bus_middleware.service.log.conversation import without_conversation
 from bus_middleware.service.log.store import LOSS_SHOWN_MS, LogStore
 from bus_middleware.storage.streams import DEDUP_S, MAX_MESSAGE_BYTES, MESSAGE_ID, Stream
@@ -38,6 +38,7 @@ class Log:
         self._index = index.Index(store.events)
         self._dropped = Table(store.losses, DroppedRecords)
         self._counted: dict[str, int] = {}
+        self._appending_bytes = 0
         self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
     @answers(STORE_RECORDS)
@@ -61,19 +62,20 @@ class Log:
             if not whole or (batch["ageMs"] > DEDUP_S * 500 and await self._has(batch_id, whole[0]["id"])):
                 return {}
             if hook.name in store.conversation_hooks:
-                await self._publish(store.conversation, subjects.conversation(hook.name), batch_id, whole, size)
-            public = without_conversation(hook, whole)
-            stored = await self._publish(store.events, subjects.event(hook.name), batch_id, public, size)
-        for listener in self.listeners if stored else ():
+                _, data, headers = await self._seal(store.conversation, batch_id, whole, size)
+                await store.conversation.publish(subjects.conversation(hook.name), data, headers)
+            public, data, headers = await self._seal(store.events, batch_id, without_conversation(hook, whole), size)
+            is_new = await self._append(hook.name, public, data, headers)
+        for listener in self.listeners if is_new else ():
             try:
-                listener(hook.name, stored)
+                listener(hook.name, public)
             except Exception:
                 logger.exception("a listener to the log failed")
         return {}
 
     @answers(READ_LOG)
     async def read(self, asked: Query) -> LogPage:
-        page = query.Page(asked, self._link.max_payload)
+        page = query.Page(asked, self._link.max_payload, self._store.content)
         await self._store.prepare()
         with self._store.rechecking_after_outage():
             if (after := asked.get("after")) is not None:
@@ -115,14 +117,37 @@ class Log:
             if "resolution" in ending:
                 record["approval"] |= ending
 
-    async def _publish(
-        self, stream: Stream, subject: str, batch_id: str, batch: list[LogRecord], size: int
-    ) -> list[LogRecord]:
-        """Returns the records as stored, or none if they already were."""
+    async def _seal(
+        self, stream: Stream, batch_id: str, batch: list[LogRecord], size: int
+    ) -> tuple[list[LogRecord], bytes, dict[str, str]]:
+        """The records as they will be stored, with their message and its headers."""
         room = min(self._link.max_payload, MAX_MESSAGE_BYTES, self._store.max_bytes[stream] // 2)
         room -= 256 + index.HEADER_BYTES * len(batch)
         batch, data = await off_loop_if_large(size, partial(records.seal, batch, process_masker(), room))
-        return batch if await stream.publish(subject, data, {MESSAGE_ID: batch_id, **index.headers(batch)}) else []
+        return batch, data, {MESSAGE_ID: batch_id, **index.headers(batch)}
+
+    async def _append(self, hook: str, batch: list[LogRecord], data: bytes, headers: dict[str, str]) -> bool:
+        """False if the log had it already."""
+        log, size = self._store.events, len(data)
+        self._appending_bytes += size
+        try:
+            if await content.would_crowd(log, size, len(batch), self._appending_bytes):
+                data, headers = await self._set_aside(hook, batch, data, headers)
+            return (await log.publish(self._link.subjects.event(hook), data, headers)).is_new
+        finally:
+            self._appending_bytes -= size
+
+    async def _set_aside(
+        self, hook: str, batch: list[LogRecord], data: bytes, headers: dict[str, str]
+    ) -> tuple[bytes, dict[str, str]]:
+        """Stores a batch's message apart, if there is room, and returns the brief one that takes its place."""
+        brief, stream = await off_loop_if_large(len(data), partial(records.in_brief, batch)), self._store.content
+        if len(brief) >= len(data):
+            return data, headers
+        if len(data) > self._store.max_bytes[stream] - 1024:  # the server counts its subject and headers too
+            return brief, headers
+        whole = await stream.publish(self._link.subjects.content(hook), data, {MESSAGE_ID: headers[MESSAGE_ID]})
+        return brief, headers | {content.WHOLE_AT: str(whole.sequence)}
 
     async def _has(self, batch_id: str, first_id: str) -> bool:
         """For a batch so old that the server may have forgotten its id."""

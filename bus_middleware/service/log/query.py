@@ -10,6 +10,8 @@ from typing import cast
 from bus_middleware.hooks.catalog import find_hook
 from bus_middleware.protocol.codec import pack
 from bus_middleware.protocol.log import MAX_BATCH, MAX_PAGE, LogPage, LogRecord, Query
+from bus_middleware.runtime.heavy import off_loop_if_large
+from bus_middleware.service.log.content import whole_of
 from bus_middleware.service.log.index import FILTERS, Index, facets, keys_of, wanted_keys
 from bus_middleware.service.log.records import stored_records
 from bus_middleware.storage.streams import Stream, StreamMessage
@@ -21,7 +23,8 @@ PAGE_S = 2.0
 
 
 class Page:
-    def __init__(self, query: Query, max_payload: int) -> None:
+    def __init__(self, query: Query, max_payload: int, content: Stream) -> None:
+        self._content = content
         self.records: list[LogRecord] = []
         self.since = query.get("since")
         self.filters = {name: cast(str, value) for name in FILTERS if (value := query.get(name)) is not None}
@@ -37,17 +40,15 @@ class Page:
     def over(self) -> bool:
         return len(self.records) >= self._limit or monotonic() > self._ends
 
-    def matches(self, message: StreamMessage) -> list[tuple[int, LogRecord]]:
+    async def matches(self, message: StreamMessage) -> list[tuple[int, LogRecord]]:
         """The wanted records of a message, each with its cursor."""
         keys = keys_of(message)
         if not all(key in keys for key in self.keys):
             return []
-        base = message.sequence * MAX_BATCH
-        return [
-            (base + place, record)
-            for place, record in stored_records(message.data, self._rarest)
-            if self._wants(record)
-        ]
+        found = await off_loop_if_large(len(message.data), lambda: self._wanted_in(message.data))
+        if any("cut" in record for _, record in found) and (whole := await whole_of(self._content, message)):
+            found = await off_loop_if_large(len(whole), lambda: self._wanted_in(whole))
+        return [(message.sequence * MAX_BATCH + place, record) for place, record in found]
 
     def take(self, record: LogRecord) -> bool:
         """False if the page is full."""
@@ -59,6 +60,9 @@ class Page:
             step["ms"], step["endMs"] = round(step["ms"], 3), round(step["endMs"], 3)
         self.records.append(record)
         return True
+
+    def _wanted_in(self, data: bytes) -> list[tuple[int, LogRecord]]:
+        return [(place, record) for place, record in stored_records(data, self._rarest) if self._wants(record)]
 
     def _wants(self, record: LogRecord) -> bool:
         if self.since is not None and record["at"] < self.since:
@@ -81,7 +85,7 @@ async def read_forward(stream: Stream, page: Page, after: int) -> LogPage:
     since_ms = None if after else page.since
     messages = await stream.read(first, since_ms=since_ms, max_bytes=page.room) if first <= state.last else []
     for message in messages:
-        for cursor, record in page.matches(message):
+        for cursor, record in await page.matches(message):
             if cursor > after and not page.take(record):
                 return {"records": page.records, "cursor": cursor - 1, "end": max(end, cursor)}
         await asyncio.sleep(0)
@@ -108,7 +112,7 @@ async def read_back(stream: Stream, index: Index, page: Page, before: int | None
             async for message in messages:
                 if page.since is not None and message.at_ms < page.since:
                     break
-                for cursor, record in reversed(page.matches(message)):
+                for cursor, record in reversed(await page.matches(message)):
                     if newer_than < cursor < before and not page.take(record):
                         return cursor + 1
                 if page.over and message.sequence > first:

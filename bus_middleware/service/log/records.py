@@ -17,6 +17,8 @@ from bus_middleware.protocol.wire import VERSION
 from bus_middleware.tools.outcomes import with_failure_noted
 
 MAX_DETAILS_BYTES = 8192
+BRIEF_BYTES = 1024
+"""For each of the event, the context and the result of a record in brief."""
 ALREADY_SHOWN = "The model had already been shown this output as it was. This verdict changed nothing."
 _NOT_CONVERSATION = frozenset(
     {"block", "blockReason", "outcome", "category", "handled", "queuedFinal", "counts", "action"}
@@ -24,6 +26,7 @@ _NOT_CONVERSATION = frozenset(
 )
 """All that is kept of a result, on a hook that deals in conversation."""
 _FREE_TEXT = ("event", "ctx", "result", "reason", "warnings", "approval", "steps")
+_NAMES = ("toolName", "toolCallId", "host", "agentId", "sessionKey", "sessionId")
 _MORE = ("approval", "traceId", "unchecked", "cut")
 
 
@@ -117,6 +120,22 @@ def seal(records: list[LogRecord], masker: Masker, limit: int) -> tuple[list[Log
         records = [_cut(record, room) for record in records]
         data, room = _message(records), room // 4
     return records, data
+
+
+def in_brief(records: list[LogRecord]) -> bytes:
+    """The message for sealed records without their bulk. All that was decided, and why, stays."""
+    return _message([_brief(record) for record in records])
+
+
+def _brief(record: LogRecord) -> LogRecord:
+    def shorter(fields: Json) -> Json:
+        names = {key: fields[key] for key in _NAMES if type(fields.get(key)) is str and len(fields[key]) < BRIEF_BYTES}
+        return cast(Json, cut(fields, BRIEF_BYTES)) | names
+
+    event = shorter(record["event"])
+    if event != record["event"] and with_failure_noted(record["event"]).get("failed"):
+        event["failed"] = True
+    return _changed(record, {"event": event, "ctx": shorter(record["ctx"]), "result": shorter(record["result"])}, "cut")
 
 
 def _message(records: list[LogRecord]) -> bytes:

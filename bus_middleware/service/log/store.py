@@ -1,4 +1,4 @@
-"""The log's two streams and the observers' consumers, kept in step with the policy and the roster."""
+"""The log's streams and the observers' consumers, kept in step with the policy and the roster."""
 
 import asyncio
 from collections.abc import Iterator
@@ -46,6 +46,7 @@ def observers_of(stored: StoredRoster) -> set[Observer]:
 class LogStore:
     def __init__(self, link: NatsLink, roster: RosterKeeper, policy: HeldPolicy) -> None:
         self.events = Stream(link, "log", link.subjects.event("*"))
+        self.content = Stream(link, "content", link.subjects.content("*"))
         self.conversation = Stream(link, "conversation", link.subjects.conversation("*"), until_consumed=True)
         self.losses = Bucket(link, "losses")
         self.observers: set[Observer] = set()
@@ -74,7 +75,7 @@ class LogStore:
                 return
             with self.rechecking_after_outage():
                 if settings != self._settings:
-                    for stream, share in ((self.events, 1), (self.conversation, 4)):
+                    for stream, share in ((self.events, 1), (self.content, 4), (self.conversation, 4)):
                         limits = Limits(settings.max_age.total_seconds(), settings.max_bytes // share)
                         self.max_bytes[stream] = (await stream.ensure(limits, update=policy is not None)).max_bytes
                 await self._follow(stored, unsure)

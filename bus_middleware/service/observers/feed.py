@@ -16,6 +16,7 @@ from bus_middleware.coordinator.emission import Delivery, Emission
 from bus_middleware.hooks.catalog import HOOKS
 from bus_middleware.hooks.verdict import FAILURES
 from bus_middleware.protocol.log import LogRecord
+from bus_middleware.service.log.content import whole_of
 from bus_middleware.service.log.records import stored_records
 from bus_middleware.service.log.store import LogStore, Observer
 from bus_middleware.service.roster.keeper import RosterKeeper
@@ -119,6 +120,7 @@ class Feed:
             await asyncio.sleep(_POLL_S)
         message = await puller.next()
         if message and message.sequence not in self._held:
+            message.data = await whole_of(self._store.content, message) or message.data
             records = [record for _, record in stored_records(message.data)]
             work = self._coordinator.link.spawn(self._deliver_all(puller, message, records))
             self._held[message.sequence] = _Held(message, len(records), work)
