@@ -67,7 +67,8 @@ async def _up(path: Path | None, port: int | None) -> None:
         policy = load_policy(path) if path else None
         link = await stack.enter_async_context(open_link(locate("service")))
         service = await stack.enter_async_context(serving(link, policy))
-        await stack.enter_async_context(running(Loop(StoreWatchdog(link, nats, home_folder()).check, CHECK_S)))
+        watchdog = StoreWatchdog(service.store.probe, nats, home_folder())
+        await stack.enter_async_context(running(Loop(watchdog.check, CHECK_S)))
         site = await stack.enter_async_context(serving_http(service, "127.0.0.1", port))
         if worker:
             await worker.ready()

@@ -24,6 +24,7 @@ from bus_middleware.service.health.activity import SAVE_S, Activity
 from bus_middleware.service.health.metrics import read_metrics
 from bus_middleware.service.health.stats import Statistics
 from bus_middleware.service.health.status import StatusReporter
+from bus_middleware.service.health.store import StoreHealth
 from bus_middleware.service.health.unguarded import GRACE_S, UnguardedCalls
 from bus_middleware.service.hosts import HostRequests
 from bus_middleware.service.log.log import REFRESH_S, Log
@@ -34,12 +35,13 @@ from bus_middleware.service.roster.keeper import CHECK_S, RosterKeeper
 from bus_middleware.service.roster.operations import RosterOperations
 from bus_middleware.service.state_bucket import MEASURE_S, StateBucket
 from bus_middleware.state.plugin_state import PluginState
+from bus_middleware.storage import watchdog
 from bus_middleware.storage.buckets import Bucket
 from bus_middleware.storage.marks import MarkedBucket
 from bus_middleware.telemetry.export import exporters
 from bus_middleware.telemetry.metrics import Family, Metrics
 from bus_middleware.transport.answering import Answerer
-from bus_middleware.transport.connection import NatsLink
+from bus_middleware.transport.connection import NatsLink, store_apart
 
 STORE_WAIT_S = 30
 """A cluster that has just started takes some seconds to elect its leaders."""
@@ -53,13 +55,14 @@ class Service(NamedTuple):
     hosts: HostRequests
     view: View
     status: StatusReporter
+    store: StoreHealth
     read_metrics: Callable[[], Awaitable[list[Family]]]
 
 
 @asynccontextmanager
 async def serving(link: NatsLink, policy_file: Policy | None) -> AsyncIterator[Service]:
     service_id, answerer, metrics = secrets.token_hex(6), Answerer(link), Metrics()
-    async with AsyncExitStack() as stack:
+    async with store_apart(link), AsyncExitStack() as stack:
 
         async def start(part: object, *loops: Loop) -> None:
             await answerer.offer(part)
@@ -120,7 +123,9 @@ async def serving(link: NatsLink, policy_file: Policy | None) -> AsyncIterator[S
 
         reports = [log.report, state_bucket.report, approvals.report, observers.report, activity.report]
         reports.append(statistics.report_failing)
-        status = StatusReporter(str(link.address), roster, policy, reports)
+        store = StoreHealth(watchdog.StoreProbe(link), roster, log)
+        await start(store.probe, Loop(store.probe.check, watchdog.CHECK_S))
+        status = StatusReporter(str(link.address), roster, policy, store, reports)
         readings = partial(read_metrics, link, metrics, roster, status)
         await start(status)
         await start(RosterOperations(roster, has_policy=policy_file is not None))
@@ -137,4 +142,4 @@ async def serving(link: NatsLink, policy_file: Policy | None) -> AsyncIterator[S
         )
         stack.push_async_callback(hosts.drain)
         stack.push_async_callback(subscription.drain)
-        yield Service(link, answerer, hosts, coordinator.view, status, readings)
+        yield Service(link, answerer, hosts, coordinator.view, status, store, readings)

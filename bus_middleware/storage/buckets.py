@@ -32,13 +32,15 @@ def store_errors() -> Iterator[None]:
         yield
     except _CUT_OFF:
         raise UnavailableError("NATS is unreachable, so nothing can be stored or read") from None
-    except (nats.errors.Error, OSError, TimeoutError) as error:
+    except TimeoutError:
+        raise UnavailableError("JetStream is not available (it does not answer)") from None
+    except (nats.errors.Error, OSError) as error:
         why = getattr(error, "description", None) or type(error).__name__
         raise UnavailableError(f"JetStream is not available ({why}); is it enabled on this NATS?") from None
 
 
 def jetstream(link: NatsLink) -> JetStreamContext:
-    return link.client.jetstream(timeout=2)
+    return link.for_store.client.jetstream(timeout=2)
 
 
 async def replicated(create: Callable[[int], Awaitable[Created]]) -> Created:
@@ -132,7 +134,7 @@ class Bucket(Store):
         return None if ack.duplicate else ack.seq
 
     def _is_in_old_cluster(self) -> bool:
-        server = self._link.client._server_info
+        server = self._link.for_store.client._server_info
         return "cluster" in server and server.get("version", "").startswith("2.9.")
 
     async def _removal_revision(self, key: str) -> int | None:

@@ -200,8 +200,8 @@ class Stream:
 
     @asynccontextmanager
     async def pulling(self, consumer: str) -> AsyncIterator["Puller"]:
-        client = self._link.client
-        puller = Puller(self._link, f"{api.DEFAULT_PREFIX}.CONSUMER.MSG.NEXT.{self._name}.{consumer}")
+        client = self._link.for_store.client
+        puller = Puller(self._link.for_store, f"{api.DEFAULT_PREFIX}.CONSUMER.MSG.NEXT.{self._name}.{consumer}")
         with store_errors():
             subscription = await client.subscribe(puller.inbox, cb=puller.arrived.put)
         try:

@@ -1,4 +1,4 @@
-"""Restarts the private nats-server when its store hangs, as it does for good after one write to a full disk."""
+"""Notices a store that hangs, as nats-server's does for good after one write to a full disk, and restarts our own."""
 
 import logging
 import shutil
@@ -19,25 +19,34 @@ MIN_FREE_BYTES = 16 << 20
 """With less, the new server would hang too, or fail to open the store and take decisions down with it."""
 
 
-class StoreWatchdog:
-    def __init__(self, link: NatsLink, server: Child, folder: Path) -> None:
-        self._link, self._server, self._folder = link, server, folder
-        self._silences = 0
+class StoreProbe:
+    def __init__(self, link: NatsLink) -> None:
+        self._link = link
+        self.silences = 0
+        """Questions that the store has left unanswered since it last answered one, while its server answered."""
+
+    @property
+    def hangs(self) -> bool:
+        return self.silences >= SILENCES
 
     async def check(self) -> None:
-        self._silences = self._silences + 1 if await self._is_store_silent() else 0
-        has_room = shutil.disk_usage(self._folder).free >= MIN_FREE_BYTES
-        if self._silences >= SILENCES and has_room and self._server.process:
-            log.warning("the store does not answer, though nats-server does; restarting it")
-            self._silences = 0
-            with suppress(ProcessLookupError):
-                self._server.process.kill()  # asked to stop, it would wait for the store
-
-    async def _is_store_silent(self) -> bool:
-        """A server that is itself away or frozen does not count."""
+        """A hung store stops the connection that asks it, which then drops and comes back. That is no answer."""
         with suppress(nats.errors.Error, OSError):
             try:
                 await jetstream(self._link).streams_info()
+                self.silences = 0
             except TimeoutError:
-                return self._link.down_since is None
-        return False
+                await self._link.client.flush(2)  # raises if the server itself is away or frozen
+                self.silences += self._link.down_since is None
+
+
+class StoreWatchdog:
+    def __init__(self, probe: StoreProbe, server: Child, folder: Path) -> None:
+        self._probe, self._server, self._folder = probe, server, folder
+
+    async def check(self) -> None:
+        if self._probe.hangs and self._server.process and shutil.disk_usage(self._folder).free >= MIN_FREE_BYTES:
+            log.warning("the store does not answer, though nats-server does; restarting it")
+            self._probe.silences = 0
+            with suppress(ProcessLookupError):
+                self._server.process.kill()  # asked to stop, it would wait for the store

@@ -57,6 +57,8 @@ class NatsLink(Link):
         super().__init__(Subjects(address.namespace), max_payload=0)  # the server tells, on connecting
         self.client: Client = PatchedClient()
         """For `storage` alone. Connecting anew replaces it."""
+        self.for_store = self
+        """The link that `storage` uses. See `store_apart`."""
         self.address = address
         self.subscriptions: set[_Subscription] = set()
         self.denial: str | None = None
@@ -199,3 +201,10 @@ async def open_link(address: Address) -> AsyncIterator[NatsLink]:
         yield link
     finally:
         await link.close()
+
+
+@asynccontextmanager
+async def store_apart(link: NatsLink) -> AsyncIterator[None]:
+    """Gives `storage` a connection of its own. A server reads no more from one on which its store has hung."""
+    async with open_link(link.address) as link.for_store:
+        yield

@@ -11,7 +11,9 @@ from starlette.responses import JSONResponse, Response
 from bus_middleware.errors import UnavailableError
 from bus_middleware.hooks.model import Json
 from bus_middleware.protocol.operations import READ_LOG, Operation
+from bus_middleware.protocol.status import sentence
 from bus_middleware.service.app import Service
+from bus_middleware.service.health.store import store_problem
 from bus_middleware.web.wanted_hooks import WantedHooks
 
 Result = TypeVar("Result")
@@ -61,11 +63,19 @@ class Api:
         return {"ok": True}
 
     async def readiness(self, *_: object) -> Json:
+        """A store fails for all services at once. If that were a 503, a load balancer would let no call be decided."""
         if self.service.link.down_since is not None:
             raise UnavailableError("cut off from the bus")
         if not self._wanted.listing["complete"]:
             raise UnavailableError("the roster is not complete; see `busmw status`")
+        if self.service.store.fault:  # its details are for those with a token
+            return {"ok": False, "problem": sentence(store_problem("the store is not available"))}
         return {"ok": True}
+
+    async def store_readiness(self, *_: object) -> Json:
+        if not (readiness := await self.readiness())["ok"]:
+            raise UnavailableError(readiness["problem"])
+        return readiness
 
     async def _until_stopping(self, work: Awaitable[Result]) -> Result:
         """A long poll must not hold up the service's exit."""

@@ -60,6 +60,7 @@ ENDPOINTS = (
     Endpoint("GET", "/metrics", ("metrics", "operator"), Api.metrics, "Read metrics in Prometheus's format", reply=str),
     Endpoint("GET", "/healthz", (), Api.health, "Check that the service runs"),
     Endpoint("GET", "/readyz", (), Api.readiness, "Check that the service can decide"),
+    Endpoint("GET", "/readyz/store", (), Api.store_readiness, "Check that it can decide, and that its store works"),
     Endpoint("GET", "/openapi.json", (), _document, "Read this document"),
 )
 # fmt: on

@@ -10,6 +10,7 @@ from bus_middleware.protocol.operations import STATUS
 from bus_middleware.protocol.roster import POLICY_PLUGIN, HandlerSpec
 from bus_middleware.protocol.status import BusStatus, Figures, PartReport, PluginStatus, Problem, StatusQuery, sentence
 from bus_middleware.service.health.policy_problems import file_not_in_force, nothing_checks, unset_secrets
+from bus_middleware.service.health.store import StoreHealth, store_problem
 from bus_middleware.service.health.wiring import Wiring
 from bus_middleware.service.roster.held_policy import HeldPolicy
 from bus_middleware.service.roster.keeper import RosterKeeper
@@ -22,17 +23,24 @@ _ROSTER_LOST = Problem(
     remedy="start each plugin that `busmw plugins list` lacks, then run `busmw accept-loss`",
 )
 
-
+REPORT_S, FAULTY_REPORT_S = 5, 1
+"""For the parts to report, and the same if the store is known to fail. `busmw status` waits for 8 s."""
 _NOT_SERVED = ("plugin-missing", "plugin-down")
 
 
 class StatusReporter:
     def __init__(
-        self, nats: str, roster: RosterKeeper, policy: HeldPolicy, parts: Sequence[Callable[[], Awaitable[PartReport]]]
+        self,
+        nats: str,
+        roster: RosterKeeper,
+        policy: HeldPolicy,
+        store: StoreHealth,
+        parts: Sequence[Callable[[], Awaitable[PartReport]]],
     ) -> None:
         self.http: str | None = None
         """The address of the HTTP API, once it listens."""
         self._nats, self._roster, self._policy, self._parts = nats, roster, policy, parts
+        self._store = store
         self._wiring = Wiring(str(policy.current.path.absolute().parent if policy.current else Path.cwd()))
 
     @answers(STATUS)
@@ -43,18 +51,19 @@ class StatusReporter:
         ]
         problems = [_ROSTER_LOST] if "roster" in roster.stored.lost else []
         problems += [problem for plugin in plugins for problem in self._plugin_problems(plugin)]
-        problems += [_store_problem(roster.store_problem)] if roster.store_problem else []
+        problems += [store_problem(fault)] if (fault := self._store.fault) else []
         problems += self._policy_problems(problems)
         problems += [*nothing_checks(plugins), *(unset_secrets(policy) if policy else ())]
         if folder := query.get("folder"):
             problems += file_not_in_force(policy, folder)
         figures = Figures()
-        for report in await asyncio.gather(*(part() for part in self._parts), return_exceptions=True):
-            if isinstance(report, BaseException):
-                problems.append(_store_problem(str(report)))
-            else:
+        reports = (asyncio.wait_for(part(), FAULTY_REPORT_S if fault else REPORT_S) for part in self._parts)
+        for report in await asyncio.gather(*reports, return_exceptions=True):
+            if not isinstance(report, BaseException):
                 figures |= report[0]
                 problems += report[1]
+            elif not fault:
+                problems.append(store_problem(str(report) or "the store of NATS does not answer"))
         problems += await self._wiring.problems(figures.get("hosts"), folder)
         by_sentence = {sentence(problem): problem for problem in problems}
         return BusStatus(
@@ -148,7 +157,3 @@ class StatusReporter:
             return []
         text = f"the policy's worker runs other validators than those of {policy.path}"
         return [Problem(kind="policy-differs", subject=POLICY_PLUGIN, text=text, remedy="start it on that file")]
-
-
-def _store_problem(text: str) -> Problem:
-    return Problem(kind="store-unavailable", subject="", text=text, remedy="see the output of NATS")

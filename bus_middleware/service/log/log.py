@@ -5,9 +5,10 @@ import logging
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
+from time import monotonic
 from weakref import WeakValueDictionary
 
-from bus_middleware.errors import BusError
+from bus_middleware.errors import BusError, UnavailableError
 from bus_middleware.hooks.catalog import find_hook
 from bus_middleware.masking import process_masker
 from bus_middleware.protocol.approvals import ApprovalPage
@@ -28,6 +29,8 @@ from bus_middleware.transport.link import Link
 logger = logging.getLogger(__name__)
 
 REFRESH_S = 3
+FAULT_SHOWN_S = 10
+"""Longer than a recorder takes to send a batch again."""
 
 
 class Log:
@@ -39,7 +42,13 @@ class Log:
         self._dropped = Table(store.losses, DroppedRecords)
         self._counted: dict[str, int] = {}
         self._appending_bytes = 0
+        self._write_fault, self._write_fault_ends = "", 0.0
         self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+
+    @property
+    def write_fault(self) -> str | None:
+        """Why the last batch could not be stored, if that was a moment ago."""
+        return self._write_fault if monotonic() < self._write_fault_ends else None
 
     @answers(STORE_RECORDS)
     async def keep(self, batch: Records) -> Empty:
@@ -133,9 +142,14 @@ class Log:
         try:
             if await content.would_crowd(log, size, len(batch), self._appending_bytes):
                 data, headers = await self._set_aside(hook, batch, data, headers)
-            return (await log.publish(self._link.subjects.event(hook), data, headers)).is_new
+            stored = await log.publish(self._link.subjects.event(hook), data, headers)
+        except UnavailableError as error:
+            self._write_fault, self._write_fault_ends = str(error), monotonic() + FAULT_SHOWN_S
+            raise
         finally:
             self._appending_bytes -= size
+        self._write_fault_ends = 0.0
+        return stored.is_new
 
     async def _set_aside(
         self, hook: str, batch: list[LogRecord], data: bytes, headers: dict[str, str]
