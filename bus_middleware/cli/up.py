@@ -75,7 +75,8 @@ async def _up(path: Path | None, port: int | None) -> None:
         link = await stack.enter_async_context(open_link(locate("service")))
         loaded = LoadedPlugins(lambda name, file: worker_process(str(file), "--only", name))
         service = await stack.enter_async_context(serving(link, policy, loaded))
-        await stack.enter_async_context(running(Loop(StoreWatchdog(link, nats, home_folder()).check, CHECK_S)))
+        watchdog = StoreWatchdog(service.store.probe, nats, home_folder())
+        await stack.enter_async_context(running(Loop(watchdog.check, CHECK_S)))
         site = await stack.enter_async_context(serving_http(service, "127.0.0.1", port))
         if worker:
             await worker.ready()

@@ -25,7 +25,7 @@ from bus_middleware.worker.plugin import Plugin
 Obstacle = Literal["masked", "cut", "withheld", "plugin", "outage", "malformed"]
 OBSTACLES: dict[Obstacle, str] = {
     "masked": "a secret in the event was masked",
-    "cut": "the event was too large, and was cut",
+    "cut": "the log has cut the event, for want of room",
     "withheld": "the log does not hold the conversation that the policy checks",
     "plugin": "decided by a plugin that the policy does not `load`",
     "outage": "decided by an outage",
