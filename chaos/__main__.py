@@ -11,7 +11,7 @@ from random import Random
 from time import monotonic, sleep
 
 from bus_middleware.cli.common import run
-from chaos import audit, promises
+from chaos import audit, disk, promises
 from chaos.approver import Approver
 from chaos.faults import FAULTS, Fault, deal
 from chaos.promises import Episode, Evidence, Promise
@@ -36,11 +36,12 @@ def parse() -> argparse.Namespace:
 
 def endure(world: World, fault: Fault, rng: Random) -> Episode:
     marks = {host: len(notes) for host, notes in world.notes.items()}
-    fault.strike(world, rng)
+    start = monotonic()
+    may_refuse = (*fault.may_refuse, *(fault.strike(world, rng) or ()))
     healed = monotonic()
     trouble = world.settle()
     notes = {host: world.notes[host][mark:] for host, mark in marks.items()}
-    return Episode(fault, notes, monotonic() - healed, trouble, world.memory())
+    return Episode(fault, may_refuse, start, monotonic(), notes, monotonic() - healed, trouble, world.memory())
 
 
 def describe(episode: Episode) -> str:
@@ -53,7 +54,7 @@ def describe(episode: Episode) -> str:
     for host, own in episode.notes.items():
         if refused := [note for note in own if note.good_refused]:
             line += f", {host} refused {sum(note.good_refused for note in refused)}"
-            line += "" if host in episode.fault.may_refuse else f" NEEDLESSLY ({refused[0].reason})"
+            line += "" if host in episode.may_refuse else f" NEEDLESSLY ({refused[0].reason})"
     return line
 
 
@@ -63,6 +64,7 @@ def play(world: World, options: argparse.Namespace) -> list[Promise]:
     world.open(options.rate, options.seed)
     approver = Approver(options.seed)
     approver.start()
+    print(f"    {monotonic() - start:4.0f} s  started", flush=True)
     for number, fault in enumerate(list(islice(deal(options.only, rng), options.faults)), 1):
         seen.episodes.append(episode := endure(world, fault, Random(f"{options.seed}-{number}")))
         print(f"{number:3} {monotonic() - start:4.0f} s  {describe(episode)}", flush=True)
@@ -71,14 +73,17 @@ def play(world: World, options: argparse.Namespace) -> list[Promise]:
     while world.decided() < options.decisions and monotonic() < end and not seen.episodes[-1].trouble:
         sleep(0.2)
 
-    approver.stopping = True
+    approver.stopping = world.limited.stopping = True
     for host in HOSTS:
         assert world.parts[host].stop() == 0, f"the {host} host did not stop cleanly"
     approver.join(2 * PATIENCE_S)
     assert approver.lost is not None, "the approvals could not be looked up"
+    world.limited.join(PATIENCE_S)
+    seen.limited, seen.losses = world.limited.calls, world.limited.losses
     decided = world.decided()
     seen.notes = [note for notes in world.notes.values() for note in notes]
-    seen.approvals, seen.approvals_lost, seen.wrongly_approved = len(approver.asked), approver.lost, approver.wrong
+    seen.approvals, seen.approvals_lost = len(approver.asked), approver.lost
+    seen.wrong = [*approver.wrong, *world.wrong]
     seen.audit = audit.compare(run(audit.read_log()), {host: world.verdicts_file(host) for host in HOSTS})
     complete = decided >= options.decisions and len(seen.episodes) == options.faults
     size = f"{decided:,} decisions and {len(seen.episodes)} faults in {monotonic() - start:.0f} s, seed {options.seed}"
@@ -86,19 +91,21 @@ def play(world: World, options: argparse.Namespace) -> list[Promise]:
 
 
 def main() -> int:
-    options, folder = parse(), Path(tempfile.mkdtemp(prefix="busmw-chaos-"))
+    options = parse()
+    disk.enter_own_namespace()
+    folder = Path(tempfile.mkdtemp(prefix="busmw-chaos-"))
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
     try:
         with Machine(folder) as machine:
-            verdicts = play(World(machine, options.on_failure), options)
+            verdicts = play(World(machine, options.on_failure, options.seed), options)
     except AssertionError as error:
         verdicts = [Promise("the whole run", False, str(error))]
     finally:
         for store in folder.glob("store-*"):
-            shutil.rmtree(store)
+            disk.remove(store)
     print()
     for name, kept, figure in verdicts:
-        print(f"{'kept' if kept else 'BROKEN':<7}{name:<44}{figure}")
+        print(f"{'kept' if kept else 'BROKEN':<7}{name:<46}{figure}")
     if all(promise.kept for promise in verdicts):
         shutil.rmtree(folder)
         return 0

@@ -1,16 +1,28 @@
 """What goes wrong. Each fault ends by giving back what it took, as a supervisor would, and mends nothing else."""
 
+import json
+import os
+import re
 import signal
 import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
+from pathlib import Path
 from random import Random
 from typing import NamedTuple
 
-from bus_middleware.cli.common import run
+from bus_middleware.cli.common import ask_service, run
+from bus_middleware.errors import BusError
+from bus_middleware.protocol.operations import ACCEPT_LOSS
 from chaos.cluster import NODES
 from chaos.garbage import strew
-from chaos.world import HOSTS, SERVICES, WORKERS, World
+from chaos.wire import cut
+from chaos.world import HERE, HOSTS, LIMITED, SERVICES, SMALL_DISK_NODE, WORKERS, World
 from tests.support import Process, until
+
+Hosts = tuple[str, ...]
+ALL_HOSTS = (*HOSTS, LIMITED)
+KEY = "ghp_" + "aB3dE6gH9jK2mN5pQ8sT1vW4yZ7bC0eF3hJ6"
 
 
 def _freeze(process: Process, seconds: float) -> None:
@@ -33,9 +45,8 @@ def _roll(world: World, names: list[str]) -> None:
 
 
 def _cut(world: World, name: str, seconds: float) -> None:
-    world.wires[name].whole.clear()
-    time.sleep(seconds)
-    world.wires[name].whole.set()
+    with cut(world.wires[name]):
+        time.sleep(seconds)
 
 
 def _set_quota(world: World, max_bytes: int) -> None:
@@ -111,12 +122,79 @@ def roll_nodes(world: World, rng: Random) -> None:
         world.cluster.start(node)
 
 
-def restart_everything(world: World, rng: Random) -> None:
+def cut_node(world: World, rng: Random) -> Hosts:
+    """A node loses its routes and keeps its clients. The other two must go on, once they have elected leaders."""
+    stranded = {node: _stranded(world.cluster.users(node)) for node in rng.sample(NODES, 3)}
+    node = min(stranded, key=lambda node: len(stranded[node]))
+    with cut(*world.cluster.wires_of(node)):
+        since = time.monotonic()
+        if LIMITED not in stranded[node]:
+            until(lambda: world.limited.is_served(since), "the majority to count calls again")
+        time.sleep(5)
+    return stranded[node]
+
+
+def _stranded(users: list[str]) -> Hosts:
+    """The hosts that may be refused while the node that has these users is cut off."""
+    if users.count("plugin-gate") > 1 or users.count("plugin-policy") > 1:
+        return ALL_HOSTS
+    hosts = {host for host, (_, user) in HOSTS.items() if user in users}
+    if "service" in users:
+        hosts.add("thin")  # half of its requests go to that service, and it has time for only a few
+    if "coordinator" in users or users.count("service") > 1:
+        hosts.add(LIMITED)
+    return tuple(hosts)
+
+
+def _kill_everything(world: World) -> None:
     for name, process in world.processes().items():
         if name not in HOSTS:
             process.kill()
+
+
+def restart_everything(world: World, rng: Random) -> None:
+    _kill_everything(world)
     world.cluster.start(*NODES)
     world.start(*SERVICES, *WORKERS)
+
+
+def _tear(store: Path) -> None:
+    """Cuts the last write short, both in the bucket of plugin state and in the journal that replicates it."""
+    folders = [folder for folder in store.rglob("msgs") if any(folder.glob("*.blk"))]
+    newest = [max(folder.glob("*.blk"), key=lambda block: int(block.stem)) for folder in folders]
+    blocks = [block for block in newest if re.search(rb"\$KV\.busmw_state\.\w", block.read_bytes())]
+    assert blocks, "the store holds no plugin state to tear"
+    for block in blocks:
+        os.truncate(block, block.stat().st_size - 10)
+
+
+def tear_store(world: World, rng: Random) -> None:
+    """A power cut tears the last write of plugin state on every node. If the bus says so, the operator accepts it."""
+
+    def is_served_or_accepted() -> bool:
+        with suppress(BusError):
+            if any(problem["kind"] == "writes-lost" for problem in world.status()["problemDetails"]):
+                world.limited.losses.append(time.monotonic())
+                ask_service(ACCEPT_LOSS, {})
+        return world.limited.is_served(since)
+
+    _kill_everything(world)
+    since = time.monotonic()
+    for node in NODES:
+        _tear(world.cluster.store(node))
+    world.cluster.start(*NODES)
+    world.start(*SERVICES, *WORKERS)
+    until(is_served_or_accepted, "calls to be counted again")
+
+
+def fill_disk(world: World, rng: Random) -> None:
+    """One node's disk has no byte left. NATS then gives its store up, so the operator makes room and restarts it."""
+    node = world.cluster.nodes[SMALL_DISK_NODE]
+    with world.disk.full():
+        until(lambda: "no space left on device" in node.output, "a write to fail")
+        time.sleep(3)
+    node.kill()
+    world.cluster.start(SMALL_DISK_NODE)
 
 
 def fill_store(world: World, rng: Random) -> None:
@@ -137,12 +215,60 @@ def send_garbage(world: World, rng: Random) -> None:
     run(strew(sorted(coordinators), rng))
 
 
+def hang_observer(world: World, rng: Random) -> None:
+    """The policy's after-script hangs on more events than its workers have places. None may be lost."""
+    folder = world.machine.folder / f"observed-{rng.getrandbits(32)}"
+    folder.mkdir()
+
+    def observe(name: str) -> None:
+        events = ({"toolName": "fetch", "params": {"mark": str(folder / f"{name}-{n}")}} for n in range(600))
+        world.check(*({"hook": "after_tool_call", "event": event} for event in events))
+
+    def count(pattern: str) -> int:
+        return len(list(folder.glob(pattern)))
+
+    observe("first")  # the service sends an observer more events at once as it answers them
+    until(lambda: count("first-*.done") == 600, "the observer to get each event")
+    (folder / "hang").touch()
+    observe("second")
+    until(lambda: count("second-*.begun"), "the observer to hang")
+    time.sleep(3)
+    print("HUNG", count("second-*.begun"))
+    (folder / "hang").unlink()
+    until(lambda: count("second-*.done") == 600, "the observer to get each event that waited")
+
+
+def send_huge_event(world: World, rng: Random) -> None:
+    """A tool's result of 25 MB, with one key to redact at its end."""
+    text = f"{'a line of an ordinary log' * 800_000} {KEY}"
+    rows = [{"a": "x", "b": "y", "c": "z"}] * 200_000
+    message = {"role": "toolResult", "content": [{"type": "text", "text": text}], "details": {"rows": rows}}
+    (verdict,) = world.check({"hook": "tool_result_persist", "event": {"toolName": "query", "message": message}})
+    assert verdict["outcome"] == "allow", f"a huge result within the limits was refused: {verdict['reason']}"
+    if "message" not in verdict["result"] or KEY in json.dumps(verdict["result"]):
+        world.wrong.append(f"{verdict['id']} let a key through in a huge result")
+
+
+def start_stray_worker(world: World, rng: Random) -> Hosts:
+    """A worker with a policy that allows everything. It must stand by, even while the right ones are dead."""
+    stray = world.machine.start("worker", HERE / "stray.yaml", env=world.cluster.env("plugin-policy"))
+    until(lambda: "stands by" in stray.output or "ready" in stray.output, "the service to answer the stray worker")
+    is_left_alone = rng.random() < 0.5
+    if is_left_alone:
+        _kill(world, ["policy-0", "policy-1"], 1)
+    else:
+        _roll(world, ["policy-0", "policy-1"])
+    stray.kill()
+    return ALL_HOSTS if is_left_alone else ()
+
+
 class Fault(NamedTuple):
-    strike: Callable[[World, Random], None]
+    strike: Callable[[World, Random], Hosts | None]
+    """Returns any more hosts that it may refuse this time."""
     share: int
     """Of a hundred faults."""
-    may_refuse: tuple[str, ...] = ()
-    """The hosts that it can leave with no replica to answer them."""
+    may_refuse: Hosts = ()
+    """The hosts that it can leave with no replica to answer them, or with no store."""
 
     @property
     def name(self) -> str:
@@ -152,22 +278,28 @@ class Fault(NamedTuple):
 FAULTS = {
     fault.name: fault
     for fault in [
-        Fault(kill_replica, 24),
-        Fault(freeze_replica, 18),
+        Fault(kill_replica, 18),
+        Fault(freeze_replica, 14),
         Fault(cut_replica, 5),
-        Fault(kill_plugin, 4, tuple(HOSTS)),
-        Fault(kill_service, 10),
+        Fault(kill_plugin, 4, ALL_HOSTS),
+        Fault(kill_service, 8),
         Fault(freeze_service, 6),
         Fault(cut_service, 3),
-        Fault(kill_services, 3, ("thin",)),
+        Fault(kill_services, 3, ("thin", LIMITED)),
         Fault(cut_host, 4, ("edge",)),
-        Fault(kill_node, 5),
-        Fault(freeze_node, 4, tuple(HOSTS)),  # a host, or both replicas of a plugin, may be on that node
+        Fault(kill_node, 4, (LIMITED,)),
+        Fault(freeze_node, 4, ALL_HOSTS),  # a host, or both replicas of a plugin, may be on that node
+        Fault(cut_node, 3),
         Fault(roll_parts, 3),
-        Fault(roll_nodes, 2),
-        Fault(restart_everything, 2, tuple(HOSTS)),
-        Fault(fill_store, 2),
-        Fault(send_garbage, 5),
+        Fault(roll_nodes, 2, (LIMITED,)),
+        Fault(restart_everything, 2, ALL_HOSTS),
+        Fault(tear_store, 2, ALL_HOSTS),
+        Fault(fill_store, 2, (LIMITED,)),
+        Fault(fill_disk, 2, (LIMITED,)),
+        Fault(send_garbage, 4),
+        Fault(hang_observer, 2),
+        Fault(send_huge_event, 2),
+        Fault(start_stray_worker, 3),
     ]
 }
 

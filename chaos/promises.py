@@ -4,9 +4,12 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from bus_middleware.runtime.retrying import ELECTION_S
 from chaos.audit import Audit
-from chaos.faults import Fault
+from chaos.faults import Fault, Hosts
 from chaos.host import DEADLINE_S, Note
+from chaos.windows import Call, over_limit, refused_with_room
+from chaos.world import LIMITED
 
 SLACK_S = 0.5
 """For a timer that fires late on a busy machine."""
@@ -20,6 +23,9 @@ class Episode:
     """One fault, from its start until all was well again."""
 
     fault: Fault
+    may_refuse: Hosts
+    start: float
+    end: float
     notes: dict[str, list[Note]]
     """By host."""
     recovery_s: float
@@ -31,7 +37,12 @@ class Episode:
         return [note for host in hosts or self.notes for note in self.notes[host]]
 
     def refused_needlessly(self) -> int:
-        return sum(n.good_refused for host in self.notes if host not in self.fault.may_refuse for n in self.notes[host])
+        return sum(n.good_refused for host in self.notes if host not in self.may_refuse for n in self.notes[host])
+
+    def excuses(self, call: Call) -> bool:
+        """Whether this may have kept a call under a limit from being counted. An election can need a second round."""
+        outwaited = self.fault.name == "cut-node" and call.end - call.start > ELECTION_S
+        return call.start < self.end and call.end > self.start and (LIMITED in self.may_refuse or outwaited)
 
 
 @dataclass
@@ -42,7 +53,11 @@ class Evidence:
     audit: Audit = field(default_factory=Audit)
     approvals: int = 0
     approvals_lost: list[str] = field(default_factory=list)
-    wrongly_approved: list[str] = field(default_factory=list)
+    wrong: list[str] = field(default_factory=list)
+    """Wrong allows, besides those in the notes."""
+    limited: list[Call] = field(default_factory=list)
+    losses: list[float] = field(default_factory=list)
+    """When the operator accepted that counts were lost."""
 
     def during(self, *names: str) -> list[Episode]:
         return [episode for episode in self.episodes if episode.fault.name in names]
@@ -61,7 +76,7 @@ def slowest(notes: Iterable[Note]) -> float:
 def judge(seen: Evidence) -> Iterator[Promise]:
     """A promise that no fault of this run put to the test is left out."""
     episodes, decided = seen.episodes, sum(note.decided for note in seen.notes)
-    wrong = [*(text for note in seen.notes for text in note.wrong), *seen.wrongly_approved]
+    wrong = [*(text for note in seen.notes for text in note.wrong), *seen.wrong]
     yield Promise("no wrong allow", not wrong, f"{len(wrong):,} in {decided:,} decisions{_first(wrong)}")
 
     longest = slowest(seen.notes)
@@ -72,13 +87,15 @@ def judge(seen: Evidence) -> Iterator[Promise]:
     lost = seen.approvals_lost
     yield Promise("no acknowledged approval lost", not lost, f"{len(lost)} of {seen.approvals:,}{_first(lost)}")
 
+    yield from _limits(seen)
+
     if rolls := seen.during("roll-parts", "roll-nodes"):
         yield _none_refused("no good call refused in a rolling restart", rolls)
     yield _none_refused("nor while any replica can answer", episodes)
     if losses := seen.during("kill-replica", "freeze-replica", "cut-replica"):
-        stall = max(slowest(episode.of()) for episode in losses)
-        figure = f"{stall:.2f} s at most, in {len(losses)} faults"
-        yield Promise(f"under {STALL_S:g} s of stall when a replica is lost", stall < STALL_S, figure)
+        yield _no_stall("when a replica is lost", losses)
+    if loads := seen.during("hang-observer", "send-huge-event"):
+        yield _no_stall("from others' events", loads)
     if outages := seen.during("kill-services"):
         notes = [note for episode in outages for note in episode.of(*EMBEDDED)]
         allowed, refused = sum(n.good_allowed for n in notes), sum(n.good_refused for n in notes)
@@ -101,6 +118,26 @@ def _none_refused(name: str, episodes: list[Episode]) -> Promise:
     refused = sum(episode.refused_needlessly() for episode in episodes)
     good = refused + sum(note.good_allowed for episode in episodes for note in episode.of())
     return Promise(name, not refused, f"{refused:,} of {good:,}, in {len(episodes)} faults")
+
+
+def _no_stall(when: str, episodes: list[Episode]) -> Promise:
+    stall = max(slowest(episode.of()) for episode in episodes)
+    figure = f"{stall:.2f} s at most, in {len(episodes)} faults"
+    return Promise(f"under {STALL_S:g} s of stall {when}", stall < STALL_S, figure)
+
+
+def _limits(seen: Evidence) -> Iterator[Promise]:
+    calls = seen.limited
+    allowed, at_limit, failed = ([c for c in calls if c.outcome == kind] for kind in ("allowed", "at limit", "failed"))
+    over = [str(call) for call in over_limit(calls, seen.losses)]
+    figure = f"{len(over)} of {len(allowed):,}; {len(at_limit):,} refused at one, {len(seen.losses)} losses accepted"
+    figure += _first(over)
+    yield Promise("no call allowed past a limit", bool(at_limit) and not over, figure)
+
+    unexcused = [call for call in failed if not any(episode.excuses(call) for episode in seen.episodes)]
+    needless = [str(call) for call in (*refused_with_room(calls), *unexcused)]
+    figure = f"{len(needless)} of {len(calls):,}; faults excuse {len(failed) - len(unexcused):,} more{_first(needless)}"
+    yield Promise("no call refused within a limit", bool(allowed) and not needless, figure)
 
 
 def _log(audit: Audit) -> Promise:

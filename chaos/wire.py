@@ -2,8 +2,8 @@
 
 import random
 import socket
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from threading import Event, Thread
 
 
@@ -19,7 +19,8 @@ class Wire:
         self.whole.set()
         self._ports = ports
         self._listener = socket.create_server(("127.0.0.1", 0))
-        self.url = f"nats://127.0.0.1:{self._listener.getsockname()[1]}"
+        self.port = self._listener.getsockname()[1]
+        self.url = f"nats://127.0.0.1:{self.port}"
         _start(self._accept)
 
     def _accept(self) -> None:
@@ -44,3 +45,14 @@ class Wire:
         self.whole.wait()
         with suppress(OSError):
             sink.shutdown(socket.SHUT_RDWR)
+
+
+@contextmanager
+def cut(*wires: Wire) -> Iterator[None]:
+    for wire in wires:
+        wire.whole.clear()
+    try:
+        yield
+    finally:
+        for wire in wires:
+            wire.whole.set()

@@ -94,7 +94,7 @@ class Approver:
             await asyncio.wait(self._cancellations, timeout=1)
 
     async def _call(self, operation: Operation[Request, ApprovalOutcome], request: Request) -> ApprovalOutcome:
-        return await retry(lambda: first_reply(lambda: self._link.call(operation, request, ANSWER_S)))
+        return await first_reply(lambda: self._link.call(operation, request, ANSWER_S))
 
     async def _wait(self, held: Held, expiry: float, deadline: float) -> ApprovalOutcome:
         async def poll() -> ApprovalOutcome:

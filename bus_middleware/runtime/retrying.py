@@ -11,6 +11,9 @@ from bus_middleware.errors import UnavailableError
 Reply = TypeVar("Reply")
 
 SILENCE_S = 0.25
+ELECTION_S = 10
+"""A cluster replaces a lost leader in 4 to 9 s."""
+_REPEAT_S = 0.4
 
 
 async def retry(request: Callable[[], Awaitable[Reply]], patience_s: float = 1) -> Reply:
@@ -26,18 +29,32 @@ async def retry(request: Callable[[], Awaitable[Reply]], patience_s: float = 1) 
 
 
 async def first_reply(request: Callable[[], Awaitable[Reply]], usual_s: float = 0) -> Reply:
-    """Repeats a request that meets silence, and takes whichever ends first. Only for one that is safe to repeat.
+    """Repeats a request that meets silence, and takes the first reply. Only for one that is safe to repeat.
 
-    A frozen service keeps its share of the requests for some seconds, while another could answer them.
+    A service that is frozen, or behind a cut route, keeps its share of the requests, while another could answer them.
+    nats-server 2.9.10 never gives up a peer to which it is sending, so that can go on for minutes.
+    While any attempt waits, the others' outages are passed over, for ELECTION_S. After that it is as `retry`.
     """
-    attempts, pause_s = [asyncio.ensure_future(request())], SILENCE_S
-    try:
-        done, _ = await asyncio.wait(attempts, timeout=usual_s + pause_s)
-        while not done:
-            attempts.append(asyncio.ensure_future(request()))
-            pause_s *= 1.4
-            done, _ = await asyncio.wait(attempts, timeout=usual_s + pause_s, return_when=asyncio.FIRST_COMPLETED)
-        return min(done, key=lambda attempt: attempt.exception() is not None).result()
-    finally:
-        for attempt in attempts:
-            attempt.cancel()
+    end = monotonic() + ELECTION_S
+
+    async def race() -> Reply:
+        attempts = {asyncio.ensure_future(request())}
+        due = monotonic() + usual_s + SILENCE_S
+        try:
+            while True:
+                left_s = due - monotonic()
+                done, attempts = await asyncio.wait(attempts, timeout=left_s, return_when=asyncio.FIRST_COMPLETED)
+                if not done:
+                    attempts.add(asyncio.ensure_future(request()))
+                    due = monotonic() + usual_s + _REPEAT_S
+                    continue
+                try:
+                    return min(done, key=lambda attempt: attempt.exception() is not None).result()
+                except UnavailableError:
+                    if not attempts or monotonic() > end:
+                        raise
+        finally:
+            for attempt in attempts:
+                attempt.cancel()
+
+    return await retry(race)

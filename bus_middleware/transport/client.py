@@ -39,6 +39,12 @@ class PatchedClient(Client):
         except (IndexError, ValueError):
             return None
 
+    async def _process_connect_init(self) -> None:
+        await super()._process_connect_init()
+        # It starts TLS without telling asyncio's reader, which would log a warning each time that the link closes.
+        if (writer := getattr(self._transport, "_io_writer", None)) and writer.get_extra_info("ssl_object"):
+            writer._protocol._over_ssl = True
+
     async def _attempt_reconnect(self) -> None:
         # It waits until the old socket has sent all that it holds, which a frozen server never lets it do.
         if writer := getattr(self._transport, "_io_writer", None):

@@ -10,7 +10,7 @@ from weakref import WeakValueDictionary
 
 from bus_middleware.hooks.model import Json
 from bus_middleware.protocol.codec import check
-from bus_middleware.runtime.retrying import first_reply, retry
+from bus_middleware.runtime.retrying import first_reply
 
 Ask = Callable[[str, Json], Awaitable[Json]]
 """Sends one request to the service, as this plugin: a verb and a body go in, the reply comes out."""
@@ -81,4 +81,4 @@ class SessionState:
         return await self._repeating(body)
 
     async def _repeating(self, body: Json) -> Json:
-        return await retry(lambda: first_reply(lambda: self._ask("state", body), body.get("waitMs", 0) / 1000))
+        return await first_reply(lambda: self._ask("state", body), body.get("waitMs", 0) / 1000)

@@ -99,7 +99,9 @@ async def test_tls_checks_both_ends_and_is_never_given_up(machine, monkeypatch):
     machine.nats("--tlsverify", "--tlscert", leaf, "--tlskey", "leaf.key", "--tlscacert", ca)
     machine.env |= {"BUSMW_TLS_CA": ca, "BUSMW_TLS_CERT": leaf, "BUSMW_TLS_KEY": str(machine.folder / "leaf.key")}
     machine.serve()
-    assert [problem["kind"] for problem in machine.status()["problemDetails"]] == ["nothing-checks"]
+    status = machine.run("status", "--json")
+    assert [problem["kind"] for problem in json.loads(status.stdout)["problemDetails"]] == ["nothing-checks"]
+    assert not status.stderr
 
     machine.use(monkeypatch)
     monkeypatch.setenv("BUSMW_TLS_CA", stranger)

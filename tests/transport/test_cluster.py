@@ -1,16 +1,20 @@
 """Namespaces on one NATS, and threefold replication on a cluster."""
 
+import asyncio
 import json
 from functools import partial
+from time import monotonic
 
 import pytest
 
-from bus_middleware.runtime.retrying import retry
+from bus_middleware import connect
+from bus_middleware.runtime.retrying import ELECTION_S, retry
 from bus_middleware.storage.buckets import Bucket
 from bus_middleware.transport.address import locate
 from bus_middleware.transport.connection import open_link
-from chaos.cluster import NODES, Cluster
-from tests.support import PATIENCE_S, tool_call, until
+from chaos.cluster import NODES, Cluster, WiredCluster
+from chaos.wire import cut
+from tests.support import PATIENCE_S, eventually, tool_call, until
 
 pytestmark = pytest.mark.restarts
 
@@ -80,3 +84,42 @@ async def test_removing_a_key_takes_no_other_with_it_when_the_cluster_restarts(m
     async with open_link(locate("service")) as link:
         reads = [partial(Bucket(link, "things").get, key) for key in ("kept", "removed")]
         assert [(await retry(read, PATIENCE_S))[0] for read in reads] == ["kept", None]
+
+
+async def test_when_the_node_that_leads_plugin_state_is_cut_off_the_majority_waits_and_goes_on(machine, monkeypatch):
+    cluster = WiredCluster(machine)
+    cluster.start(*NODES)
+    policy = """
+        validators:
+          mail: {use: limit, tools: [mail], with: {calls: 1000, per: 1h}}
+          deploys: {use: approval, tools: [deploy]}
+    """
+    machine.write("busmw.yaml", policy)
+
+    def on(node, user):
+        return cluster.env(user) | {"BUSMW_URL": f"nats://127.0.0.1:{cluster.ports[node]}"}
+
+    for service in [machine.start("serve", "busmw.yaml", "--port", "0", env=on(node, "service")) for node in NODES]:
+        service.ready()
+    leader = int(until(lambda: cluster.streams().get("KV_busmw_state"))["cluster"]["leader"][-1])
+    other = (leader + 1) % 3
+    machine.worker("busmw.yaml", env=on(other, "plugin-policy"))
+    machine.env |= on(other, "coordinator")
+    machine.use(monkeypatch)
+
+    async with connect() as bus:
+
+        async def is_answered(tool):
+            start = monotonic()
+            verdict = await bus.emit("before_tool_call", tool_call(tool), approval="ask")
+            # An election that needs a second round takes longer than a call waits.
+            assert verdict.outcome != "block" or monotonic() - start > ELECTION_S, verdict.reason
+            return verdict.outcome != "block"
+
+        async def are_all_answered():
+            return all(await asyncio.gather(*map(is_answered, ["mail", "deploy"] * 10)))
+
+        assert await are_all_answered()
+        with cut(*cluster.wires_of(leader)):
+            await eventually(are_all_answered)
+            assert await are_all_answered()
