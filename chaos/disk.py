@@ -41,6 +41,7 @@ class Disk:
         with filler.open("wb", buffering=0) as file, suppress(OSError):
             while True:
                 file.write(bytes(1 << 20))
+        assert shutil.disk_usage(self._folder).free < 1 << 20, "the disk did not fill up"
         yield
         filler.unlink()
         self._mount(f"remount,size={SIZE}")

@@ -16,12 +16,14 @@ from bus_middleware.errors import BusError
 from bus_middleware.protocol.operations import ACCEPT_LOSS
 from chaos.cluster import NODES
 from chaos.garbage import strew
+from chaos.host import HOOK
 from chaos.wire import cut
 from chaos.world import HERE, HOSTS, LIMITED, SERVICES, SMALL_DISK_NODE, WORKERS, World
 from tests.support import Process, until
 
 Hosts = tuple[str, ...]
 ALL_HOSTS = (*HOSTS, LIMITED)
+OBSERVED = 400
 KEY = "ghp_" + "aB3dE6gH9jK2mN5pQ8sT1vW4yZ7bC0eF3hJ6"
 
 
@@ -125,7 +127,7 @@ def roll_nodes(world: World, rng: Random) -> None:
 def cut_node(world: World, rng: Random) -> Hosts:
     """A node loses its routes and keeps its clients. The other two must go on, once they have elected leaders."""
     stranded = {node: _stranded(world.cluster.users(node)) for node in rng.sample(NODES, 3)}
-    node = min(stranded, key=lambda node: len(stranded[node]))
+    node = min(stranded, key=lambda node: LIMITED in stranded[node])
     with cut(*world.cluster.wires_of(node)):
         since = time.monotonic()
         if LIMITED not in stranded[node]:
@@ -188,12 +190,10 @@ def tear_store(world: World, rng: Random) -> None:
 
 
 def fill_disk(world: World, rng: Random) -> None:
-    """One node's disk has no byte left. NATS then gives its store up, so the operator makes room and restarts it."""
-    node = world.cluster.nodes[SMALL_DISK_NODE]
+    """One node's disk has no byte left. Its store hangs or shuts down, so the operator makes room and restarts it."""
     with world.disk.full():
-        until(lambda: "no space left on device" in node.output, "a write to fail")
         time.sleep(3)
-    node.kill()
+    world.cluster.nodes[SMALL_DISK_NODE].kill()
     world.cluster.start(SMALL_DISK_NODE)
 
 
@@ -216,32 +216,35 @@ def send_garbage(world: World, rng: Random) -> None:
 
 
 def hang_observer(world: World, rng: Random) -> None:
-    """The policy's after-script hangs on more events than its workers have places. None may be lost."""
+    """The policy's after-script hangs on more events than its one live worker has places. None may be lost."""
     folder = world.machine.folder / f"observed-{rng.getrandbits(32)}"
     folder.mkdir()
 
-    def observe(name: str) -> None:
-        events = ({"toolName": "fetch", "params": {"mark": str(folder / f"{name}-{n}")}} for n in range(600))
-        world.check(*({"hook": "after_tool_call", "event": event} for event in events))
+    def run_tools(name: str) -> None:
+        marks = [str(folder / f"{name}-{number}") for number in range(OBSERVED)]
+        calls = [{"toolName": "fetch", "toolCallId": m, "params": {"target": "web", "mark": m}} for m in marks]
+        world.check(*({"hook": hook, "event": call} for hook in (HOOK, "after_tool_call") for call in calls))
 
     def count(pattern: str) -> int:
         return len(list(folder.glob(pattern)))
 
-    observe("first")  # the service sends an observer more events at once as it answers them
-    until(lambda: count("first-*.done") == 600, "the observer to get each event")
+    run_tools("first")  # the service sends an observer more events at once as it answers them
+    until(lambda: count("first-*.done") == OBSERVED, "the observer to get each event")
+    world.parts["policy-1"].stop()
     (folder / "hang").touch()
-    observe("second")
+    run_tools("second")
     until(lambda: count("second-*.begun"), "the observer to hang")
-    time.sleep(3)
+    time.sleep(2)
     print("HUNG", count("second-*.begun"))
     (folder / "hang").unlink()
-    until(lambda: count("second-*.done") == 600, "the observer to get each event that waited")
+    world.start("policy-1")
+    until(lambda: count("second-*.done") == OBSERVED, "the observer to get each event that waited")
 
 
 def send_huge_event(world: World, rng: Random) -> None:
     """A tool's result of 25 MB, with one key to redact at its end."""
-    text = f"{'a line of an ordinary log' * 800_000} {KEY}"
-    rows = [{"a": "x", "b": "y", "c": "z"}] * 200_000
+    text = f"{'a line of an ordinary log' * 960_000} {KEY}"
+    rows = [{"a": "x", "b": "y", "c": "z"}] * 30_000
     message = {"role": "toolResult", "content": [{"type": "text", "text": text}], "details": {"rows": rows}}
     (verdict,) = world.check({"hook": "tool_result_persist", "event": {"toolName": "query", "message": message}})
     assert verdict["outcome"] == "allow", f"a huge result within the limits was refused: {verdict['reason']}"

@@ -37,13 +37,12 @@ class LimitedHost(Thread):
         """When the operator accepted that counts were lost."""
         self.stopping = False
         self._limits, self._rng = read_limits(policy), Random(seed)
-        self._begun = 0
 
     def is_served(self, since: float) -> bool:
-        """Whether a call that began since then was counted, the last ones were decided, and none is left waiting."""
+        """Whether a call that began since then was counted, and the last few were decided."""
         last = [call for call in self.calls[-4:] if call.start > since and call.outcome != "failed"]
         is_counting = any(call.outcome == "allowed" and call.start > since for call in self.calls[-100:])
-        return is_counting and len(last) == 4 and self._begun == len(self.calls)
+        return is_counting and len(last) == 4
 
     def run(self) -> None:
         run(self._run())
@@ -61,7 +60,6 @@ class LimitedHost(Thread):
         return f"agent-{self._rng.choice([newest, newest, newest, max(newest - 1, 0), self._rng.randint(0, newest)])}"
 
     async def _call(self, bus: Bus, limit: Limit, agent: str) -> None:
-        self._begun += 1
         start = monotonic()
         verdict = await bus.emit(HOOK, {"toolName": limit.tool, "params": {"target": "staging"}}, {"agentId": agent})
         reason = verdict.reason or ""

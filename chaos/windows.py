@@ -37,7 +37,7 @@ class Call:
 
 
 def over_limit(calls: list[Call], losses: list[float]) -> Iterator[Call]:
-    """The allowed calls that surely share a window with too many earlier ones. Counts start over at each of `losses`."""
+    """The allowed calls that surely share a window with too many earlier ones. Counts start over at `losses`."""
     for group in _by_count([call for call in calls if call.outcome == "allowed"]):
         for number, call in enumerate(group):
             opens = max([call.end - call.limit.per_s + ROUNDING_S, *losses[: bisect(losses, call.end)]])

@@ -12,7 +12,7 @@ from bus_middleware.runtime.retrying import first_reply
 
 @pytest.fixture
 def ask(monkeypatch):
-    """Runs `first_reply` against `service(number, now)`. Returns the reply or the error, and the seconds that passed."""
+    """Runs `first_reply` against `service(number, now)`. Returns the reply or error, and the seconds taken."""
     loop, now = asyncio.SelectorEventLoop(), 0
 
     def select(timeout):
