@@ -40,7 +40,9 @@ def worker(
     if trial:
         trial_id = trial_id or secrets.token_hex(3)
     run_until_stopped(
-        _serve(target, alive_file, trial_id, only) if replicas == 1 else _supervise(target, replicas, alive_file, trial_id)
+        _serve(target, alive_file, trial_id, only)
+        if replicas == 1
+        else _supervise(target, replicas, alive_file, trial_id)
     )
 
 
@@ -85,7 +87,9 @@ def _trial_of(plugin: "Plugin", trial_id: str) -> "Plugin":
 async def _supervise(target: str, replicas: int, alive_file: Path | None, trial_id: str | None) -> None:
     options = [f"--trial-id={trial_id}"] if trial_id else []
     async with AsyncExitStack() as stack:
-        children = [await stack.enter_async_context(worker_process(target, *options).running()) for _ in range(replicas)]
+        children = [
+            await stack.enter_async_context(worker_process(target, *options).running()) for _ in range(replicas)
+        ]
         for child in children:
             await child.ready()
         print(f"{_READY}: {replicas} replicas of {target}", flush=True)

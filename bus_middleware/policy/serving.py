@@ -133,7 +133,9 @@ async def serve_policy(policy: Policy, adapt: Adapt) -> AsyncIterator[None]:
 
 
 @asynccontextmanager
-async def serve_target(target: str, adapt: Adapt = lambda plugin: plugin, only: str | None = None) -> AsyncIterator[list[str]]:
+async def serve_target(
+    target: str, adapt: Adapt = lambda plugin: plugin, only: str | None = None
+) -> AsyncIterator[list[str]]:
     """Yields the names of the plugins, once all are registered. `only` names one of a .py file's."""
     async with AsyncExitStack() as stack:
         if target.lower().endswith(POLICY_ENDINGS):

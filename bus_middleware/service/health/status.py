@@ -9,13 +9,13 @@ from bus_middleware.policy.starter import starter_gaps
 from bus_middleware.protocol.operations import STATUS
 from bus_middleware.protocol.roster import POLICY_PLUGIN, HandlerSpec
 from bus_middleware.protocol.status import BusStatus, Figures, PartReport, PluginStatus, Problem, StatusQuery, sentence
+from bus_middleware.protocol.trials import is_trial
 from bus_middleware.service.health.policy_problems import (
     file_not_in_force,
     nothing_checks,
     unset_secrets,
     untrusted_changes,
 )
-from bus_middleware.protocol.trials import is_trial
 from bus_middleware.service.health.store import StoreHealth, store_problem
 from bus_middleware.service.health.wiring import Wiring
 from bus_middleware.service.roster.held_policy import HeldPolicy
