@@ -25,8 +25,14 @@ OPTIONS = {
     "approval": {},
     "paths": {"write": ["$CWD"], "deny": ["**/.env", "**/*a*a*a*b"]},
     "urls": {"allow": ["*.example.com"]},
+    "sql": {"fields": ["query"], "dialect": "postgres"},
     "shell": {"deny": ["npm publish"], "protect": ["~/.ssh/id_*", "./busmw.yaml"]},
 }
+
+QUERY = (
+    "SELECT c.name, sum(o.total) AS spent FROM orders o JOIN customers c ON c.id = o.customer_id"
+    " WHERE o.created_at >= '2026-01-01' GROUP BY 1 ORDER BY spent DESC LIMIT 10"
+)
 
 
 def filled(unit, size):
@@ -39,6 +45,10 @@ def rows(size):
 
 def content(size):
     return {"path": "src/app.py", "content": filled("total = price * count  # aaaa\n", size)}
+
+
+def columns(size):
+    return {"query": f"SELECT {filled('sum(o.total_price) AS total_spent, ', size)}1"}
 
 
 def patch(size):
@@ -54,6 +64,13 @@ CASES = [
     ("approval", "text", "write", content, content(200)),
     ("paths", "a path", "read", lambda size: {"path": filled("a", size)}, {"path": "src/app.py"}),
     ("paths", "a patch", "apply_patch", patch, patch(200)),
+    (
+        "sql",
+        "columns",
+        "run_sql",
+        columns,
+        {"query": QUERY},
+    ),
     (
         "urls",
         "a URL",

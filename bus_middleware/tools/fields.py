@@ -21,14 +21,14 @@ def wrong_type(field: str, value: object, wanted: str) -> FieldError:
     return FieldError(f"{field} is {_TYPE_NAMES.get(type(value), 'a number')}; send {wanted}.")
 
 
-def walk(params: object, dotted: str) -> "Iterable[tuple[str, object]]":
+def walk(params: object, dotted: str, name: str = "") -> "Iterable[tuple[str, object]]":
     """The values at a dotted path, each with its own name, such as `records[1].date`.
 
     `*` is every element of a list or object, `**` is every object at any depth, and digits index a list. An absent
     key gives nothing, and so does a null under a key that ends in `?`. Raises FieldError where the path runs into
-    something that has no parts.
+    something that has no parts. `name` is that of `params` itself, if it is a part of a call.
     """
-    found: Iterable[tuple[str, object]] = [("", params)]
+    found: Iterable[tuple[str, object]] = [(name, params)]
     for step in dotted.split("."):
         key = step.removesuffix("?")
         found = _objects(found) if key == "**" else _parts(found, key, keep_null=key == step)

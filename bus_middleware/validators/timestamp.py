@@ -15,7 +15,7 @@ from bus_middleware.hooks.model import Json
 from bus_middleware.masking import shorten
 from bus_middleware.tools.fields import FieldError, walk
 from bus_middleware.validators.base import Check, Site, Validator
-from bus_middleware.validators.units import Duration, Texts, spell_duration
+from bus_middleware.validators.units import DottedPaths, Duration, spell_duration
 from bus_middleware.worker.context import Context
 
 MAX_NAMED = 5  # faults in one refusal
@@ -31,15 +31,13 @@ Value = int | float | str
 
 
 class Timestamp(Validator):
-    fields: Texts = Field(description="Dotted paths in the params; `*` is any element.")
+    fields: DottedPaths = Field(description="Dotted paths in the params; `*` is any element.")
     unit: Literal["s", "ms", "us", "ns"] = Field("ms", description="Of epoch numbers and digit strings.")
     past: Duration = timedelta(days=180)
     future: Duration = timedelta(days=180)
     timezone: str = Field("UTC", description="Of ISO text that has no offset, such as Asia/Shanghai.")
 
     def handler(self, site: Site) -> Check:
-        if any("" in field.split(".") for field in self.fields):
-            raise ValueError("fields: a path has an empty step; write it like records.*.date")
         paths = [".".join(f"{step.removesuffix('?')}?" for step in field.split(".")) for field in self.fields]
         self.zone  # noqa: B018 - a wrong name fails at load
 

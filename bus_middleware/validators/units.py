@@ -5,7 +5,7 @@ import re
 from datetime import timedelta
 from typing import Annotated
 
-from pydantic import BeforeValidator, Field, WithJsonSchema
+from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema
 
 from bus_middleware.tools.paths import MAX_PATH
 
@@ -50,6 +50,12 @@ def _listed(value: object) -> object:
     return [value] if isinstance(value, str) else value
 
 
+def _without_empty_steps(paths: list[str]) -> list[str]:
+    if any("" in path.split(".") for path in paths):
+        raise ValueError("a path has an empty step; write it like records.*.date")
+    return paths
+
+
 Duration = Annotated[
     timedelta, BeforeValidator(parse_duration), WithJsonSchema({"type": "string", "pattern": f"^(?:{_TERM})+$"})
 ]
@@ -58,3 +64,4 @@ Text = Annotated[str, Field(min_length=1)]
 Place = Annotated[str, Field(min_length=1, max_length=MAX_PATH)]
 """A path or a glob."""
 Texts = Annotated[list[Text], Field(min_length=1), BeforeValidator(_listed, json_schema_input_type=Text | list[Text])]
+DottedPaths = Annotated[Texts, AfterValidator(_without_empty_steps)]

@@ -21,6 +21,7 @@ VALIDATORS = {
     "secrets": {"env": ["PLAIN", "ODD"]},
     "sequence": {"first": "first*", "then": "sequence*"},
     "shell": {"ask": ["deploy"]},
+    "sql": {"fields": ["command", "path"]},
     "timestamp": {"fields": ["*"]},
     "urls": {"allow": ["example.com"]},
 }
