@@ -22,6 +22,7 @@ OPTIONS = {
     "schema": {"schema": {"type": "object", "properties": {"rows": {"type": "array", "items": ROW}}}},
     "rule": {"deny": "event.params.content.matches('(a+)+b')"},
     "secrets": {},
+    "pii": {"patterns": {"badge": r"EMP-\d{6}"}, "except": ["to"]},
     "approval": {},
     "paths": {"write": ["$CWD"], "deny": ["**/.env", "**/*a*a*a*b"]},
     "urls": {"allow": ["*.example.com"]},
@@ -47,6 +48,15 @@ def content(size):
     return {"path": "src/app.py", "content": filled("total = price * count  # aaaa\n", size)}
 
 
+def email(size):
+    body = filled("Your order 10482 of 2027-01-02 has been refunded: $49.90. ", size)
+    return {"to": "ann@example.com", "subject": "Your refund", "body": body}
+
+
+def near_misses(size):
+    return {"content": filled("4111 ", size)}
+
+
 def columns(size):
     return {"query": f"SELECT {filled('sum(o.total_price) AS total_spent, ', size)}1"}
 
@@ -61,6 +71,9 @@ CASES = [
     ("schema", "rows", "add", rows, rows(100)),
     ("rule", "text, by a regex", "write", content, content(200)),
     ("secrets", "text", "write", content, content(200)),
+    ("pii", "text", "write", content, content(200)),
+    ("pii", "an e-mail", "send_email", email, email(200)),
+    ("pii", "near misses", "write", near_misses, near_misses(20)),
     ("approval", "text", "write", content, content(200)),
     ("paths", "a path", "read", lambda size: {"path": filled("a", size)}, {"path": "src/app.py"}),
     ("paths", "a patch", "apply_patch", patch, patch(200)),

@@ -50,7 +50,8 @@ class ApprovalStore:
     async def open(self, ask: Ask) -> StoredApproval:
         """Stores a pending approval, unless a grant or the absence of any person resolves it at once."""
         source = [ask["event"], ask.get("original"), ask["ctx"]]
-        request = ApprovalRequest.model_validate(mask_quotes(ask["request"], source, process_masker()))
+        masker = process_masker().for_approver(ask["event"].get("params", {}))
+        request = ApprovalRequest.model_validate(mask_quotes(ask["request"], source, masker))
         approval = _new(ask, request)
         if "allow-always" in approval["allowedDecisions"] and (grant := await self._grants.match(approval["digest"])):
             approval = _resolved(approval, "allow-always", grant["by"]) | {"grant": grant["id"]}
@@ -59,7 +60,9 @@ class ApprovalStore:
         if approval["resolution"] and not approval["untold"]:
             return approval
         call = fields_of(StoredCall, ask) | {"ctx": without_settings(ask["ctx"]), "request": request.wire()}
-        call = process_masker().value(call)
+        call = masker.value(call)
+        for masked, asker in zip(call["askers"], ask["askers"], strict=True):  # a pattern may match a worker's id
+            masked["plugin"], masked["handler"], masked["replica"] = asker["plugin"], asker["handler"], asker["replica"]
         await self._admit(ask["id"], approval.get("resolvedAt") or approval["expiresAt"], len(pack(call)))
         try:
             await self.calls.create(ask["id"], call)
@@ -103,7 +106,7 @@ class ApprovalStore:
             raise RequestError(f"approval {approval['id']} takes only {' or '.join(approval['allowedDecisions'])}")
         if resolution == "allow-always":
             await self._grants.require_room()
-        new = _resolved(approval, resolution, by and process_masker().text(by), outage=outage)
+        new = _resolved(approval, resolution, by and process_masker().sparing(by).text(by), outage=outage)
         new["granting"] = resolution == "allow-always"
         won = await self._approvals.transact(
             approval["id"], lambda old: (new, True) if old and not old["resolution"] else (old, False)

@@ -6,7 +6,6 @@ from time import monotonic
 
 from bus_middleware.engine.plan import Plan
 from bus_middleware.errors import BusError
-from bus_middleware.masking import name_secret_variables
 from bus_middleware.protocol.operations import POLL_ROSTER
 from bus_middleware.protocol.roster import Roster
 from bus_middleware.protocol.wire import FRESH_S, POLL_S, Poll, PollReply
@@ -129,6 +128,6 @@ class LiveView(View):
         self._have = reply["version"]
         try:
             self.plan = Plan(Roster.model_validate(reply["roster"]))
-            name_secret_variables(self.plan.roster.overrides.secret_variables)
+            self.plan.roster.overrides.start_masking("roster")
         except ValueError:
             self.plan, self.problem = None, "this coordinator cannot read the service's roster; upgrade it"

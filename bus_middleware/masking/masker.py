@@ -1,28 +1,32 @@
-"""Finds secrets by their form, their value or a well-known name. One detector serves `secrets` and the log.
-
-Patterns are RE2 over UTF-8 bytes: time is linear, and a key between Chinese characters has boundaries like any other.
-"""
+"""Finds and masks secrets and personal data. One detector serves `secrets`, `pii` and the log."""
 
 import json
 import re
 from base64 import b64encode
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Iterator
+from copy import copy
 from functools import cache
+from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 from urllib.parse import quote, quote_plus
 
 from bus_middleware.masking.formats import AWS_KEY_ID, FORMATS, WORD_START, Format
 from bus_middleware.masking.names import AWS_SECRET, NAMES, VALUE, aws_secrets_beside
+from bus_middleware.masking.personal import Number, PersonalFinder, PersonalRule
+from bus_middleware.masking.searching import compile_bytes, hint_set
 
 MASK = "[REDACTED]"
 NAMED = "the value of a guarded environment variable"
 _ALL_FORMATS = (*FORMATS, *NAMES)
 _COLOUR = re.compile(rb"(?:\x1b\[[0-9;]{0,40}[mK])+")
 _LONGEST_LABEL = 100  # characters; only the end of a longer one is read
+_MAX_ROUNDS = 16  # of masking one text
+_NUMERIC = re.compile(r"\s*[+(]?\d[\d ()./-]{6}")
 
+Path = tuple[str | int, ...]
 Labels = tuple[object, ...]
-"""What may name a string of a JSON value: its key, and the item before it."""
+"""What may name a string of a JSON value: its key, the item before it, and in a list, the key of that list."""
 
 
 def without_settings(ctx: dict[str, Any]) -> dict[str, Any]:
@@ -35,23 +39,7 @@ class Secret(NamedTuple):
     end: int
     """Offsets in the text's UTF-8."""
     kind: str
-
-
-def _options(*, capture: bool) -> Any:
-    import re2  # most commands mask nothing
-
-    options = re2.Options()
-    options.encoding = re2.Options.Encoding.LATIN1
-    options.max_mem = 32 << 20
-    options.never_capture = not capture
-    options.log_errors = False
-    return options
-
-
-def _compile(pattern: str, *, capture: bool = True) -> Any:
-    import re2
-
-    return re2.compile(pattern.encode(), _options(capture=capture))
+    is_personal: bool = False
 
 
 def _utf8(text: str) -> bytes:
@@ -80,12 +68,36 @@ def labelled_items(value: dict[Any, Any] | list[Any] | tuple[Any, ...]) -> Itera
         before = item
 
 
+def _inside(value: object, its_labels: Labels, labels: Labels) -> Labels:
+    return its_labels if isinstance(value, dict) else its_labels + labels[:1]
+
+
+def _as_text(value: object) -> str | None:
+    """A number with as many digits as a phone's counts as text."""
+    if isinstance(value, str):
+        return value
+    if isinstance(value, int | float) and 1e6 <= value < 1e19 and value == int(value):
+        return Number(int(value))
+    return None
+
+
+def texts_in(value: Any, path: Path = (), labels: Labels = ()) -> Iterator[tuple[Path, str, Labels]]:
+    """Every text of a JSON value, keys included, with its place and its labels."""
+    if (text := _as_text(value)) is not None:
+        yield path, text, labels
+    elif isinstance(value, dict | list):
+        for key, item, its_labels in labelled_items(value):
+            if isinstance(key, str):
+                yield (*path, key), key, ()
+            yield from texts_in(item, (*path, key), _inside(value, its_labels, labels))
+
+
 def map_texts(value: Any, change: Callable[[str, Labels], str], labels: Labels = ()) -> Any:
     """A copy of a JSON value with each string changed. Keys that become alike are told apart by their position."""
-    if isinstance(value, str):
-        return change(value, labels)
+    if (text := _as_text(value)) is not None:
+        return value if (new := change(text, labels)) == text else new
     if isinstance(value, list | tuple):
-        return [map_texts(item, change, its_labels) for _, item, its_labels in labelled_items(value)]
+        return [map_texts(item, change, _inside(value, own, labels)) for _, item, own in labelled_items(value)]
     if not isinstance(value, dict):
         return value
     changed = {}
@@ -98,68 +110,118 @@ def map_texts(value: Any, change: Callable[[str, Labels], str], labels: Labels =
 
 
 class Masker:
-    """`named` are values to find beside the known formats."""
+    """`named` are values to find beside the known formats. Without `secrets`, it finds only personal data."""
 
-    def __init__(self, named: Iterable[str] = ()) -> None:
+    def __init__(
+        self, named: Iterable[str] = (), personal: Iterable[PersonalRule] = (), *, secrets: bool = True
+    ) -> None:
         self._named = sorted({spelling for value in named if value not in MASK for spelling in _spellings(value)})
+        self._secrets, self._rules = secrets, tuple(personal)
+        self._personal = PersonalFinder(self._rules) if self._rules else None
+        self._spared: frozenset[str] = frozenset()
         starts = ["".join(f"\\x{byte:02x}" for byte in value[:32]) for value in self._named]
-        hints = [*(form.hint for form in _ALL_FORMATS), *starts, _COLOUR.pattern.decode()]
-        self._anything = _compile("|".join(hints), capture=False)
+        hints = [*(form.hint for form in _ALL_FORMATS if secrets), *starts, _COLOUR.pattern.decode()]
+        self._anything = compile_bytes(
+            "|".join(hints + (self._personal.hints if self._personal else [])), capture=False
+        )
+
+    def excepts(self, path: Path) -> bool:
+        """Whether this place in a call's params may hold personal data."""
+        return any(rule.excepts(path) for rule in self._rules)
+
+    def sparing(self, value: Any) -> "Masker":
+        """One that leaves the personal data of this JSON value as it is, wherever it stands. Secrets stay masked."""
+        if not self._personal:
+            return self
+        spared = copy(self)
+        spared._spared = frozenset(text for text, secret in self.secrets_in(value).items() if secret.is_personal)
+        return spared
+
+    def for_approver(self, params: Any) -> "Masker":
+        """One that spares what `except` lets through: nobody can approve a message without seeing who gets it."""
+        if not any(rule.excepted for rule in self._rules):
+            return self
+        return self.sparing([{str(path[-1]): text} for path, text, _ in texts_in(params) if self.excepts(path)])
 
     def suspect(self, data: bytes) -> bool:
         """False only if no UTF-8 text inside `data`, such as the strings of a msgpack value, holds a secret.
 
         A well-known name is enough to be suspected, since its value may be another string.
         """
-        return self._anything.search(data) is not None
+        return self._anything.search(data) is not None or bool(self._personal and self._personal.suspect(data))
 
     def find(self, text: str, labels: Labels = ()) -> list[Secret]:
         """In order of position. They may overlap."""
         data = _utf8(text)
-        secrets = [*self._find_plain(data), *self._find_coloured(data)] if self.suspect(data) else []
-        if labels and VALUE.fullmatch(text):
-            secrets += self._find_labelled(data, labels)
+        if isinstance(text, Number):
+            return sorted(self._find_personal(data, labels, is_number=True))
+        secrets = []
+        if self.suspect(data):
+            secrets = [*self._find_plain(data, labels), *self._find_coloured(data, labels)]
+        elif self._personal and labels and _NUMERIC.match(text):
+            secrets = self._find_personal(data, labels)
+        if labels and self._secrets and VALUE.fullmatch(text):
+            secrets += self._find_labelled(data, labels[:2])
         return sorted(secrets)
 
     def text(self, text: str, labels: Labels = ()) -> str:
         """`text` with a mask for each secret. Masking the result again changes nothing."""
-        while secrets := self.find(text, labels):  # a mask can give its neighbour the boundary that it lacked
+        for _ in range(_MAX_ROUNDS):  # a mask can give its neighbour the boundary that it lacked
+            if not (secrets := self.find(text, labels)):
+                return text
             data, kept, position = _utf8(text), [], 0
-            for start, end, _ in secrets:
+            for start, end, *_ in secrets:
                 if start >= position:
                     kept.append(data[position:start])
                 position = max(position, end)
             text = MASK.encode().join([*kept, data[position:]]).decode(errors="surrogatepass")
-        return text
+        return MASK
 
     def value(self, value: Any) -> Any:
         """A copy of a JSON value with every string masked, keys included."""
         return map_texts(value, self.text)
 
-    def secrets_in(self, value: Any) -> set[str]:
+    def secrets_in(self, value: Any) -> dict[str, Secret]:
         """The secrets themselves, from every string of a JSON value."""
-        found: set[str] = set()
+        found: dict[str, Secret] = {}
 
         def note(text: str, labels: Labels) -> str:
             if secrets := self.find(text, labels):
                 data = _utf8(text)
-                found.update(data[start:end].decode(errors="ignore") for start, end, _ in secrets)
+                found.update((data[each.start : each.end].decode(errors="ignore"), each) for each in secrets)
             return text
 
         map_texts(value, note)
         return found
 
-    def _find_plain(self, data: bytes) -> list[Secret]:
-        return [*self._find_named(data), *_find_formats(data)]
+    def _find_plain(self, data: bytes, labels: Labels) -> list[Secret]:
+        formats = _find_formats(data) if self._secrets else ()
+        return [*self._find_named(data), *formats, *self._find_personal(data, labels)]
 
-    def _find_coloured(self, data: bytes) -> Iterator[Secret]:
+    def _find_personal(self, data: bytes, labels: Labels, *, is_number: bool = False) -> list[Secret]:
+        if not self._personal:
+            return []
+        text = data.decode(errors="surrogatepass")
+        found = [
+            (start, end, kind)
+            for start, end, kind in self._personal.find(text, labels, is_number=is_number)
+            if text[start:end] not in self._spared and text.find(MASK, max(0, end - len(MASK)), start + len(MASK)) < 0
+        ]
+        edges = sorted({0, *(edge for start, end, _ in found for edge in (start, end))})
+        sizes = (len(_utf8(text[start:end])) for start, end in pairwise(edges))
+        offsets = dict(zip(edges, accumulate(sizes, initial=0), strict=True))
+        return [Secret(offsets[start], offsets[end], kind, is_personal=True) for start, end, kind in found]
+
+    def _find_coloured(self, data: bytes, labels: Labels) -> Iterator[Secret]:
         """Those with a terminal's colour codes inside, as when a search highlights a key's prefix."""
         places, removed = [], [0]  # where each code was in the plain text, and the bytes removed up to it
         for code in _COLOUR.finditer(data):
             places.append(code.start() - removed[-1])
             removed.append(removed[-1] + len(code[0]))
-        for start, end, kind in self._find_plain(_COLOUR.sub(b"", data)) if places else ():
-            yield Secret(start + removed[bisect_right(places, start)], end + removed[bisect_left(places, end)], kind)
+        for start, end, kind, personal in self._find_plain(_COLOUR.sub(b"", data), labels) if places else ():
+            yield Secret(
+                start + removed[bisect_right(places, start)], end + removed[bisect_left(places, end)], kind, personal
+            )
 
     def _find_named(self, data: bytes) -> Iterator[Secret]:
         for value in self._named:
@@ -173,36 +235,24 @@ class Masker:
         for label in labels:
             if isinstance(label, str) and self.suspect(name := _utf8(label[-_LONGEST_LABEL:])):
                 offset = len(name) + 1
-                for start, end, kind in _find_formats(b"%b=%b" % (name, data)):
+                for start, end, kind, _ in _find_formats(b"%b=%b" % (name, data)):
                     if start >= offset:
                         yield Secret(start - offset, end - offset, kind)
 
 
 @cache
-def _hints() -> Any:
-    import re2
-
-    hints = re2.Set.SearchSet(_options(capture=False))
-    for form in _ALL_FORMATS:
-        hints.Add(form.hint.encode())
-    hints.Add(b"")  # always found: RE2 reports a search that ran out of memory as one that found nothing
-    hints.Compile()
-    return hints
-
-
-def _hinted_formats(data: bytes) -> Iterable[Format]:
-    """The formats that are worth a search, from one pass over `data`."""
-    found = _hints().Match(data)
-    return [_ALL_FORMATS[number] for number in found if number < len(_ALL_FORMATS)] if found else _ALL_FORMATS
+def _hints() -> Callable[[bytes], Iterable[int]]:
+    return hint_set([form.hint for form in _ALL_FORMATS])
 
 
 @cache
 def _search(form: Format) -> Any:
-    return _compile(f"{WORD_START}({form.pattern})" if form.is_word else form.pattern)
+    return compile_bytes(f"{WORD_START}({form.pattern})" if form.is_word else form.pattern)
 
 
 def _find_formats(data: bytes) -> Iterator[Secret]:
-    for form in _hinted_formats(data):
+    for number in _hints()(data):
+        form = _ALL_FORMATS[number]
         for start, end in _places(form, data):
             yield Secret(start, end, form.kind)
             if form is AWS_KEY_ID:

@@ -1,21 +1,28 @@
 """Masks what a handler says about an event. A secret that it has cut, split or escaped has lost its form."""
 
+import re
+from collections.abc import Iterator
 from itertools import groupby
 from typing import Any
 
-from bus_middleware.masking.masker import MASK, Masker, map_texts
+from bus_middleware.masking.masker import MASK, Masker, Secret, map_texts
 
 PIECE = 8
 """This many characters in a row of one of the event's secrets are masked."""
+_TELLING = re.compile(r"\d|....@")  # the rest of an e-mail address may be an ordinary word or host
 
 
 def mask_quotes(said: Any, source: Any, masker: Masker) -> Any:
     """`said` without its secrets, and without any piece of a secret that `source` holds. Both are JSON values."""
-    secrets = masker.secrets_in(source)
-    secrets |= {secret.lower() for secret in secrets if " " not in secret}  # as a URL's host is quoted
-    pieces = {secret[at : at + PIECE] for secret in secrets for at in range(len(secret) - PIECE + 1)}
+    pieces = {piece for text, secret in masker.secrets_in(source).items() for piece in _pieces(text, secret)}
     masked = masker.value(said)
     return map_texts(masked, lambda text, labels: _without(pieces, text)) if pieces else masked
+
+
+def _pieces(text: str, secret: Secret) -> Iterator[str]:
+    for spelling in {text} if " " in text else {text, text.lower()}:  # as a URL's host is quoted
+        pieces = (spelling[at : at + PIECE] for at in range(len(spelling) - PIECE + 1))
+        yield from filter(_TELLING.search, pieces) if secret.is_personal else pieces
 
 
 def _without(pieces: set[str], text: str) -> str:

@@ -70,7 +70,10 @@ class Entry:
                 result = hook.refusal.result(f"{self.site.name}: {error}")
             if result and not ctx.note and hook.refusal and result.get(hook.refusal.field):
                 ctx.note = f"Rule {self.name}. To make its refusals warnings, set {lift}."
-            return result and {key: value if key == hook.rewrites else ctx.mask(value) for key, value in result.items()}
+            return result and {
+                key: value if key == hook.rewrites else ctx.mask(value, for_approver=key == "requireApproval")
+                for key, value in result.items()
+            }
 
         return handle
 

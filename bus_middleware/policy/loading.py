@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from bus_middleware.errors import BusError, PolicyError
-from bus_middleware.masking import name_secret_variables
 from bus_middleware.policy.entries import Entry, ScriptUse, blaming, entries
 from bus_middleware.policy.model import LogSettings, PolicyFile, parse
 from bus_middleware.protocol.roster import MAX_HANDLERS, POLICY_PLUGIN, Overrides
@@ -115,9 +114,11 @@ def load_policy(path: Path | str) -> Policy:
     with suppress(ValueError):  # a service need not have them
         sources = _sources(declared)
     variables = _secret_variables(declared)
-    name_secret_variables(variables)
+    personal = {e.key: e.use.personal_data for e in declared if isinstance(e.use, Validator)}
     version = _version(rules, declared, sources)
     overrides = Overrides(entries=file.plugins.entries, policy_version=version, secret_variables=variables)
+    overrides.personal_data = [each for data in personal.values() for each in data]
+    overrides.start_masking("file")
     return Policy(path, overrides, file.log, declared, stamps, rules)
 
 

@@ -9,7 +9,8 @@ from pydantic import AfterValidator, Field, model_validator
 
 from bus_middleware.errors import EventError, PluginError
 from bus_middleware.hooks.catalog import HOOKS, Permission, find_hook
-from bus_middleware.hooks.model import Budget, Closed, Model, Token
+from bus_middleware.hooks.model import Budget, Closed, Json, Model, Token
+from bus_middleware.masking import PersonalRule, name_personal_data, name_secret_variables
 
 POLICY_PLUGIN = "policy"
 MAX_HANDLERS = 2_000  # in one plugin
@@ -77,12 +78,38 @@ class PluginEntry(Closed):
     hooks: HookSettings = Field(default_factory=HookSettings)
 
 
-class Overrides(Model):
+class PersonalData(Model):
+    """What one `pii` validator looks for."""
+
+    kinds: list[str] = []
+    patterns: dict[str, str] = {}
+    excepted: list[str] = []
+
+    @property
+    def rule(self) -> PersonalRule:
+        return PersonalRule(tuple(self.kinds), tuple(self.patterns.items()), tuple(self.excepted))
+
+
+class Masked(Model):
+    """What the policy has every process mask. A worker is told when it registers, and with each heartbeat."""
+
+    secret_variables: list[str] = []
+    """The names of the environment variables whose values the policy guards."""
+    personal_data: list[PersonalData] = []
+
+    def start_masking(self, source: Literal["file", "roster"]) -> None:
+        name_secret_variables(self.secret_variables)
+        name_personal_data(source, (each.rule for each in self.personal_data))
+
+
+class Overrides(Masked):
     entries: dict[Token, PluginEntry] = {}
     policy_version: str | None = None
     """Set when the service has a policy file: digests, joined by dashes, that its worker's `version` must have too."""
-    secret_variables: list[str] = []
-    """The names of the environment variables whose values the policy guards."""
+
+    @property
+    def masked(self) -> Json:
+        return self.model_dump(by_alias=True, include=set(Masked.model_fields))
 
     def is_the_policy(self, manifest: Manifest) -> bool:
         """Whether a worker of the plugin `policy` runs the one that the service holds. With none held, any does."""

@@ -95,7 +95,7 @@ class Answers(Envelope):
 
 
 class Registration(Envelope):
-    """Worker to service. The reply holds the `revision`, and `secretVariables` whose values it should not print."""
+    """Worker to service. The reply holds the `revision`, and `secretVariables` and `personalData` not to print."""
 
     replica: Token
     manifest: Json

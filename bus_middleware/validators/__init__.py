@@ -6,7 +6,20 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from bus_middleware.validators.base import Validator
 
-BUILT_INS = ("approval", "limit", "paths", "rule", "schema", "secrets", "sequence", "shell", "sql", "timestamp", "urls")
+BUILT_INS = (
+    "approval",
+    "limit",
+    "paths",
+    "pii",
+    "rule",
+    "schema",
+    "secrets",
+    "sequence",
+    "shell",
+    "sql",
+    "timestamp",
+    "urls",
+)
 
 
 def built_in(use: str) -> "type[Validator]":

@@ -32,11 +32,13 @@ class Approval(Validator):
         ) | {"timeoutMs": self.timeout // timedelta(milliseconds=1)}
 
         async def ask(event: ToolCall, ctx: Context) -> Json:
-            masker = process_masker()
+            masker = process_masker().for_approver(event.params)
             params = to_json(
                 masker.value(event.params) if masker.suspect(pack(event.params)) else event.params
             ).decode()
-            call = f"{event.tool_name} {shorten(params, PREVIEW)}{' (cut short)' if len(params) > PREVIEW else ''}"
+            call = (
+                f"{event.tool_name} {shorten(params, PREVIEW, masker)}{' (cut short)' if len(params) > PREVIEW else ''}"
+            )
             title = self.title or f"{site.name}: allow {event.tool_name}?"
             description = f"{site.name}: {self.message or 'this call needs approval.'}\n{call}"
             return {"requireApproval": {"title": title, "description": description, **terms}}

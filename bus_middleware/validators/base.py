@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 from pydantic import Field
 
 from bus_middleware.hooks.model import Closed, Json
+from bus_middleware.protocol.roster import PersonalData
 from bus_middleware.validators.tools import ToolTable
 from bus_middleware.validators.units import Place
 from bus_middleware.worker.context import Context
@@ -55,6 +56,11 @@ class Validator(Closed):
     @property
     def secret_variables(self) -> list[str]:
         """The environment variables whose values it guards. Every part of the bus masks those that it has."""
+        return []
+
+    @property
+    def personal_data(self) -> list[PersonalData]:
+        """The personal data that it guards. Every part of the bus masks that too."""
         return []
 
     def depends_on_folder(self, site: Site) -> bool:

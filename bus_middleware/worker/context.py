@@ -69,12 +69,17 @@ class Context:
         fields = {"text": text, "idempotencyKey": idempotency_key, "ttlMs": ttl_ms, "placement": placement}
         return bool((await self.state.request("inject", **fields))["enqueued"])
 
-    def mask(self, said: Any) -> Any:
-        """Text or JSON data without the secrets in it, and without any piece of a secret that the event holds."""
+    def mask(self, said: Any, *, for_approver: bool = False) -> Any:
+        """Text or JSON data without the secrets in it, and without any piece of a secret that the event holds.
+
+        Personal data counts as a secret if the policy has `pii`. An approver is shown what its `except` lets through.
+        """
         masker, source = process_masker(), []
         for packed in filter(masker.suspect, (self._call["event"], self._call["ctx"])):
             with suppress(ProtocolError):  # no handler has read what cannot be decoded
                 source.append(unpack(packed))
+        if for_approver and source:
+            masker = masker.for_approver(source[0].get("params", {}))
         return mask_quotes(said, source, masker)
 
     def wire(self) -> Json:

@@ -8,7 +8,8 @@ from time import monotonic
 
 from bus_middleware.errors import BusError, PluginError, UnavailableError
 from bus_middleware.hooks.model import Json
-from bus_middleware.masking import name_secret_variables, shorten
+from bus_middleware.masking import shorten
+from bus_middleware.protocol.roster import Masked
 from bus_middleware.protocol.wire import HEARTBEAT_S
 from bus_middleware.transport.link import Link, Subscription
 from bus_middleware.worker.plugin import Plugin
@@ -51,7 +52,7 @@ class Replica:
                     self._note_waiting(error)
                 await asyncio.sleep(0.2 if patient else 0.03)
         self._waiting = None
-        name_secret_variables(reply.get("secretVariables", ()))
+        Masked.model_validate(reply).start_masking("roster")
         self._heartbeats = self._link.spawn(self._beat(monotonic()))
 
     async def leave(self, drain_s: float = 30) -> None:
@@ -74,7 +75,10 @@ class Replica:
             )
             pause = asyncio.get_running_loop().time() + HEARTBEAT_S
             try:
-                if not (await self._tell("heartbeat", beat, timeout=HEARTBEAT_S)).get("known"):
+                reply = await self._tell("heartbeat", beat, timeout=HEARTBEAT_S)
+                if reply.get("known"):
+                    Masked.model_validate(reply).start_masking("roster")
+                else:
                     await self._register_again(int((monotonic() - registered) * 1000))
             except PluginError as error:
                 log.error("%s", error)

@@ -16,6 +16,7 @@ VALIDATORS = {
     "approval": {},
     "limit": {"calls": 1, "per": "1h", "by": ["tool", "session"]},
     "paths": {"write": ["/srv"], "deny": ["*a*"]},
+    "pii": {"patterns": {"badge": "EMP-[0-9]{6}"}, "except": ["path"]},
     "rule": {"deny": "event.params[event.params.command] == 1 || int(event.params.path) > 0"},
     "schema": {"schema": {"required": ["x"], "additionalProperties": False, "propertyNames": {"maxLength": 1}}},
     "secrets": {"env": ["PLAIN", "ODD"]},

@@ -125,6 +125,8 @@ def _message(records: list[LogRecord]) -> bytes:
 
 def _masked(record: LogRecord, masker: Masker) -> LogRecord:
     masked = {key: masker.value(value) for key, value in record.items() if key in _FREE_TEXT and key != "steps"}
+    if isinstance(approval := record.get("approval"), dict):  # an approver's name may be an e-mail address
+        masked["approval"] = masker.sparing(approval.get("by")).value(approval)
     masked["steps"] = [s | {"detail": masker.value(s["detail"])} if "detail" in s else s for s in record["steps"]]
     return _changed(record, masked, "masked")
 

@@ -178,7 +178,7 @@ class RosterKeeper:
             return roster.appear(manifest, 0 if returns else int(time.time() * 1000))
 
         await self.change(register)
-        return {"revision": revision, "secretVariables": self.stored.overrides.secret_variables}
+        return {"revision": revision} | self.stored.overrides.masked
 
     def _admit(self, roster: StoredRoster, manifest: Manifest) -> StoredRoster:
         """Raises if the manifest may not serve. One that has this service's awaited edit puts that edit in force."""
@@ -226,7 +226,7 @@ class RosterKeeper:
             self._note_replica(revision, beat["replica"], beat.get("problem"))
             if known.left:
                 await self.change(lambda roster: roster.mark(name, revision, left=False))
-        return {"known": known is not None}
+        return {"known": known is not None} | self.stored.overrides.masked
 
     def _number_in(self, version: str) -> int:
         epoch, _, rest = version.partition(":")

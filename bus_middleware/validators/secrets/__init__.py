@@ -2,38 +2,32 @@
 
 import logging
 import os
-from collections.abc import Iterator
 from functools import cached_property
-from typing import Any
 
 from pydantic import Field
 
-from bus_middleware.hooks.catalog import HOOKS
-from bus_middleware.hooks.events import ToolCall
-from bus_middleware.hooks.model import Json
-from bus_middleware.masking import MASK, Masker, shorten
-from bus_middleware.masking.masker import Labels, labelled_items
+from bus_middleware.hooks.catalog import HOOKS as HOOKS
+from bus_middleware.hooks.events import ToolCall as ToolCall
+from bus_middleware.hooks.model import Json as Json
+from bus_middleware.masking import MASK as MASK
+from bus_middleware.masking import Masker
+from bus_middleware.masking import shorten as shorten
+from bus_middleware.masking.masker import Labels as Labels
+from bus_middleware.masking.masker import labelled_items as labelled_items
 from bus_middleware.masking.shortening import MIN_LENGTH
-from bus_middleware.protocol.codec import pack
-from bus_middleware.runtime.heavy import off_loop_if_large
-from bus_middleware.tools.paths import touched_paths
-from bus_middleware.validators.base import Check, Site, Validator
-from bus_middleware.validators.secrets.write_back import writes_the_mask
+from bus_middleware.protocol.codec import pack as pack
+from bus_middleware.runtime.heavy import off_loop_if_large as off_loop_if_large
+from bus_middleware.tools.paths import touched_paths as touched_paths
+from bus_middleware.validators.base import Check, Site
+from bus_middleware.validators.base import Validator as Validator
+from bus_middleware.validators.secrets.redacting import Redacting
 from bus_middleware.validators.units import Texts
-from bus_middleware.worker.context import Context
+from bus_middleware.worker.context import Context as Context
 
 log = logging.getLogger(__name__)
 
-MAX_MASKS = 10_000  # in one string of a call
-_MASKS = (MASK, "__OPENCLAW_REDACTED__")
-_Path = tuple[str | int, ...]
 
-
-class Secrets(Validator):
-    default_hooks = ("before_tool_call", "message_sending", "reply_payload_sending", "tool_result_persist")
-    possible_hooks = (*default_hooks, "before_message_write")
-    default_priority = -1_000_000
-
+class Secrets(Redacting):
     env: Texts | None = Field(None, description="Environment variables whose values are guarded too.")
 
     @property
@@ -51,60 +45,5 @@ class Secrets(Validator):
         return [value for value in values.values() if value]
 
     def handler(self, site: Site) -> Check:
-        masker = Masker(self.guarded_values)
-        rewritten = HOOKS[site.hook].rewrites or ""
-
-        async def redact(event: Any, ctx: Context) -> Json | None:
-            value = getattr(event, rewritten)
-            if not masker.suspect(packed := pack(value)):
-                return None
-            masked = await off_loop_if_large(len(packed), lambda: masker.value(value))
-            return None if masked == value else {rewritten: masked}
-
-        async def block(event: ToolCall, ctx: Context) -> Json | None:
-            packed = pack(event.params)
-            if b"REDACTED" not in packed and not masker.suspect(packed):
-                return None
-            fault = await off_loop_if_large(len(packed), lambda: _first_fault(masker, event, ctx))
-            return {"block": True, "blockReason": f"{site.name}: {fault}"} if fault else None
-
-        return block if site.hook == "before_tool_call" else redact
-
-
-def _first_fault(masker: Masker, event: ToolCall, ctx: Context) -> str | None:
-    files = touched_paths(event.tool_name, event.params)
-    file = files[0] if len(files) == 1 else ""
-    for path, text, labels in _strings(event.params, (), ()):
-        if fault := _secret_fault(masker, text, labels) or _mask_fault(str(path[-1]), text, file, ctx):
-            field = "".join(f"[{s}]" if isinstance(s, int) else f".{shorten(s, 100)}" for s in path)
-            return f"{field[1:]} {fault}"
-    return None
-
-
-def _strings(value: Any, path: _Path, labels: Labels) -> Iterator[tuple[_Path, str, Labels]]:
-    """Every string, keys included, with its place and its labels."""
-    if isinstance(value, str):
-        yield path, value, labels
-    elif isinstance(value, dict | list):
-        for key, item, its_labels in labelled_items(value):
-            if isinstance(key, str):
-                yield (*path, key), key, ()
-            yield from _strings(item, (*path, key), its_labels)
-
-
-def _secret_fault(masker: Masker, text: str, labels: Labels) -> str | None:
-    if secrets := masker.find(text, labels):
-        return f"holds {secrets[0].kind}. Leave it out, or refer to it by the name of an environment variable."
-    return None
-
-
-def _mask_fault(key: str, text: str, file: str, ctx: Context) -> str | None:
-    for mask in _MASKS:
-        if text.count(mask) > MAX_MASKS:
-            return f"holds {mask} more often than the limit of {MAX_MASKS} times. Send it in parts."
-        if mask in text and writes_the_mask(key, text.replace(mask, MASK), file, ctx.workspace_dir or ctx.cwd or ""):
-            return (
-                f"would write {mask} as a value. That is a mask over a secret that you were not shown, and writing it"
-                " back would destroy the secret. Change only the parts around it."
-            )
-    return None
+        advice = "Leave it out, or refer to it by the name of an environment variable."
+        return self.redacting(site, Masker(self.guarded_values), advice)

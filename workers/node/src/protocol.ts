@@ -380,7 +380,7 @@ export interface PromptResult {
   toolsAllow?: Array<string> | null;
 }
 
-/** Worker to service. The reply holds the `revision`, and `secretVariables` whose values it should not print. */
+/** Worker to service. The reply holds the `revision`, and `secretVariables` and `personalData` not to print. */
 export interface Registration {
   v: 1;
   replica: string;

@@ -1,0 +1,176 @@
+"""Finds personal data: the built-in forms of some kinds, and the operator's own patterns."""
+
+import re
+import unicodedata
+from collections.abc import Iterator, Sequence
+from functools import cache
+from typing import Any, NamedTuple
+
+from bus_middleware.masking.personal_forms import FORMS, Form
+from bus_middleware.masking.searching import hint_set
+
+
+class PersonalRule(NamedTuple):
+    """What one `pii` validator looks for."""
+
+    kinds: tuple[str, ...]
+    patterns: tuple[tuple[str, str], ...]
+    """Each a name, and a pattern for RE2."""
+    excepted: tuple[str, ...]
+    """Dotted paths of the params that may hold it."""
+
+    def excepts(self, path: tuple[str | int, ...]) -> bool:
+        return any(_lies_under(path, dotted.split(".")) for dotted in self.excepted)
+
+
+class Number(str):
+    """The digits of a JSON number."""
+
+
+def _lies_under(path: tuple[str | int, ...], steps: list[str]) -> bool:
+    if steps[:1] == ["**"]:
+        return any(_lies_under(path[skipped:], steps[1:]) for skipped in range(len(path)))
+    return not steps or (bool(path) and steps[0] in ("*", str(path[0])) and _lies_under(path[1:], steps[1:]))
+
+
+# Each has a plain twin of one character, so offsets hold: full-width forms, spaces, dashes, and other scripts' digits.
+_PLAIN = (
+    {code: chr(code - 0xFEE0) for code in map(ord, "＋－．／＠＿（）")}
+    | {code: chr(code - 0xFEE0) for code in range(0xFF10, 0xFF5B) if chr(code).isalnum()}
+    | dict.fromkeys([0xA0, 0x2007, 0x2009, 0x200B, 0x202F, 0x3000], " ")
+    | dict.fromkeys([*range(0x2010, 0x2014), 0x2212], "-")
+    | {code: str(unicodedata.digit(chr(code))) for zero in (0x660, 0x6F0, 0x966) for code in range(zero, zero + 10)}
+)
+_NOT_PLAIN = re.compile(f"[{''.join(map(chr, _PLAIN))}]|(?<=[０-９])ー")
+_NOT_PLAIN_HINT = (
+    r"\xef\xbc[\x88\x89\x8b\x8d-\x99\xa0-\xbf]|\xef\xbd[\x81-\x9a]|\xc2\xa0|\xe2\x80[\x87-\x93\xaf]"
+    r"|\xe3\x80\x80|\xe2\x88\x92|\xd9[\xa0-\xa9]|\xdb[\xb0-\xb9]|\xe0\xa5[\xa6-\xaf]"
+)
+_PACKED_NUMBER_HINT = r"\xcf(?:\x00\x00[\x1b-\xff]|\x00[\x01-\xff]|[\x01-\x60])|\xcb(?:\x42[\xbb-\xff]|\x43)"
+"""A number of 14 digits or more, in msgpack."""
+
+# A word also starts after an escape. It does not start inside one, inside a colour code, or after a decimal point.
+_START = (
+    r"(?:(?<![A-Za-z0-9_])(?<!\d\.)(?!(?<=\\)(?:[nrt]|u[0-9a-fA-F]{4}))(?!(?<=%)[2-5][0-9A-F])"
+    r"(?<!\x1b\[)(?!(?<=\d;)\d{1,3}m)"
+    r"|(?<=\\[nrt])|(?<=\\u[0-9a-fA-F]{4})|(?<=%[2-5][0-9A-F]))"
+)
+_END = r"(?![A-Za-z0-9_]|\.(?!0\b)\d)"
+_BEFORE_LAST_GROUP = re.compile(r".*[A-Za-z0-9](?=[ ()./\t-])")
+_HYPHENED_BEFORE = re.compile(r"\d[A-Fa-f]{0,8}-$")
+_HYPHENED_AFTER = re.compile(r"-[A-Fa-f]{0,8}\d")
+_NUMBER_BEFORE = re.compile(r"\b[0-9A-Fa-f]*\d[A-Fa-f]?[ \t:]$")
+_NUMBER_AFTER = re.compile(r"[ \t:][A-Fa-f]?\d")
+
+_REACH = 48  # characters before a number in which its name is looked for
+_NAME_END = r"s?(?:[ _-]?(?:numbers?|nummer|num|no|nr)|号码|号|番号)?"
+_NOT_PERSONAL = "id|uuid|key|seed|hash|nonce|timestamp|time|ts|at|ns|micros|nanos|size|bytes|amount|total|price|count"
+_NOT_PERSONAL += "|order|invoice|tracking|serial|version|imei|isbn|ean|sku|订单|单"
+_PERSONAL_ID = re.compile("(?i)card|national|citizen|resident")
+
+
+@cache
+def _after(names: str) -> re.Pattern[str]:
+    """Finds one of the names at the end of a text, also as the last word of `home_phone` or `homePhone`."""
+    start = r"(?:(?<![A-Za-z])|(?<=[a-z])(?=[A-Z])|(?<=\\[nrt])|(?=[^ -~]|phone))"
+    return re.compile(rf"""{start}(?i:(?:{names}){_NAME_END}(?: is| at| on)?)[\s"'`\\:：=#.>*\[(是为は]{{0,8}}$""")
+
+
+@cache
+def _search(form: Form) -> re.Pattern[str]:
+    return re.compile(f"{_START}(?:{form.pattern}){_END}", re.ASCII)
+
+
+def _hint(form: Form) -> str:
+    return f"(?i:(?:{form.name}){_NAME_END})(?:[^a-zA-Z]|$)" if form.name else form.hint
+
+
+def compile_pattern(pattern: str) -> Any:
+    """Raises ValueError."""
+    import re2
+
+    options = re2.Options()
+    options.log_errors = False
+    options.never_capture = True
+    try:
+        return re2.compile(pattern, options)
+    except re2.error as error:
+        raise ValueError(error.args[0].decode(errors="replace")) from None
+
+
+_PATTERN_PART = re.compile(
+    r"(?s)\\Q.*?(?:\\E|$)|\\[pP]\{.*?\}|(\\[bBAz]|[$^])|\\.|\[\^?\]?(?:\[:\^?\w+:\]|\\.|[^]])*\]"
+)
+
+
+def _unanchored(pattern: str) -> str:
+    """In msgpack, a string has no start, end or boundary that a pattern would see."""
+    return _PATTERN_PART.sub(lambda part: "(?:)" if part[1] else part[0], pattern)
+
+
+class PersonalFinder:
+    def __init__(self, rules: Sequence[PersonalRule]) -> None:
+        self._forms = [form for form in FORMS if any(form.kind in rule.kinds for rule in rules)]
+        patterns = dict.fromkeys(pattern for rule in rules for pattern in rule.patterns)
+        self._patterns = [(f"a match of the pattern {name}", compile_pattern(pattern)) for name, pattern in patterns]
+        self._pattern_hints = [compile_pattern(_unanchored(pattern)) for _, pattern in patterns]
+        hints = [_hint(form) for form in self._forms]
+        self._hinted = hint_set(hints)
+        self.hints = [*hints, _NOT_PLAIN_HINT, *([_PACKED_NUMBER_HINT] if hints else [])]
+
+    def suspect(self, data: bytes) -> bool:
+        """For the operator's patterns. `hints` do the same for all else."""
+        return any(hint.search(data) for hint in self._pattern_hints)
+
+    def find(self, text: str, labels: Sequence[object], *, is_number: bool) -> Iterator[tuple[int, int, str]]:
+        """The start, end and description of each find, in characters."""
+        plain = text if text.isascii() else _NOT_PLAIN.sub(lambda char: _PLAIN.get(ord(char[0]), "-"), text)
+        key, before, list_key = (label[-_REACH:] if isinstance(label, str) else "" for label in (*labels, 0, 0, 0)[:3])
+        names = [key, before if key.lower() in ("", "value", "number") else "", list_key]
+        for number in self._hinted("\n".join([*names, plain]).encode(errors="replace")):
+            yield from _places(self._forms[number], plain, names)
+        for what, pattern in () if is_number else self._patterns:
+            for spelling in {text, plain}:
+                readable = spelling.encode(errors="replace").decode()  # RE2 takes no lone surrogate
+                yield from ((match.start(), match.end(), what) for match in pattern.finditer(readable) if match[0])
+
+
+def _places(form: Form, text: str, labels: list[str]) -> Iterator[tuple[int, int, str]]:
+    """`labels` name a number that starts the text. The third, its list's key, can only tell that it is an id."""
+    search, position = _search(form), 0
+    while match := search.search(text, position):
+        start, position = match.start(), match.start() + 1
+        before = text[max(0, start - _REACH) : start]
+        names = [before] if before.strip() else labels
+        if form.name and not any(map(_after(form.name).search, names[:2])):
+            continue
+        if (found := _confirmed(form, search, match[0])) is None:
+            continue
+        after = text[start + len(found) : start + len(found) + 10]
+        if form.name or not _is_something_else(form, found, before, after, names):
+            position = start + len(found)
+            yield start, position, form.what
+
+
+def _confirmed(form: Form, search: re.Pattern[str], text: str) -> str | None:
+    """The longest start of `text` that checks out. A card's expiry date, or any other number, may follow it."""
+    while not form.confirm(text):
+        shorter = _BEFORE_LAST_GROUP.match(text)
+        if not (shorter and search.fullmatch(text := shorter[0])):
+            return None
+    return text
+
+
+def _is_something_else(form: Form, found: str, before: str, after: str, names: list[str]) -> bool:
+    """A part of a longer id or of a row of numbers, or a number that is named as an id, a time or an amount."""
+    if form.kind == "email":
+        return bool(re.search(r"://(?:[^\s/:]*:)?$", before))
+    if form.kind == "iban":
+        return False
+    if _HYPHENED_BEFORE.search(before) or _HYPHENED_AFTER.match(after):
+        return True
+    if form.stands_alone and (_NUMBER_BEFORE.search(before) or _NUMBER_AFTER.match(after)):
+        return True
+    if form.kind != "card" or not found.isdigit():
+        return False
+    return any(_after(_NOT_PERSONAL).search(key) and not _PERSONAL_ID.search(key[-20:]) for key in names)
