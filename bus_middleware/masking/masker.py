@@ -118,6 +118,8 @@ class Masker:
         self._named = sorted({spelling for value in named if value not in MASK for spelling in _spellings(value)})
         self._secrets, self._rules = secrets, tuple(personal)
         self._personal = PersonalFinder(self._rules) if self._rules else None
+        self.cost = 32 if self._personal else 1
+        """How much longer than for secrets alone a byte may take."""
         self._spared: frozenset[str] = frozenset()
         starts = ["".join(f"\\x{byte:02x}" for byte in value[:32]) for value in self._named]
         hints = [*(form.hint for form in _ALL_FORMATS if secrets), *starts, _COLOUR.pattern.decode()]

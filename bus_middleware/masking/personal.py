@@ -62,8 +62,11 @@ _HYPHENED_AFTER = re.compile(r"-[A-Fa-f]{0,8}\d")
 _NUMBER_BEFORE = re.compile(r"\b[0-9A-Fa-f]*\d[A-Fa-f]?[ \t:]$")
 _NUMBER_AFTER = re.compile(r"[ \t:][A-Fa-f]?\d")
 
+_WINDOW = 4096  # characters; Python's `re` is slow, so it reads only those windows that have a form's hint
+_LONGEST_FORM = 700
 _REACH = 48  # characters before a number in which its name is looked for
 _NAME_END = r"s?(?:[ _-]?(?:numbers?|nummer|num|no|nr)|号码|号|番号)?"
+_THEN_A_NUMBER = r"(?: is| at| on)?[^a-z0-9]+\d(?:[ ()./-]*\d){6}"
 _NOT_PERSONAL = "id|uuid|key|seed|hash|nonce|timestamp|time|ts|at|ns|micros|nanos|size|bytes|amount|total|price|count"
 _NOT_PERSONAL += "|order|invoice|tracking|serial|version|imei|isbn|ean|sku|订单|单"
 _PERSONAL_ID = re.compile("(?i)card|national|citizen|resident")
@@ -81,8 +84,8 @@ def _search(form: Form) -> re.Pattern[str]:
     return re.compile(f"{_START}(?:{form.pattern}){_END}", re.ASCII)
 
 
-def _hint(form: Form) -> str:
-    return f"(?i:(?:{form.name}){_NAME_END})(?:[^a-zA-Z]|$)" if form.name else form.hint
+def _hint(form: Form, after_name: str) -> str:
+    return f"(?i:(?:{form.name}){_NAME_END}{after_name})" if form.name else form.hint
 
 
 def compile_pattern(pattern: str) -> Any:
@@ -114,8 +117,8 @@ class PersonalFinder:
         patterns = dict.fromkeys(pattern for rule in rules for pattern in rule.patterns)
         self._patterns = [(f"a match of the pattern {name}", compile_pattern(pattern)) for name, pattern in patterns]
         self._pattern_hints = [compile_pattern(_unanchored(pattern)) for _, pattern in patterns]
-        hints = [_hint(form) for form in self._forms]
-        self._hinted = hint_set(hints)
+        self._hinted = hint_set([_hint(form, _THEN_A_NUMBER) for form in self._forms])
+        hints = [_hint(form, "(?:[^a-z]|$)") for form in self._forms]  # a key's value is packed apart from it
         self.hints = [*hints, _NOT_PLAIN_HINT, *([_PACKED_NUMBER_HINT] if hints else [])]
 
     def suspect(self, data: bytes) -> bool:
@@ -127,18 +130,24 @@ class PersonalFinder:
         plain = text if text.isascii() else _NOT_PLAIN.sub(lambda char: _PLAIN.get(ord(char[0]), "-"), text)
         key, before, list_key = (label[-_REACH:] if isinstance(label, str) else "" for label in (*labels, 0, 0, 0)[:3])
         names = [key, before if key.lower() in ("", "value", "number") else "", list_key]
-        for number in self._hinted("\n".join([*names, plain]).encode(errors="replace")):
-            yield from _places(self._forms[number], plain, names)
+        named = "".join(f"{name} {plain[:_REACH]}\n" for name in names[:2] if name)
+        for start in range(0, len(plain), _WINDOW):
+            window = named + plain[max(0, start - _REACH) : start + _WINDOW + _LONGEST_FORM]
+            for number in self._hinted(window.encode(errors="replace")):
+                yield from _places(self._forms[number], plain, start, names)
         for what, pattern in () if is_number else self._patterns:
             for spelling in {text, plain}:
                 readable = spelling.encode(errors="replace").decode()  # RE2 takes no lone surrogate
                 yield from ((match.start(), match.end(), what) for match in pattern.finditer(readable) if match[0])
 
 
-def _places(form: Form, text: str, labels: list[str]) -> Iterator[tuple[int, int, str]]:
-    """`labels` name a number that starts the text. The third, its list's key, can only tell that it is an id."""
-    search, position = _search(form), 0
-    while match := search.search(text, position):
+def _places(form: Form, text: str, position: int, labels: list[str]) -> Iterator[tuple[int, int, str]]:
+    """Those that start in the window at `position`.
+
+    `labels` name a number that starts the text. The third, its list's key, can only tell that it is an id.
+    """
+    search, end = _search(form), position + _WINDOW
+    while (match := search.search(text, position, end + _LONGEST_FORM)) and match.start() < end:
         start, position = match.start(), match.start() + 1
         before = text[max(0, start - _REACH) : start]
         names = [before] if before.strip() else labels

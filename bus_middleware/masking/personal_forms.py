@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from importlib import import_module
 from typing import Literal, NamedTuple
 
@@ -27,7 +27,7 @@ _SIGNS = b"+()./- \t"
 _DOUBLED = bytes.maketrans(b"0123456789", b"0246813579")
 
 
-def _digits(text: str) -> str:
+def _bare(text: str) -> str:
     return text.encode().translate(None, _SIGNS).decode()
 
 
@@ -38,7 +38,7 @@ def _passes_luhn(digits: str) -> bool:
 
 
 def _is_valid(module: str, text: str) -> bool:
-    return bool(import_module(f"stdnum.{module}").is_valid(re.sub("[ .-]", "", text)))
+    return bool(import_module(f"stdnum.{module}").is_valid(_bare(text).upper()))
 
 
 _ISSUED = re.compile(
@@ -50,15 +50,21 @@ _ISSUED = re.compile(
 
 
 def _is_card(text: str) -> bool:
-    return bool(_ISSUED.fullmatch(digits := _digits(text))) and _passes_luhn(digits)
+    return bool(_ISSUED.fullmatch(digits := _bare(text))) and _passes_luhn(digits)
 
 
 def _is_named_card(text: str) -> bool:
-    return 13 <= len(digits := _digits(text)) <= 19 and _passes_luhn(digits)
+    return 13 <= len(digits := _bare(text)) <= 19 and _passes_luhn(digits)
+
+
+@cache
+def _iban_length(country: str) -> int:
+    layout = import_module("stdnum.numdb").get("iban").info(country)[0][1].get("bban", "")
+    return 4 + sum(map(int, re.findall(r"\d+", layout)))
 
 
 def _is_iban(text: str) -> bool:
-    if len(text) < 15 or not _is_valid("iso7064.mod_97_10", (text[4:] + text[:4]).upper()):
+    if len(_bare(text)) != _iban_length(text[:2].upper()):
         return False
     return bool(import_module("stdnum.iban").is_valid(text, check_country=False))
 
@@ -75,7 +81,7 @@ _NOT_A_PHONE = re.compile(
 
 
 def _is_international(text: str) -> bool:
-    digits = _digits(text.replace("(0)", ""))
+    digits = _bare(text.replace("(0)", ""))
     longest = 13 if text[1:].isdigit() else 15
     fits = len(digits) == 11 if digits[0] in "17" else 10 <= len(digits) <= longest
     is_integer = len(digits) == 10 and text[1:].isdigit() and digits[:2] not in ("45", "47", "65")
@@ -83,11 +89,11 @@ def _is_international(text: str) -> bool:
 
 
 def _is_domestic(text: str) -> bool:
-    return 10 <= len(_digits(text)) <= 12 and not _NOT_A_PHONE.fullmatch(text)
+    return 10 <= len(_bare(text)) <= 12 and not _NOT_A_PHONE.fullmatch(text)
 
 
 def _is_named_phone(text: str) -> bool:
-    return 7 <= len(_digits(text)) <= 15 and not _NOT_A_PHONE.fullmatch(text)
+    return 7 <= len(_bare(text)) <= 15 and not _NOT_A_PHONE.fullmatch(text)
 
 
 def _always(text: str) -> bool:
@@ -126,7 +132,7 @@ FORMS = (
         "iban",
         "an IBAN",
         rf"{_IBAN_START}(?:[ -]?[A-Za-z0-9]{{4}}){{0,5}}(?:[ -]?[A-Za-z0-9]{{1,3}})?",
-        r"(?:[A-Z]{2}|[g-z][a-z]|[a-z][g-z]|[A-Z][a-z]|[abde]e|ad|ba)\d\d[ -]?[A-Za-z0-9]{4}[ -]?[A-Za-z0-9]{2}",
+        r"[A-Za-z]{2}\d\d(?:(?:[ -]?[A-Z0-9]){11}|(?:[ -]?\d){11}|(?:[ -]?[a-z]){4}(?:[ -]?\d){6})",
         _is_iban,
     ),
     Form(
@@ -158,7 +164,8 @@ FORMS = (
     _national("a Canadian social insurance number", "ca.sin", _grouped(9), "sin|social[ _-]?insurance"),
     _national("a Brazilian CPF", "br.cpf", r"\d{3}\.\d{3}\.\d{3}-\d\d"),
     _national("a Brazilian CPF", "br.cpf", _grouped(11), "cpf"),
-    _national("a Chinese resident number", "cn.ric", r"[1-8]\d{5} ?(?:19|20)\d\d[01]\d[0-3]\d ?\d{3}[\dXx]"),
+    # stdnum's `cn.ric` raises KeyError for a district that it does not know.
+    _national("a Chinese resident number", "iso7064.mod_11_2", r"[1-8]\d{5} ?(?:19|20)\d\d[01]\d[0-3]\d ?\d{3}[\dXx]"),
     _national("a Korean resident number", "kr.rrn", r"\d\d[01]\d[0-3]\d-\d{7}"),
     _national("a Japanese individual number", "jp.in_", _grouped(12), "マイナンバー|個人番号"),
     _national("an Aadhaar number", "in_.aadhaar", r"[2-9]\d{3} \d{4} \d{4}", stands_alone=True),

@@ -124,6 +124,34 @@ def test_a_cut_quote_is_masked_but_not_the_words_of_an_address():
     assert mask_quotes(said, [CARD, "warnings@example.com"], ALL) == {"warnings": f"{MASK}… goes to example.com"}
 
 
+def test_no_near_miss_raises_or_escapes_the_quick_search():
+    chance, written = random.Random(1), [text for texts in WRITTEN.values() for text in texts]
+    for _ in range(1000):
+        text = "".join(chance.choice("0123456789 ") if chance.random() < 0.1 else c for c in chance.choice(written))
+        value = {chance.choice(["a", "phone", "ssn", "cc"]): text, "z": 97}
+        assert ALL.value(value) == value or ALL.suspect(pack(value))
+
+
 def test_the_card_check_agrees_with_stdnum():
     for number in map(str, range(int(CARD), int(CARD) + 300 * 987_654_321_987, 987_654_321_987)):
         assert (ALL.text(number) == MASK) == luhn.is_valid(number)
+
+
+def test_a_find_is_whole_wherever_it_lies_in_a_long_text():
+    for length in range(4060, 4100):
+        text = f"{'文' * length} tel: 5552671, {CARD} ann.lee@example.com {CARD}1"
+        assert ALL.text(text)[length:] == f" tel: {MASK}, {MASK} {MASK} {CARD}1"
+
+
+@pytest.mark.parametrize(
+    ("name", "number"),
+    [
+        *(("SIN", "123456782"), ("cpf", "39053344705"), ("マイナンバー", "621498320257"), ("aadhaar", "234123412346")),
+        *(("NHS number", "9434765919"), ("nir", "295109912611193"), ("Steuer-ID", "36574261809")),
+        *(("bsn", "111222333"), ("pesel", "44051401359")),
+    ],
+)
+def test_a_plain_national_number_needs_its_name_and_its_checksum(name, number):
+    wrong = f"{number[:-1]}{(int(number[-1]) + 1) % 10}"
+    assert ALL.value([{name: int(number)}, f"{name}: {number}"]) == [{name: MASK}, f"{name}: {MASK}"]
+    assert ALL.value([number, {name: wrong}]) == [number, {name: wrong}]

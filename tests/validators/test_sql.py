@@ -9,7 +9,7 @@ import pytest
 from bus_middleware.errors import PolicyError
 from bus_middleware.tools.fields import FieldError
 from bus_middleware.validators.base import Protect, Site
-from bus_middleware.validators.sql.judge import Judge
+from bus_middleware.validators.sql.judge import QueryJudge
 from bus_middleware.validators.sql.lexer import Budget, DialectName
 from bus_middleware.validators.tools import ToolTable
 from tests.policy.support import GITHUB_TOKEN, judge
@@ -20,7 +20,7 @@ SITE = Site("v", "before_tool_call", Path(), ToolTable(), Protect())
 
 def refusal(sql, dialect="postgres", allow=(), functions=()):
     try:
-        Judge(dialect, list(allow), list(functions), SITE).check(sql, Budget())
+        QueryJudge(dialect, list(allow), list(functions), SITE).check(sql, Budget())
     except FieldError as error:
         return str(error)
     return None
@@ -99,6 +99,11 @@ async def test_a_refusal_tells_the_model_what_to_send_and_the_operator_how_to_li
     verdict = await judge(tmp_path, "sql", {"fields": "query"}, {"query": "SELECT 1; DELETE FROM t"})
     assert verdict.reason == "v: query has DELETE. Only reads may run here. Send a SELECT, or ask the user."
     assert 'add "delete" to validators.v.with.allow' in str(verdict.to_json())
+
+
+def test_sqlglot_logs_no_part_of_a_query(caplog):
+    assert refusal("SHOW private_words")
+    assert "private" not in caplog.text
 
 
 async def test_a_refusal_repeats_no_string(tmp_path):

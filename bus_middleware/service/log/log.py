@@ -43,7 +43,7 @@ class Log:
     @answers(STORE_RECORDS)
     async def keep(self, batch: Records) -> Empty:
         """A large batch is masked off the loop, and those that its recorder sent after it wait their turn."""
-        size = sum(map(len, batch["entries"]))
+        size = sum(map(len, batch["entries"])) * process_masker().cost
         async with self._turns.setdefault(batch["recorder"], asyncio.Lock()):
             if size > MAX_INLINE_BYTES:
                 return await self._keep(batch, size)

@@ -31,14 +31,14 @@ class Redacting(Validator):
             value = getattr(event, rewritten)
             if not masker.suspect(packed := pack(value)):
                 return None
-            masked = await off_loop_if_large(len(packed), lambda: masker.value(value))
+            masked = await off_loop_if_large(len(packed) * masker.cost, lambda: masker.value(value))
             return None if masked == value else {rewritten: masked}
 
         async def block(event: ToolCall, ctx: Context) -> Json | None:
             packed = pack(event.params)
             if b"REDACTED" not in packed and not masker.suspect(packed):
                 return None
-            fault = await off_loop_if_large(len(packed), lambda: _first_fault(masker, advice, event, ctx))
+            fault = await off_loop_if_large(len(packed) * masker.cost, lambda: _first_fault(masker, advice, event, ctx))
             return {"block": True, "blockReason": f"{site.name}: {fault}"} if fault else None
 
         return block if site.hook == "before_tool_call" else redact

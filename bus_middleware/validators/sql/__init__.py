@@ -11,7 +11,7 @@ from bus_middleware.runtime.heavy import off_loop_if_large
 from bus_middleware.tools.fields import FieldError, walk, wrong_type
 from bus_middleware.validators.base import Check, Site, Validator
 from bus_middleware.validators.refusals import RuleError
-from bus_middleware.validators.sql.judge import Judge
+from bus_middleware.validators.sql.judge import QueryJudge
 from bus_middleware.validators.sql.kinds import Kind
 from bus_middleware.validators.sql.lexer import Budget, DialectName
 from bus_middleware.validators.units import DottedPaths
@@ -30,7 +30,7 @@ class Sql(Validator):
     )
 
     def handler(self, site: Site) -> Check:
-        judge = Judge(self.dialect, self.allow, self.functions, site)
+        judge = QueryJudge(self.dialect, self.allow, self.functions, site)
 
         def inspect(queries: list[tuple[str, str]]) -> None:
             budget = Budget()

@@ -34,7 +34,7 @@ _FILE_NAME = re.compile(r"(?i)[/*?:]|\.(?:csv|tsv|parquet|(?:nd)?jsonl?|xlsx|gz|
 _JUDGED = (*STATEMENT_TYPES, *CLAUSE_TYPES)
 
 
-class Judge:
+class QueryJudge:
     def __init__(self, dialect: DialectName | None, allow: list[Kind], functions: list[str], site: Site) -> None:
         self._name, self._dialect = dialect, Dialect.get_or_raise(dialect)
         self._allow = {"select", *allow}
@@ -73,7 +73,9 @@ class Judge:
     def _parse(self, sql: str) -> tuple[list[Token], exp.Expr]:
         try:
             tokens = self._dialect.tokenize(sql)
-            (tree,) = self._dialect.parser(max_nodes=100 + _NODES_PER_TOKEN * len(tokens)).parse(tokens, sql)
+            # With any context, sqlglot's warnings would print the query cut short and so unmasked.
+            parser = self._dialect.parser(max_nodes=100 + _NODES_PER_TOKEN * len(tokens), error_message_context=0)
+            (tree,) = parser.parse(tokens, sql)
             if isinstance(tree, exp.Expr):
                 return tokens, tree
             near = ""
