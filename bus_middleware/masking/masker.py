@@ -181,7 +181,18 @@ class Masker:
 
     def value(self, value: Any) -> Any:
         """A copy of a JSON value with every string masked, keys included."""
-        return map_texts(value, self.text)
+        if not self._personal:
+            return map_texts(value, self.text)
+        named: dict[str, str] = {}  # known only by their key; a host repeats a result's strings without their keys
+
+        def mask(text: str, labels: Labels) -> str:
+            masked = self.text(text, labels)
+            if masked != text and _NUMERIC.match(text) and not self.find(text):
+                named[text] = masked
+            return masked
+
+        masked = map_texts(value, mask)
+        return map_texts(masked, lambda text, labels: named.get(text, text)) if named else masked
 
     def secrets_in(self, value: Any) -> dict[str, Secret]:
         """The secrets themselves, from every string of a JSON value."""

@@ -64,6 +64,7 @@ ONLY = {kind: masker([kind]) for kind in WRITTEN}
         ({"homePhone": 4155552671, "ssn": "536904399"}, {"homePhone": MASK, "ssn": MASK}),
         ({"name": "Mobile number", "value": "555 2671"}, {"name": "Mobile number", "value": MASK}),
         ({"cardNumber": "6759649826438453"}, {"cardNumber": MASK}),
+        ([{"text": "4155552671"}, {"phone": "4155552671"}], [{"text": MASK}, {"phone": MASK}]),
         ({"ann@example.com": 1}, {MASK: 1}),
         ("手机号：13812345678", f"手机号：{MASK}"),
         ("4111 1111 1111 1111 123 12/27", f"{MASK} 123 12/27"),
