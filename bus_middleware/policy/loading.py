@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from bus_middleware.errors import BusError, PolicyError
-from bus_middleware.masking import name_secret_variables
 from bus_middleware.policy.entries import Entry, ScriptUse, entries
 from bus_middleware.policy.model import LogSettings
 from bus_middleware.policy.parts import Inclusion, Part, blaming, read_parts
@@ -145,14 +144,16 @@ def _assemble(path: Path, parts: list[Part], stamps: dict[Path, Stamp], trusted:
     with suppress(ValueError):  # a service need not have them
         sources = _sources(declared)
     variables = _secret_variables(declared)
-    name_secret_variables(variables)
+    personal = {e.key: e.use.personal_data for e in declared if isinstance(e.use, Validator)}
     version = _version(rules, declared, sources)
     overrides = Overrides(
         entries={name: plugin.entry() for name, plugin in plugins.items()},
         policy_version=version,
         secret_variables=variables,
+        personal_data=[each for data in personal.values() for each in data],
         loaded=list(loads),
     )
+    overrides.start_masking("file")
     return Policy(path, overrides, main.file.log, declared, stamps, rules, parts, loads, trusted)
 
 
