@@ -25,7 +25,7 @@ def test_a_secret_is_masked_at_any_place_in_a_long_container(place):
     ]:
         assert masker.value(given) == masked
         assert masker.value(as_dict(given)) == as_dict(masked)
-        assert masker.secrets_in(given) in ({KEY}, {VALUE})
+        assert set(masker.secrets_in(given)) in ({KEY}, {VALUE})
 
 
 def test_few_texts_of_a_large_value_with_one_secret_are_read():
