@@ -17,6 +17,7 @@ VALIDATORS = {
     "limit": {"calls": 1, "per": "1h", "by": ["tool", "session"]},
     "paths": {"write": ["/srv"], "deny": ["*a*"]},
     "pii": {"patterns": {"badge": "EMP-[0-9]{6}"}, "except": ["path"]},
+    "provenance": {"guard": {"provenance*": ["*"]}},
     "rule": {"deny": "event.params[event.params.command] == 1 || int(event.params.path) > 0"},
     "schema": {"schema": {"required": ["x"], "additionalProperties": False, "propertyNames": {"maxLength": 1}}},
     "secrets": {"env": ["PLAIN", "ODD"]},
@@ -98,7 +99,7 @@ def test_no_piece_of_a_secret_is_stored_sent_traced_or_printed(machine):
     random = Random(1)
     named, secrets = make_secrets(random)
     validators = {use: {"use": use, "tools": f"{use}*", "with": options} for use, options in VALIDATORS.items()}
-    del validators["sequence"]["tools"]
+    del validators["sequence"]["tools"], validators["provenance"]["tools"]
     validators["sequence"]["with"]["wait"] = "1ms"
     validators["script"] = {"use": f"./{machine.write('check.py', SCRIPT).name}", "tools": "script*"}
     with collector() as otlp:
