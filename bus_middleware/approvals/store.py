@@ -50,7 +50,7 @@ class ApprovalStore:
     async def open(self, ask: Ask) -> StoredApproval:
         """Stores a pending approval, unless a grant or the absence of any person resolves it at once."""
         source = [ask["event"], ask.get("original"), ask["ctx"]]
-        masker = process_masker().for_approver(ask["event"].get("params", {}))
+        masker = process_masker().sparing(ask["event"].get("params", {}))
         request = ApprovalRequest.model_validate(mask_quotes(ask["request"], source, masker))
         approval = _new(ask, request)
         if "allow-always" in approval["allowedDecisions"] and (grant := await self._grants.match(approval["digest"])):

@@ -10,6 +10,7 @@ import typer
 
 from bus_middleware.cli.common import printable, run_until_stopped
 from bus_middleware.errors import BusError
+from bus_middleware.masking import process_masker
 from bus_middleware.runtime.children import Child
 
 if TYPE_CHECKING:
@@ -51,7 +52,7 @@ def worker_process(target: str, *options: str) -> Child:
     child = Child(
         f"the worker for {target}", command, lambda line: line.startswith(_READY), env={"PYTHONUNBUFFERED": "1"}
     )
-    child.on_line = lambda line: print(line, file=sys.stderr, flush=True)
+    child.on_line = lambda line: print(process_masker().text(line), file=sys.stderr, flush=True)
     return child
 
 

@@ -24,10 +24,11 @@ _COLOUR = re.compile(rb"(?:\x1b\[[0-9;]{0,40}[mK])+")
 _LONGEST_LABEL = 100  # characters; only the end of a longer one is read
 _MAX_ROUNDS = 16  # of masking one text
 _NUMERIC = re.compile(r"\s*[+(]?\d[\d ()./-]{6}")
+_WHICH_NUMBER = frozenset({"number", "value", "home", "work", "office", "personal", "primary", "secondary", "main"})
 
 Path = tuple[str | int, ...]
 Labels = tuple[object, ...]
-"""What may name a string of a JSON value: its key, the item before it, and in a list, the key of that list."""
+"""What may name a string of a JSON value: its key, the item before it, the key of its list, and that of its object."""
 
 
 def without_settings(ctx: dict[str, Any]) -> dict[str, Any]:
@@ -67,7 +68,18 @@ def labelled_items(value: Container, suspect: Suspect | None = None) -> Iterator
 
 
 def _inside(value: object, its_labels: Labels, labels: Labels) -> Labels:
-    return its_labels if isinstance(value, dict) else its_labels + labels[:1]
+    """With the key of the list, or that of the object if the item's own key only says which of its numbers it is."""
+    if not isinstance(value, dict):
+        return its_labels + labels[:1]
+    return (*its_labels, None, *labels[:1]) if str(its_labels[0]).lower() in _WHICH_NUMBER else its_labels
+
+
+def _named_items(value: Container, labels: Labels, suspect: Suspect | None) -> Iterator[tuple[Any, Any, Labels]]:
+    """As `labelled_items`. No stretch is passed over if the container's own key may name what is in it."""
+    key = labels[0] if labels else None
+    is_named = suspect and isinstance(key, str) and suspect(_utf8(key[-_LONGEST_LABEL:]))
+    for key, item, its_labels in labelled_items(value, None if is_named else suspect):
+        yield key, item, _inside(value, its_labels, labels)
 
 
 def _as_text(value: object) -> str | None:
@@ -86,10 +98,10 @@ def texts_in(
     if (text := _as_text(value)) is not None:
         yield path, text, labels
     elif isinstance(value, dict | list):
-        for key, item, its_labels in labelled_items(value, suspect):
+        for key, item, its_labels in _named_items(value, labels, suspect):
             if isinstance(key, str):
                 yield (*path, key), key, ()
-            yield from texts_in(item, (*path, key), _inside(value, its_labels, labels), suspect)
+            yield from texts_in(item, (*path, key), its_labels, suspect)
 
 
 def map_texts(
@@ -102,10 +114,10 @@ def map_texts(
         return value
     changed: Any = dict(value) if isinstance(value, dict) else list(value)
     names = {}
-    for key, item, its_labels in labelled_items(value, suspect):
+    for key, item, its_labels in _named_items(value, labels, suspect):
         if isinstance(value, dict) and (name := change(key, ())) != key:
             names[key] = name
-        changed[key] = map_texts(item, change, _inside(value, its_labels, labels), suspect)
+        changed[key] = map_texts(item, change, its_labels, suspect)
     return _renamed(changed, names) if names else changed
 
 
@@ -141,18 +153,15 @@ class Masker:
         return any(rule.excepts(path) for rule in self._rules)
 
     def sparing(self, value: Any) -> "Masker":
-        """One that leaves the personal data of this JSON value as it is, wherever it stands. Secrets stay masked."""
+        """One that leaves the personal data of this JSON value as it is, wherever it stands. Secrets stay masked.
+
+        An approver is shown a call in this way: nobody can judge a message without seeing who gets it.
+        """
         if not self._personal:
             return self
         spared = copy(self)
         spared._spared = frozenset(text for text, secret in self.secrets_in(value).items() if secret.is_personal)
         return spared
-
-    def for_approver(self, params: Any) -> "Masker":
-        """One that spares what `except` lets through: nobody can approve a message without seeing who gets it."""
-        if not any(rule.excepted for rule in self._rules):
-            return self
-        return self.sparing([{str(path[-1]): text} for path, text, _ in texts_in(params) if self.excepts(path)])
 
     def suspect(self, data: bytes) -> bool:
         """False only if no UTF-8 text inside `data`, such as the strings of a msgpack value, holds a secret.

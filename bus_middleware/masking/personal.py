@@ -51,11 +51,11 @@ _PACKED_NUMBER_HINT = r"\xcf(?:\x00\x00[\x1b-\xff]|\x00[\x01-\xff]|[\x01-\x60])|
 
 # A word also starts after an escape. It does not start inside one, inside a colour code, or after a decimal point.
 _START = (
-    r"(?:(?<![A-Za-z0-9_])(?<!\d\.)(?!(?<=\\)(?:[nrt]|u[0-9a-fA-F]{4}))(?!(?<=%)[2-5][0-9A-F])"
+    r"(?:(?<![A-Za-z0-9])(?<![A-Za-z0-9]_)(?<![A-Za-z0-9]__)(?<!\d\.)(?!(?<=\\)(?:[nrt]|u[0-9a-fA-F]{4}))(?!(?<=%)[2-5][0-9A-F])"
     r"(?<!\x1b\[)(?!(?<=\d;)\d{1,3}m)"
     r"|(?<=\\[nrt])|(?<=\\u[0-9a-fA-F]{4})|(?<=%[2-5][0-9A-F]))"
 )
-_END = r"(?![A-Za-z0-9_]|\.(?!0\b)\d)"
+_END = r"(?:(?=(?:x|ext)\d{1,5}\b)|(?!_{0,9}[A-Za-z0-9]|\.(?!0\b)\d))"  # a phone's extension may follow
 _BEFORE_LAST_GROUP = re.compile(r".*[A-Za-z0-9](?=[ ()./\t-])")
 _HYPHENED_BEFORE = re.compile(r"\d[A-Fa-f]{0,8}-$")
 _HYPHENED_AFTER = re.compile(r"-[A-Fa-f]{0,8}\d")
@@ -67,7 +67,9 @@ _LONGEST_FORM = 700
 _REACH = 48  # characters before a number in which its name is looked for
 _NAME_END = r"s?(?:[ _-]?(?:numbers?|nummer|num|no|nr)|号码|号|番号)?"
 _THEN_A_NUMBER = r"(?: is| at| on)?[^a-z0-9]+\d(?:[ ()./-]*\d){6}"
-_NOT_PERSONAL = "id|uuid|key|seed|hash|nonce|timestamp|time|ts|at|ns|micros|nanos|size|bytes|amount|total|price|count"
+_NOT_PERSONAL = (
+    "id|uuid|key|seed|hash|nonce|timestamp|time|ts|(?<=[_a-z])at|ns|micros|nanos|size|bytes|amount|total|price|count"
+)
 _NOT_PERSONAL += "|order|invoice|tracking|serial|version|imei|isbn|ean|sku|订单|单"
 _PERSONAL_ID = re.compile("(?i)card|national|citizen|resident")
 
@@ -128,9 +130,10 @@ class PersonalFinder:
     def find(self, text: str, labels: Sequence[object], *, is_number: bool) -> Iterator[tuple[int, int, str]]:
         """The start, end and description of each find, in characters."""
         plain = text if text.isascii() else _NOT_PLAIN.sub(lambda char: _PLAIN.get(ord(char[0]), "-"), text)
-        key, before, list_key = (label[-_REACH:] if isinstance(label, str) else "" for label in (*labels, 0, 0, 0)[:3])
-        names = [key, before if key.lower() in ("", "value", "number") else "", list_key]
-        named = "".join(f"{name} {plain[:_REACH]}\n" for name in names[:2] if name)
+        key, before, *outer = (label[-_REACH:] if isinstance(label, str) else "" for label in (*labels, 0, 0, 0, 0)[:4])
+        key, list_key, object_key = (each.rstrip("0123456789_") for each in (key, *outer))  # as in phone2
+        names = [key, before if key.lower() in ("", "value", "number") else "", list_key, object_key]
+        named = "".join(f"{name} {plain[:_REACH]}\n" for name in names if name)
         for start in range(0, len(plain), _WINDOW):
             window = named + plain[max(0, start - _REACH) : start + _WINDOW + _LONGEST_FORM]
             for number in self._hinted(window.encode(errors="replace")):
@@ -144,19 +147,19 @@ class PersonalFinder:
 def _places(form: Form, text: str, position: int, labels: list[str]) -> Iterator[tuple[int, int, str]]:
     """Those that start in the window at `position`.
 
-    `labels` name a number that starts the text. The third, its list's key, can only tell that it is an id.
+    `labels` name a number that starts the text. The last, its object's key, cannot tell that it is an id.
     """
     search, end = _search(form), position + _WINDOW
     while (match := search.search(text, position, end + _LONGEST_FORM)) and match.start() < end:
         start, position = match.start(), match.start() + 1
         before = text[max(0, start - _REACH) : start]
         names = [before] if before.strip() else labels
-        if form.name and not any(map(_after(form.name).search, names[:2])):
+        if form.name and not any(map(_after(form.name).search, names)):
             continue
         if (found := _confirmed(form, search, match[0])) is None:
             continue
         after = text[start + len(found) : start + len(found) + 10]
-        if form.name or not _is_something_else(form, found, before, after, names):
+        if form.name or not _is_something_else(form, found, before, after, names[:3]):
             position = start + len(found)
             yield start, position, form.what
 

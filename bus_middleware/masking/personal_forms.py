@@ -120,7 +120,8 @@ _IBAN_START = r"[A-Za-z]{2}\d\d(?:[ -]?[A-Za-z0-9]{4}){2}"
 _LETTER = "A-Za-z0-9À-ÖØ-öø-ɏЀ-ӿ"  # scripts that put spaces between words
 _EMAIL = (
     rf"[{_LETTER}](?:[{_LETTER}_.+-]|'(?=[a-zA-Z])){{0,63}}+(?:@|%40)"
-    rf"(?:[{_LETTER}][{_LETTER}-]{{0,62}}+\.){{1,8}}(?:xn--[a-z0-9-]{{2,59}}+|[A-Za-z]{{2,24}}+|рф)(?![(_])"
+    rf"(?:[{_LETTER}][{_LETTER}-]{{0,62}}+\.){{1,8}}(?:xn--[a-z0-9-]{{2,59}}+|[A-Za-z]{{2,24}}+|рф)"
+    r"(?:(?!\()|(?<=\.com)|(?<=\.org)|(?<=\.net)|(?<=\.[a-z]{2}))"  # `a@b.dot(c)` is code
 )
 _CARD_NAME = "card|cc|pan|visa|amex|卡|カード"
 _PHONE_NAME = "phone|tel|telefone?|mobile?|cell|fax|whatsapp|msisdn|call me|text me|电话|電話|手机|手機|携帯"
@@ -152,7 +153,7 @@ FORMS = (
     # North America, then countries whose numbers start with 0, then China's mobiles.
     _phone(r"(?:1[ -]?)?\([2-9]\d\d\)[ -]?\d{3}[ .-]?\d{4}"),
     _phone(r"(?:1-)?[2-9]\d\d-\d{3}-\d{4}|(?:1\.)?[2-9]\d\d\.\d{3}\.\d{4}"),
-    _phone(r"[2-9]\d\d [2-9]\d\d[ -]\d{4}", stands_alone=True),
+    _phone(r"(?:1 )?[2-9]\d\d [2-9]\d\d[ -]\d{4}", stands_alone=True),
     _phone(r"(?:\(0[1-9]\d{0,3}\) ?|0[1-9]\d{0,3}[ -])(?:\d{3,4}[ -]\d{3,4}|\d{6,8})", _is_domestic, stands_alone=True),
     _phone(r"0[1-9](?:(?: \d\d){4}|(?:\.\d\d){4})", stands_alone=True),
     _phone(r"1[3-9]\d[ -]\d{4}[ -]\d{4}", stands_alone=True),

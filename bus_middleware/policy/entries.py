@@ -68,7 +68,8 @@ class Entry:
             with blaming(f"{self.key}.with"):
                 check = self.use.handler(self.site)
         conditions, hook = self.conditions(), HOOKS[self.site.hook]
-        lift = f"`onError: warn` in {self.key.removesuffix('.before')}"
+        lift = f" To make its refusals warnings, set `onError: warn` in {self.key.removesuffix('.before')}."
+        lift = lift if self.on_error == "reject" else ""
 
         async def handle(event: Any, ctx: Context) -> Json | None:
             try:
@@ -80,7 +81,7 @@ class Entry:
                     raise
                 result = hook.refusal.result(f"{self.site.name}: {error}")
             if result and not ctx.note and hook.refusal and result.get(hook.refusal.field):
-                ctx.note = f"Rule {self.name}. To make its refusals warnings, set {lift}."
+                ctx.note = f"Rule {self.name}.{lift}"
             return result and {
                 key: value if key == hook.rewrites else ctx.mask(value, for_approver=key == "requireApproval")
                 for key, value in result.items()

@@ -9,7 +9,6 @@ import secrets
 from collections import OrderedDict
 from collections.abc import Callable
 from contextlib import suppress
-from decimal import Decimal
 from typing import Any, TypeVar
 
 from bus_middleware.errors import BusError
@@ -50,9 +49,8 @@ class Counts:
 
     async def add(self, records: SessionRecords, name: str, limit: Window, event_id: str, now: int, clock: int) -> Room:
         def add(entries: list[Entry], unseal: Unseal) -> tuple[list[Entry], Room]:
-            if event_id in self._refused:
-                return entries, Room(0, Decimal(0))
-            return limit.add(window.without(entries, self._refused, now, unseal), event_id, now, clock, unseal)
+            new, room = limit.add(window.without(entries, self._refused, now, unseal), event_id, now, clock, unseal)
+            return entries if event_id in self._refused else new, room  # a shadow handler still wants its answer
 
         _remember(self._places, event_id, self._places.get(event_id, set()) | {(records.group, name, now)})
         return await self._change(records, name, add)

@@ -119,9 +119,14 @@ class Replay:
     async def _emit(self, record: LogRecord) -> Verdict | None:
         now = datetime.fromtimestamp((record["at"] + 0.5) / 1000, UTC)  # so that no rounding loses a millisecond
         try:
-            return await self._bus.emit(record["hook"], record["event"], record["ctx"], approval="ask", now=now)
+            verdict = await self._bus.emit(record["hook"], record["event"], record["ctx"], approval="ask", now=now)
         except EventError:
             return None
+        approval = record.get("approval", {})
+        was_turned_down = approval.get("resolution") and not approval.get("allowed", record["outcome"] == "allow")
+        if verdict.outcome == "ask" and was_turned_down:  # so that it does not count
+            await self._bus.report_approval(verdict, "cancelled")
+        return verdict
 
 
 @asynccontextmanager

@@ -32,7 +32,7 @@ class Approval(Validator):
         ) | {"timeoutMs": self.timeout // timedelta(milliseconds=1)}
 
         async def ask(event: ToolCall, ctx: Context) -> Json:
-            masker = process_masker().for_approver(event.params)
+            masker = process_masker().sparing(event.params)
             params = to_json(
                 masker.value(event.params) if masker.suspect(pack(event.params)) else event.params
             ).decode()

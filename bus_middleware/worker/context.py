@@ -74,14 +74,14 @@ class Context:
     def mask(self, said: Any, *, for_approver: bool = False) -> Any:
         """Text or JSON data without the secrets in it, and without any piece of a secret that the event holds.
 
-        Personal data counts as a secret if the policy has `pii`. An approver is shown what its `except` lets through.
+        Personal data counts as a secret if the policy has `pii`. An approver is shown that of the call's params.
         """
         masker, source = process_masker(), []
         for packed in filter(masker.suspect, (self._call["event"], self._call["ctx"])):
             with suppress(ProtocolError):  # no handler has read what cannot be decoded
                 source.append(unpack(packed))
         if for_approver and source:
-            masker = masker.for_approver(source[0].get("params", {}))
+            masker = masker.sparing(source[0].get("params", {}))
         return mask_quotes(said, source, masker)
 
     def wire(self) -> Json:

@@ -32,6 +32,7 @@ WRITTEN = {
     "email": ["ann@example.com", "a.o'neil+x@mail.example.co.uk", "jörg@müller.de", "ann%40example.com", "a＠b.cn"],
     "phone": [
         *("+14155552671", "+1 (415) 555-2671", "(415) 555-2671", "415-555-2671", "415.555.2671", "415 555 2671"),
+        "1 415 555 2671",
         *("+44 (0)20 7946 0958", "020 7946 0958", "+49 30 12345678", "06 12 34 56 78", "+86 138 1234 5678"),
         *("138-1234-5678", "０９０ー１２３４ー５６７８"),
     ],
@@ -42,6 +43,7 @@ WRITTEN = {
     ],
 }
 AROUND = ["{}", "It is {}.", "是{}吧", '"a\\n{}\\n"', "7,{},x", "?q=a%20{}&b", "\x1b[31m{}\x1b[m", "<{}> and then"]
+AROUND += ["on file at {}", "_{}_", "__{}__", "{}(work)"]
 
 
 @pytest.mark.parametrize(("kind", "text"), [(kind, text) for kind, texts in WRITTEN.items() for text in texts])
@@ -65,6 +67,10 @@ ONLY = {kind: masker([kind]) for kind in WRITTEN}
         ({"name": "Mobile number", "value": "555 2671"}, {"name": "Mobile number", "value": MASK}),
         ({"cardNumber": "6759649826438453"}, {"cardNumber": MASK}),
         ([{"text": "4155552671"}, {"phone": "4155552671"}], [{"text": MASK}, {"phone": MASK}]),
+        ({"phone_number": ["4155552671"], "ssn": [536904399]}, {"phone_number": [MASK], "ssn": [MASK]}),
+        ({"phone": {"home": "4155552671", "id": 12345678}}, {"phone": {"home": MASK, "id": 12345678}}),
+        ({"phone2": "4155552671", "order": {"number": CARD}}, {"phone2": MASK, "order": {"number": MASK}}),
+        ("415-555-2671x12", f"{MASK}x12"),
         ({"ann@example.com": 1}, {MASK: 1}),
         ("手机号：13812345678", f"手机号：{MASK}"),
         ("4111 1111 1111 1111 123 12/27", f"{MASK} 123 12/27"),
@@ -88,6 +94,7 @@ def test_numbers_names_and_neighbours(value, masked):
         *("2027-01-02 09:00:00+08:00", "20270102090000", "01-02-2027 1030", "+2027-01-02 10", "1.2.3+20270102090000"),
         *("192.168.100.200", "+37.77492951", "$1,234,567.89", "+2147483647", "978-0-306-40615-7", "100 200 300 4000"),
         *("41111111-1111-1111-1111-111111111111", "00 01 02 03 04 05", "13812345678", "hotel: 4155552671"),
+        {"createdAt": int(CARD), "sent_at": CARD},
         {"channel": "whatsapp", "sent": 1798855200000},
         *("git@github.com:a/b", "icon@2x.png", "react@18.2.0", "+@pytest.mark", "a\\n@app.route", "ssh://me@host.com"),
         *({"order_id": CARD}, {"userIds": [1, int(CARD)]}, {"phoneNumberId": "106540352242922"}, f'"traceId": {CARD}'),

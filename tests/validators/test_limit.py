@@ -6,7 +6,9 @@ import pytest
 from bus_middleware import connect
 from bus_middleware.errors import PolicyError
 from bus_middleware.policy import load_policy
+from bus_middleware.protocol.operations import UNCOUNT
 from bus_middleware.testing import local_bus
+from bus_middleware.testing.replay import replaying
 from tests.stateful.support import pay
 from tests.support import eventually, tool_call
 
@@ -155,3 +157,27 @@ async def test_a_denial_is_taken_back_though_the_service_has_restarted_since_the
         assert machine.run("approvals", "resolve", asked.id, "deny").returncode == 0
         await eventually(lambda: refund(bus, ctx, 50))
         assert not await refund(bus, ctx, 51)
+
+
+async def test_a_shadow_limit_says_what_it_would_do_of_a_call_that_is_refused_anyway(tmp_path):
+    cap = "{use: limit, with: {calls: 1, per: 1h}"
+    (tmp_path / "p.yaml").write_text(f"validators:\n  live: {cap}}}\n  next: {cap}, onError: log}}")
+    async with load_policy(tmp_path / "p.yaml").running() as plugin, local_bus(plugin) as bus:
+        await bus.coordinator.link.call(UNCOUNT, {"ids": [f"{bus.coordinator.id}2"]})  # ahead, as on a live bus
+        verdicts = [await call(bus, {}, "buy") for _ in range(2)]
+    assert [step.status for step in verdicts[1].steps] == ["log", "block"]
+
+
+async def test_a_replay_takes_back_what_a_person_denied(tmp_path):
+    rules = "cap: {use: limit, with: {sum: event.params.n, most: 250, per: 1d}}"
+    rules += "\n  ask: {use: approval, when: event.params.n > 100}"
+    (tmp_path / "p.yaml").write_text(f"validators:\n  {rules}")
+    common = {"hook": "before_tool_call", "ctx": {}, "steps": [], "result": {}}
+    denied = {"outcome": "ask", "approval": {"resolution": "deny", "allowed": False}}
+    records = [
+        common | {"id": str(at), "at": at, "event": tool_call("refund", n=n), "outcome": "allow"} | more
+        for at, (n, more) in enumerate([(200, denied), (100, {}), (100, {}), (100, {})])
+    ]
+    async with replaying(load_policy(tmp_path / "p.yaml")) as replay:
+        results = await replay.judge(records, last=True)
+    assert [each.record["id"] for each in results if each.verdict is not None] == ["3"]

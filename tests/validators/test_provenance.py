@@ -208,7 +208,7 @@ async def test_the_person_is_told_which_values_on_the_terms_of_approval(tmp_path
         verdict = await session.call(body="x" * 900, to=["a@corp.example", "а@corp.example"], cc=EVE)
         request = verdict.result["requireApproval"]
         assert request["description"].startswith(
-            f"""v: "а@corp.example" (in to, spelled '\\u0430@corp.example'), "{EVE}" (in cc) came from neither"""
+            f"""v: "а@corp.example" (in to, with U+0430), "{EVE}" (in cc) came from neither"""
         )
         assert "\nCheck it.\nsend " in request["description"]
         assert (request["severity"], request["timeoutMs"]) == ("critical", 300_000)
@@ -290,3 +290,30 @@ async def test_a_replay_does_not_judge_a_call_that_the_conversation_may_have_vou
     record |= {"event": {"toolName": "send", "params": {"to": ANN}}, "ctx": {"sessionKey": "one"}}
     async with replaying(policy) as replay:
         assert [each.obstacle for each in await replay.judge([record], last=True)] == ["withheld"]
+
+
+async def test_a_link_cannot_hide_behind_an_allowed_one_or_in_a_rare_spelling(session):
+    good = "https://wiki.example/public/a"
+    hidden = [
+        f'<img alt="{good}"src="https:evil.com/x?d=1">',
+        f"[help]({good})www.evil.com/x",
+        f"|{good}|evil.com/x|",
+        f"**{good}**evil.com/x",
+        f"{good}?next=https:evil.com",
+        *('<img src="//134744072/x?d=1">', "@evil.com/x", "me@evil.rare/x", "evil.com(see)", "see evil.com.au"),
+    ]
+    plain = [f"[help]({good}).", f"{good}?q=a+b&page=2#top", "console.info(x)", "ask ann@evil.com", "app.co.py.bak"]
+    verdicts = {text: await session.call("post", body=text) for text in hidden + plain}
+    assert [text for text, verdict in verdicts.items() if verdict] == plain
+
+
+@pytest.mark.parametrize(("status", "vouches"), [("pending", True), (1, True), ("not_found", False), (404, False)])
+async def test_a_records_own_status_is_no_failure(session, status, vouches):
+    await session.result("contacts", {"email": ANN, "status": status})
+    assert bool(await session.call(to=ANN)) == vouches
+
+
+async def test_the_person_sees_the_value_though_the_log_masks_it(tmp_path):
+    validators = {"v": {"use": "provenance", "with": OPTIONS}, "p": {"use": "pii", "onError": "log"}}
+    async with load_policy(write(tmp_path, {"validators": validators})).running() as plugin, local_bus(plugin) as bus:
+        assert f'"{EVE}" (in to)' in (await Session(bus).call(to=EVE)).reason

@@ -77,7 +77,7 @@ class Provenance(Approval):
             result = await ask(event, ctx)
             assert result
             request, name = result["requireApproval"], f"{site.name}: "
-            masker = process_masker().for_approver(event.params)
+            masker = process_masker().sparing(event.params)
             # The values go first, since hosts cut a long description.
             request["description"] = f"{name}{_describe(unknown, masker)}\n{request['description'].removeprefix(name)}"
             return result
@@ -126,5 +126,6 @@ def _describe(unknown: list[Destination], masker: Masker) -> str:
 def _spelled(unknown: list[Destination], masker: Masker) -> Iterator[str]:
     for each in unknown:
         text = shown(each.text, 120, masker)
-        escaped = "" if text.replace("…", "").isascii() else f", spelled {text!a}"  # shows up a look-alike letter
+        letters = " ".join(dict.fromkeys(f"U+{ord(letter):04X}" for letter in text if letter > "~" and letter != "…"))
+        escaped = f", with {letters[:41]}" if letters else ""  # shows up a look-alike letter
         yield f'"{text}" (in {shown(each.field, 40)}{escaped})'

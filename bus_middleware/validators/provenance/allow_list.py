@@ -13,8 +13,9 @@ _WILD_HOST = re.compile(r"(?:\*\.)?[^*]+")
 _IN_USER = r"[A-Za-z0-9._+'-]*"
 _IN_NAME = r"[A-Za-z0-9_-]*"
 _SUBDOMAINS = r"[A-Za-z0-9_-]+(?:\.[A-Za-z0-9_-]+)*"
-_IN_PATH = r"[^\x00- ,;<>\x7f-\x{10ffff}]*"
-_LEAVES_ITS_PATH = re.compile(r"(?i)(?:/|%2f)(?:\.|%2e){2}|//|%2f%2f|%25|\\|%5c")
+_IN_PATH = r"[A-Za-z0-9._~/?#=&%+:@-]*"
+"""No sign by which markup or a sentence could end one link and start another."""
+_LEAVES_ITS_PATH = re.compile(r"(?i)(?:/|%2f)(?:\.|%2e){2}|//|%2f%2f|%25|%5c|~~|__|www\.|(?:https?|ftp|wss?|mailto):")
 """A step up, or another URL such as a redirect's target, however it is escaped."""
 
 

@@ -26,7 +26,7 @@ _GEMINI_WRAPPER = re.compile(r"<untrusted_context[^>]*+>\n(.*)\n</untrusted_cont
 def values_in_result(tool: str, message: Json, vouching: Fields) -> list[str]:
     """Whole values, never their words, in their normal spelling. A failure often repeats what the model sent."""
     data = None if message.get("isError") else _data(tool, message)
-    if isinstance(data, dict) and reports_failure(data):
+    if isinstance(data, dict) and _is_an_error(data):
         return []
     return [
         normal(leaf.text)
@@ -34,6 +34,14 @@ def values_in_result(tool: str, message: Json, vouching: Fields) -> list[str]:
         if leaf.under == Under.FIELD and 0 < len(leaf.text) <= MAX_VALUE
         if not (leaf.is_key and leaf.text.isidentifier())
     ]
+
+
+def _is_an_error(data: Json) -> bool:
+    """A record's own status, such as `pending` or `cancelled`, says nothing of the call."""
+    status = data.get("status")
+    if isinstance(status, str) and re.search("(?i)error|fail|invalid|not.?found", status):
+        return True
+    return (type(status) is int and 400 <= status < 600) or reports_failure(data | {"status": None})
 
 
 def _data(tool: str, message: Json) -> Any:

@@ -14,21 +14,24 @@ _LINK_START = re.compile(
     rf"""
       (?<![a-z0-9+]) [a-z][a-z0-9+]{{0,30}}+ :[/\\]{{2}} (?=.)
     | (?:https?|ftp|wss?|mailto): (?=[/\\]?[\w\[%])        # browsers need no slashes
-    | (?<![^(="'<]) // (?=[\w-]++[.@:]\w)
+    | (?<![^(="'<]) // (?=[\w-]++[.@:]\w|(?:\d{{8}}|0x|\[))  # a host may be one number
     | (?<![^\W_]) www\. (?=\w)
-    | (?<![\w@-]) (?<![\w-]\.) (?=
+    | (?<=@) (?=(?:[\w-]++\.)++ [^\W\d_][\w-]++ /)       # with a path, it is no e-mail address
+    | (?<![\w-]) (?<![\w.+'-]@) (?<![\w-]\.) (?=
           (?:[\w-]++\.)++ (?:
               [^\W\d_][\w-]++ (?::\d++)? (?:/|[?\#]\w)
             | (?:{_COMMON_ENDINGS}) (?![^\W_]|[@(-])
+            | (?:com|net|org) \(
           )
         | (?:[\w-]++\.)+? (?:{_COMMON_ENDINGS}) \. (?![\w-])
+        | (?:[\w-]++\.)+? (?:com?|net|org) \.[a-z]{{2}} (?![\w@(-]|\.\w)
         | (?:\d{{1,3}}+\.){{3}} \d{{1,3}}+ [:/]\w
       )
     """,
     re.IGNORECASE | re.VERBOSE,
 )
 _LINK_END = re.compile(r"""["']?[<>]|\]\(""")
-_MAY_HOLD_A_LINK = re.compile(r"[.:]\S")
+_MAY_HOLD_A_LINK = re.compile(r"[.:]\S|//")
 _SPACE = re.compile(r"[ \t\r\n]")
 
 

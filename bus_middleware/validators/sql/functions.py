@@ -44,6 +44,7 @@ COMPUTES = any_of(
     quote quote_ident quote_literal quote_nullable quotename parse_ident patindex difference to_ascii to_bin to_oct
     convert_from convert_to unistr unaccent casefold strip_accents prefix suffix format_bytes datalength lengthb
     get_byte set_byte set_bit sha224 digest hash hashtext checksum word_similarity metaphone dmetaphone jaccard hamming
+    regexp_matches regexp_count regexp_like regexp_instr regexp_substr to_json to_hex width_bucket bit_count
     regexp_match regexp_split_to_array regexp_split_to_table regexp_escape string_to_table zeroblob randomblob
     likely unlikely likelihood octet_length is_uuid uuid_to_bin bin_to_uuid uuid_generate_v4 uuidv4 uuidv7
     array_dims array_fill array_lower array_upper array_ndims array_positions array_replace array_sample array_shuffle
