@@ -42,7 +42,7 @@ def main_and_exit() -> None:
     os._exit(code)
 
 
-class Request:
+class HookArguments:
     """What the command line asks for."""
 
     def __init__(self, words: list[str]) -> None:
@@ -67,7 +67,7 @@ def main() -> int:
 def run(words: list[str]) -> int:
     """Exit code 2 with text on stderr is the one refusal that every agent obeys on every event."""
     try:
-        request = Request(words)
+        request = HookArguments(words)
         if request.filter is not None:
             return _filter(request.dialect, request.home, request.filter, request.command)
         answer = _answer(request.dialect, request.home, request.event, request.budget_s)

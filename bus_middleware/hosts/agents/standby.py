@@ -88,7 +88,7 @@ def _serve(slot: _Slot) -> None:
     os.chdir(f"{caller}/cwd")
     variables = (variable.partition("=") for variable in _strings(f"{caller}/environ"))
     os.environ.update((name, value) for name, _, value in variables if name)
-    request = command_hook.Request(arguments)
+    request = command_hook.HookArguments(arguments)
     if request.filter is None:
         _answer(slot, arguments, (request.budget_s + request.timeout_s) / 2)
     elif request.filter == "shell" and request.command:
