@@ -16,8 +16,8 @@ from bus_middleware.hosts.agents.filtering import VERDICT_S, FilterLink, write_a
 from bus_middleware.hosts.agents.known import load_agent
 from bus_middleware.hosts.agents.shell_filter import Streams
 
-_CALLERS_CONTROL = 203
-"""The descriptor under which `via-standby` holds the control pipe."""
+_CALLERS_OUTPUTS, _CALLERS_CONTROL = {1: 201, 2: 202}, 203
+"""The descriptors under which `via-standby` holds its output, its errors and the control pipe."""
 
 
 class _Slot:
@@ -126,9 +126,9 @@ def _end_with_caller(control: int) -> None:
 
 def _filter(slot: _Slot, caller: str, link: FilterLink) -> None:
     """The caller runs the command, and writes to the control pipe when that has ended."""
-    for descriptor in (1, 2):
-        path = f"{caller}/fd/{descriptor}"
-        with open(f"{caller}/fdinfo/{descriptor}") as info:
+    for descriptor, theirs in _CALLERS_OUTPUTS.items():
+        path = f"{caller}/fd/{theirs}"
+        with open(f"{caller}/fdinfo/{theirs}") as info:
             appends = int(info.read().partition("flags:")[2].split()[0], 8) & os.O_APPEND
         if not (os.readlink(path).startswith("pipe:") or (appends and os.path.isfile(path))):
             return  # a socket cannot be opened again, and a file's position would not be shared
