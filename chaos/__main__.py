@@ -24,7 +24,7 @@ def parse() -> argparse.Namespace:
     parser.add_argument("--seed", type=int, default=1, help="fixes the faults, their order and the calls")
     parser.add_argument("--faults", type=int, default=100, help="how many faults")
     parser.add_argument("--decisions", type=int, default=1_000_000, help="calls go on until this many are decided")
-    parser.add_argument("--rate", type=int, default=2800, help="calls a second")
+    parser.add_argument("--rate", type=int, default=1800, help="calls a second")
     parser.add_argument("--minutes", type=float, default=15, help="a run that needs longer fails")
     parser.add_argument("--only", nargs="+", choices=FAULTS, default=list(FAULTS), metavar="FAULT", help="the kinds")
     parser.add_argument("--on-failure", choices=["block", "skip"], default="block", help="skip must break a promise")

@@ -23,7 +23,7 @@ from tests.support import Process, until
 
 Hosts = tuple[str, ...]
 ALL_HOSTS = (*HOSTS, LIMITED)
-OBSERVED = 400
+OBSERVED = 600
 KEY = "ghp_" + "aB3dE6gH9jK2mN5pQ8sT1vW4yZ7bC0eF3hJ6"
 
 
@@ -171,7 +171,10 @@ def _tear(store: Path) -> None:
 
 
 def tear_store(world: World, rng: Random) -> None:
-    """A power cut tears the last write of plugin state on every node. If the bus says so, the operator accepts it."""
+    """A power cut tears the last write of plugin state on every node. If the bus says so, the operator accepts it.
+
+    Only the service that made a write knows of it, and only once it is acknowledged. So that one comes back first.
+    """
 
     def is_served_or_accepted() -> bool:
         with suppress(BusError):
@@ -180,13 +183,19 @@ def tear_store(world: World, rng: Random) -> None:
                 ask_service(ACCEPT_LOSS, {})
         return world.limited.is_served(since)
 
-    _kill_everything(world)
+    first, second = rng.sample(SERVICES, 2)
+    world.parts[second].kill()
+    since = time.monotonic()
+    until(lambda: world.limited.is_served(since), "the other service to count a call")
+    with world.limited.paused():
+        _kill_everything(world)
     since = time.monotonic()
     for node in NODES:
         _tear(world.cluster.store(node))
     world.cluster.start(*NODES)
-    world.start(*SERVICES, *WORKERS)
+    world.start(first, *WORKERS)
     until(is_served_or_accepted, "calls to be counted again")
+    world.start(second)
 
 
 def fill_disk(world: World, rng: Random) -> None:
@@ -234,8 +243,7 @@ def hang_observer(world: World, rng: Random) -> None:
     (folder / "hang").touch()
     run_tools("second")
     until(lambda: count("second-*.begun"), "the observer to hang")
-    time.sleep(2)
-    print("HUNG", count("second-*.begun"))
+    time.sleep(3)
     (folder / "hang").unlink()
     world.start("policy-1")
     until(lambda: count("second-*.done") == OBSERVED, "the observer to get each event that waited")

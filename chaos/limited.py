@@ -1,6 +1,8 @@
 """A host that calls the tools which the policy limits, faster than it allows, all through a run."""
 
 import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from random import Random
 from threading import Thread
@@ -15,6 +17,7 @@ from bus_middleware.validators.documents import read_document
 from bus_middleware.validators.units import Duration
 from chaos.host import HOOK
 from chaos.windows import Call, Limit
+from tests.support import until
 
 PAUSE_S = 0.15
 """Between two calls of one tool."""
@@ -37,6 +40,8 @@ class LimitedHost(Thread):
         """When the operator accepted that counts were lost."""
         self.stopping = False
         self._limits, self._rng = read_limits(policy), Random(seed)
+        self._is_paused = False
+        self._begun = 0
 
     def is_served(self, since: float) -> bool:
         """Whether a call that began since then was counted, and the last few were decided."""
@@ -44,13 +49,22 @@ class LimitedHost(Thread):
         is_counting = any(call.outcome == "allowed" and call.start > since for call in self.calls[-100:])
         return is_counting and len(last) == 4
 
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """No call is under way in the block."""
+        self._is_paused = True
+        until(lambda: self._begun == len(self.calls), "the calls under a limit to end")
+        yield
+        self._is_paused = False
+
     def run(self) -> None:
         run(self._run())
 
     async def _run(self) -> None:
         async with connect() as bus, asyncio.TaskGroup() as tasks:
             while not self.stopping:
-                for limit in self._limits:
+                for limit in () if self._is_paused else self._limits:
+                    self._begun += 1
                     tasks.create_task(self._call(bus, limit, self._pick_agent()))
                 await asyncio.sleep(PAUSE_S)
 

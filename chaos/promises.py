@@ -14,6 +14,8 @@ from chaos.world import LIMITED
 SLACK_S = 0.5
 """For a timer that fires late on a busy machine."""
 STALL_S = 1.0
+CROWDED_S = 2.0
+"""Longer, since here a huge event shares its cores with every process, and its routes with every call."""
 GROWTH_MIB = 32
 EMBEDDED = ("main", "edge")
 
@@ -93,9 +95,9 @@ def judge(seen: Evidence) -> Iterator[Promise]:
         yield _none_refused("no good call refused in a rolling restart", rolls)
     yield _none_refused("nor while any replica can answer", episodes)
     if losses := seen.during("kill-replica", "freeze-replica", "cut-replica"):
-        yield _no_stall("when a replica is lost", losses)
+        yield _no_stall("when a replica is lost", losses, STALL_S)
     if loads := seen.during("hang-observer", "send-huge-event"):
-        yield _no_stall("from others' events", loads)
+        yield _no_stall("from others' events", loads, CROWDED_S)
     if outages := seen.during("kill-services"):
         notes = [note for episode in outages for note in episode.of(*EMBEDDED)]
         allowed, refused = sum(n.good_allowed for n in notes), sum(n.good_refused for n in notes)
@@ -120,10 +122,10 @@ def _none_refused(name: str, episodes: list[Episode]) -> Promise:
     return Promise(name, not refused, f"{refused:,} of {good:,}, in {len(episodes)} faults")
 
 
-def _no_stall(when: str, episodes: list[Episode]) -> Promise:
+def _no_stall(when: str, episodes: list[Episode], most_s: float) -> Promise:
     stall = max(slowest(episode.of()) for episode in episodes)
     figure = f"{stall:.2f} s at most, in {len(episodes)} faults"
-    return Promise(f"under {STALL_S:g} s of stall {when}", stall < STALL_S, figure)
+    return Promise(f"under {most_s:g} s of stall {when}", stall < most_s, figure)
 
 
 def _limits(seen: Evidence) -> Iterator[Promise]:

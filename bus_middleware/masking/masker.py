@@ -18,7 +18,8 @@ from bus_middleware.masking.names import AWS_SECRET, NAMES, VALUE, aws_secrets_b
 MASK = "[REDACTED]"
 NAMED = "the value of a guarded environment variable"
 _ALL_FORMATS = (*FORMATS, *NAMES)
-_COLOUR = re.compile(rb"(?:\x1b\[[0-9;]{0,40}[mK])+")
+# Not `(?:code)+`: `re` holds the GIL, and skips ahead quickly only to a pattern that starts with a literal.
+_COLOUR = re.compile(rb"\x1b\[[0-9;]{0,40}[mK](?:\x1b\[[0-9;]{0,40}[mK])*")
 _LONGEST_LABEL = 100  # characters; only the end of a longer one is read
 
 Labels = tuple[object, ...]

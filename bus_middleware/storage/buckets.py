@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
+from time import monotonic
 from typing import Any, TypeVar
 
 import nats.errors
@@ -17,11 +18,14 @@ from bus_middleware.storage.store import Store
 from bus_middleware.transport.connection import NatsLink
 
 Created = TypeVar("Created")
+Answer = TypeVar("Answer")
 
 _NOT_CLUSTERED = 10074
+_NO_LEADER = 10008
 _WRONG_REVISION = 10071
 _WRITE_IN_FLIGHT = 10164  # from a cluster of NATS 2.11 or later, while another write to the key is being replicated
 _IN_FLIGHT_WAITS_S = (0.01, 0.05, 0.2, 0.5, 1)
+_ANSWER_S = 2
 _CUT_OFF = (nats.errors.OutboundBufferLimitError, nats.errors.ConnectionClosedError, ConnectionError)
 _HEADER_BYTES = 1024  # the server counts headers, and closes a connection that sends too much
 
@@ -34,11 +38,13 @@ def store_errors() -> Iterator[None]:
         raise UnavailableError("NATS is unreachable, so nothing can be stored or read") from None
     except (nats.errors.Error, OSError, TimeoutError) as error:
         why = getattr(error, "description", None) or type(error).__name__
+        if getattr(error, "err_code", None) == _NO_LEADER:
+            raise UnavailableError("JetStream has no leader; can most nodes of the cluster reach each other?") from None
         raise UnavailableError(f"JetStream is not available ({why}); is it enabled on this NATS?") from None
 
 
 def jetstream(link: NatsLink) -> JetStreamContext:
-    return link.client.jetstream(timeout=2)
+    return link.client.jetstream(timeout=_ANSWER_S)
 
 
 async def replicated(create: Callable[[int], Awaitable[Created]]) -> Created:
@@ -62,9 +68,12 @@ class Bucket(Store):
         self._opened: KeyValue | None = None
 
     async def get(self, key: str) -> tuple[Any, int]:
+        async def read() -> KeyValue.Entry:
+            return await (await self._open()).get(key)
+
         with self._errors():
             try:
-                entry = await (await self._open()).get(key)
+                entry = await self._once_led(read)
             except js_errors.KeyNotFoundError:
                 return None, 0
         return unpack(entry.value or b"\xc0"), entry.revision or 0
@@ -115,7 +124,7 @@ class Bucket(Store):
 
     async def _publish(self, key: str, data: bytes, revision: int, *, removal: bool = False) -> int | None:
         """The new revision, or None if the key is not at `revision`. nats-py's `update` cannot send a message id."""
-        await self._open()
+        await self._once_led(self._open)
         if not _is_key_valid(key):
             raise js_errors.InvalidKeyError(key)
         headers = {Header.EXPECTED_LAST_SUBJECT_SEQUENCE.value: str(revision)} | ({KV_OP: KV_DEL} if removal else {})
@@ -123,17 +132,35 @@ class Bucket(Store):
             # Before 2.9.21, a cluster compares revisions only before it replicates, so writes that are in flight
             # together would all win. It does drop a message whose id it has seen.
             headers[Header.MSG_ID.value] = f"{key}@{revision}"
+        subject = f"$KV.{self._name}.{key}"
         try:
-            ack = await jetstream(self._link).publish(f"$KV.{self._name}.{key}", data, headers=headers)
+            ack = await self._once_led(lambda: jetstream(self._link).publish(subject, data, headers=headers))
         except js_errors.APIError as error:
             if error.err_code != _WRONG_REVISION:
                 raise
             return None
         return None if ack.duplicate else ack.seq
 
+    async def _once_led(self, request: Callable[[], Awaitable[Answer]]) -> Answer:
+        """A cluster that is electing a leader may turn a request down at once, having done nothing.
+
+        That is waited on as silence is, so that the caller can tell it from an outage that will last.
+        """
+        end = monotonic() + _ANSWER_S
+        while True:
+            try:
+                return await request()
+            except (js_errors.ServiceUnavailableError, js_errors.NoStreamResponseError) as error:
+                is_electing = self._is_in_cluster() and getattr(error, "err_code", None) in (_NO_LEADER, None)
+                if not is_electing or monotonic() > end:
+                    raise
+            await asyncio.sleep(0.1)
+
+    def _is_in_cluster(self) -> bool:
+        return "cluster" in self._link.client._server_info
+
     def _is_in_old_cluster(self) -> bool:
-        server = self._link.client._server_info
-        return "cluster" in server and server.get("version", "").startswith("2.9.")
+        return self._is_in_cluster() and self._link.client._server_info.get("version", "").startswith("2.9.")
 
     async def _removal_revision(self, key: str) -> int | None:
         """A removed key keeps a marker, which the next write must replace."""

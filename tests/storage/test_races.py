@@ -5,7 +5,7 @@ from functools import partial
 
 import pytest
 from nats.js import JetStreamContext
-from nats.js.errors import BadRequestError
+from nats.js.errors import BadRequestError, NoStreamResponseError, ServiceUnavailableError
 
 from bus_middleware.errors import UnavailableError
 from bus_middleware.runtime.retrying import retry
@@ -95,3 +95,26 @@ async def test_races_in_a_real_cluster_have_one_winner_and_no_error(cluster):
             await bucket.remove(key, written)
             await eventually(partial(holds, key, None), "the removal")
             await race(key, 0)
+
+
+@pytest.mark.parametrize(
+    ("step", "error"),
+    [
+        ("get_msg", ServiceUnavailableError(code=503, err_code=10008)),
+        ("stream_info", ServiceUnavailableError(code=503, err_code=10008)),
+        ("get_msg", ServiceUnavailableError()),
+        ("publish", NoStreamResponseError()),
+    ],
+)
+async def test_a_cluster_that_is_electing_a_leader_is_asked_again(bucket, monkeypatch, step, error):
+    monkeypatch.setattr(Bucket, "_is_in_cluster", lambda _: True)
+    real, errors = getattr(JetStreamContext, step), [error, error]
+
+    async def electing(*arguments, **options):
+        if errors:
+            raise errors.pop()
+        return await real(*arguments, **options)
+
+    monkeypatch.setattr(JetStreamContext, step, electing)
+    await bucket.update("group.key", lambda _: 1)
+    assert (errors, (await bucket.get("group.key"))[0]) == ([], 1)
