@@ -178,19 +178,28 @@ class Stream:
         with store_errors(), suppress(js_errors.NotFoundError):
             await jetstream(self._link).delete_consumer(self._name, name)
 
-    async def consumers(self) -> dict[str, Backlog]:
-        found: dict[str, Backlog] = {}
+    async def consumer_names(self) -> list[str]:
+        """Not nats-py's listing, which in a cluster waits for each consumer, even a reader that a cut has lost."""
+        subject = f"{api.DEFAULT_PREFIX}.CONSUMER.NAMES.{self._name}"
+        names: list[str] = []
         with store_errors():
-            while page := await jetstream(self._link).consumers_info(self._name, len(found)):
-                before = len(found)
-                for info in page:
-                    assert info.ack_floor and info.delivered and info.created
-                    done = info.ack_floor if info.num_ack_pending else info.delivered
-                    waiting = (info.num_pending or 0) + (info.num_ack_pending or 0)
-                    found[info.name] = Backlog(waiting, done.stream_seq, int(info.created.timestamp() * 1000))
-                if len(found) - before < 256:  # the server's page
-                    break
-        return found
+            while True:
+                request = json.dumps({"offset": len(names)}).encode()
+                page = await jetstream(self._link)._api_request(subject, request, _ANSWER_S)
+                names += page["consumers"] or ()
+                if not page["consumers"] or len(names) >= page["total"]:
+                    return names
+
+    async def backlog(self, consumer: str) -> Backlog | None:
+        with store_errors():
+            try:
+                info = await jetstream(self._link).consumer_info(self._name, consumer)
+            except js_errors.NotFoundError:
+                return None
+        assert info.ack_floor and info.delivered and info.created
+        done = info.ack_floor if info.num_ack_pending else info.delivered
+        waiting = (info.num_pending or 0) + (info.num_ack_pending or 0)
+        return Backlog(waiting, done.stream_seq, int(info.created.timestamp() * 1000))
 
     @asynccontextmanager
     async def pulling(self, consumer: str) -> AsyncIterator["Puller"]:

@@ -56,11 +56,9 @@ class Observers:
         lag = dict.fromkeys(sorted(observer.plugin for observer in self._store.observers), 0)
         if not lag:
             return {"observerLag": lag}, []
-        streams = {self._store.place(observer)[0] for observer in self._store.observers}
-        backlogs = {stream: await stream.consumers() for stream in streams}
         for observer in list(self._store.observers):
             stream, subject = self._store.place(observer)
-            if observer.plugin in lag and (backlog := backlogs.get(stream, {}).get(observer.consumer)):
+            if observer.plugin in lag and (backlog := await stream.backlog(observer.consumer)):
                 lag[observer.plugin] += await _events_in(stream, subject, backlog)
         problems = [
             Problem(
@@ -99,7 +97,7 @@ class Observers:
         """
         store = self._store
         await store.prepare()  # until that has succeeded, every consumer looks like a stray
-        found = {(s, name) for s in (store.events, store.conversation) for name in await s.consumers()}
+        found = {(s, name) for s in (store.events, store.conversation) for name in await s.consumer_names()}
         strays = {(stream, name) for stream, name in found if name.startswith(CONSUMER_PREFIX)}
         strays -= {(store.place(observer)[0], observer.consumer) for observer in store.observers}
         for stream, name in () if self._roster.store_problem else strays & self._strays:
