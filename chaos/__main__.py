@@ -27,10 +27,14 @@ def parse() -> argparse.Namespace:
     parser.add_argument("--rate", type=int, default=1800, help="calls a second")
     parser.add_argument("--minutes", type=float, default=15, help="a run that needs longer fails")
     parser.add_argument("--only", nargs="+", choices=FAULTS, default=list(FAULTS), metavar="FAULT", help="the kinds")
+    parser.add_argument("--skip", nargs="+", choices=FAULTS, default=[], metavar="FAULT", help="kinds to leave out")
     parser.add_argument("--on-failure", choices=["block", "skip"], default="block", help="skip must break a promise")
     options = parser.parse_args()
     if options.faults < 1:
         parser.error("--faults must be 1 or more")
+    options.only = [name for name in options.only if name not in options.skip]
+    if not options.only:
+        parser.error("--skip leaves no fault")
     return options
 
 
