@@ -20,7 +20,8 @@ from bus_middleware.masking.stretches import Container, Suspect, suspect_items
 MASK = "[REDACTED]"
 NAMED = "the value of a guarded environment variable"
 _ALL_FORMATS = (*FORMATS, *NAMES)
-_COLOUR = re.compile(rb"(?:\x1b\[[0-9;]{0,40}[mK])+")
+# Not `(?:code)+`: `re` holds the GIL, and skips ahead quickly only to a pattern that starts with a literal.
+_COLOUR = re.compile(rb"\x1b\[[0-9;]{0,40}[mK](?:\x1b\[[0-9;]{0,40}[mK])*")
 _LONGEST_LABEL = 100  # characters; only the end of a longer one is read
 _MAX_ROUNDS = 16  # of masking one text
 _NUMERIC = re.compile(r"\s*[+(]?\d[\d ()./-]{6}")
