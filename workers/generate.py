@@ -1,4 +1,4 @@
-"""Writes the protocol's JSON Schemas and TypeScript types from the pydantic models: python workers/generate.py"""
+"""Writes the protocol's JSON Schemas, TypeScript types and Go tables from the models: python workers/generate.py"""
 
 import json
 from pathlib import Path
@@ -104,11 +104,19 @@ def typescript(schema: dict[str, Any]) -> str:
     return "\n".join(parts)
 
 
+def go() -> str:
+    names = [name for name, hook in HOOKS.items() if hook.kind == "observe"]
+    rows = "".join(f"\t{json.dumps(name) + ':':<{max(map(len, names)) + 3}} true,\n" for name in names)
+    table = f"// No host waits for these hooks.\nvar observed = map[string]bool{{\n{rows}}}\n"
+    return f"// {NOTICE}\n\npackage busmw\n\n{table}"
+
+
 def generated() -> dict[Path, str]:
     schema = json_schema()
     return {
         ROOT / "docs/protocol.schema.json": json.dumps(schema, indent=1) + "\n",
         ROOT / "workers/node/src/protocol.ts": typescript(schema),
+        ROOT / "workers/go/hooks.go": go(),
     }
 
 

@@ -57,3 +57,14 @@ async def test_a_call_that_is_stuck_in_the_queue_goes_to_another_replica_in_time
         verdicts = await asyncio.gather(*[call for _ in range(40) for call in hold(bus, spare, 1)])
         assert {verdict.reason for verdict in verdicts} == {"1 at once"}
         assert (await stuck).steps[0].status == "timeout"
+
+
+async def test_observers_that_hang_take_no_place_of_a_guard(machine, probe, language):
+    machine.up()
+    worker = probe(language, concurrency=2, OBSERVES="1").ready()
+    async with connect() as bus:
+        for _ in range(4):
+            await bus.emit("after_tool_call", tool_call())
+        await eventually(lambda: worker.output.count("hanging") == 2)
+        assert (await bus.emit("before_tool_call", tool_call())).allowed
+    assert worker.output.count("hanging") == 2

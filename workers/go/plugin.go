@@ -24,6 +24,7 @@ type Plugin struct {
 	// Version is part of the revision: change it to move all traffic to new code that declares the same handlers.
 	Version string
 	// Concurrency caps the calls that one replica runs at once. More wait in a bounded queue, or go to another replica.
+	// Observed events have as many places of their own.
 	Concurrency int
 
 	name     string

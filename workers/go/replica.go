@@ -58,7 +58,7 @@ func (p *Plugin) Serve(ctx context.Context, ready func()) error {
 		return err
 	}
 	r := &replica{id: hex.EncodeToString(id), manifest: manifest, link: link}
-	r.runner = newRunner(p, link, r.id)
+	r.runners = newRunners(p, link, r.id)
 	defer r.leave()
 	if err := r.join(ctx); ctx.Err() != nil {
 		return nil
@@ -77,7 +77,7 @@ type replica struct {
 	manifest      msgpack.RawMessage
 	revision      string
 	link          *link
-	runner        *runner
+	runners       runners
 	subscriptions []*nats.Subscription
 }
 
@@ -90,7 +90,7 @@ func (r *replica) join(ctx context.Context) (err error) {
 		{"call.*.*." + plugin + "." + r.revision, plugin},
 		{"replica." + plugin + "." + r.id, ""},
 	} {
-		subscription, err := r.link.subscribe(place.subject, place.queue, r.runner.receive)
+		subscription, err := r.link.subscribe(place.subject, place.queue, r.runners.receive)
 		if err != nil {
 			return err
 		}
@@ -147,11 +147,11 @@ func (r *replica) leave() {
 	end := time.Now().Add(drainFor)
 	for _, subscription := range r.subscriptions {
 		_ = subscription.Drain()
-		for (subscription.IsValid() && r.link.conn.IsConnected() || r.runner.busy()) && time.Now().Before(end) {
+		for (subscription.IsValid() && r.link.conn.IsConnected() || r.runners.busy()) && time.Now().Before(end) {
 			time.Sleep(10 * time.Millisecond)
 		}
 	}
-	r.runner.close()
+	r.runners.close()
 	_ = r.link.conn.FlushTimeout(time.Second)
 	r.link.conn.Close()
 }

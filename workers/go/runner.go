@@ -9,7 +9,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/nats-io/nats.go"
 	"github.com/vmihailenco/msgpack/v5"
 )
 
@@ -73,20 +72,21 @@ func newRunner(plugin *Plugin, link *link, replica string) *runner {
 	return r
 }
 
-func (r *runner) receive(delivery *nats.Msg) {
-	m, err := readMessage(delivery.Data)
-	if err != nil {
-		log.Printf("busmw: dropped a message: %v", err)
-		return
-	}
-	now := time.Now()
+func (r *runner) cancel(ids []string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for _, id := range m.Cancel {
+	for _, id := range ids {
 		if j := r.jobs[id]; j != nil {
 			r.end(j)
 		}
 	}
+	r.startQueued(time.Now())
+}
+
+func (r *runner) receive(m *message) {
+	now := time.Now()
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	for i := range m.Calls {
 		r.admit(&job{wireCall: &m.Calls[i], message: m, received: now})
 	}

@@ -59,5 +59,12 @@ func main() {
 	for _, name := range strings.Fields(os.Getenv("HANDLERS")) {
 		plugin.On("before_tool_call", name, handler(name), busmw.Priority(priority), busmw.Timeout(budget))
 	}
+	if os.Getenv("OBSERVES") != "" {
+		plugin.On("after_tool_call", "hang", func(ctx context.Context, _ *busmw.Call) (busmw.Result, error) {
+			fmt.Println("hanging")
+			<-ctx.Done()
+			return nil, nil
+		}, busmw.Timeout(10*time.Minute))
+	}
 	busmw.Main(plugin)
 }

@@ -36,5 +36,7 @@ export default definePluginEntry({
     for (const name of process.env.HANDLERS.split(" ")) {
       api.on("before_tool_call", (event, ctx) => handle(name, event, ctx), { name, ...options });
     }
+    const hang = () => new Promise(() => console.log("hanging"));
+    if (process.env.OBSERVES) api.on("after_tool_call", hang, { timeoutMs: 600_000 });
   },
 });

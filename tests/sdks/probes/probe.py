@@ -43,3 +43,10 @@ async def handle(name, event, ctx):
 for name in os.environ["HANDLERS"].split():
     options = {"priority": int(os.environ["PRIORITY"]), "timeout_ms": int(os.environ["BUDGET_MS"])}
     plugin.on("before_tool_call", name=name, **options)(partial(handle, name))
+
+if "OBSERVES" in os.environ:
+
+    @plugin.on("after_tool_call", timeout_ms=600_000)
+    async def hang(event, ctx):
+        print("hanging", flush=True)
+        await asyncio.Future()

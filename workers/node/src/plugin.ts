@@ -38,7 +38,10 @@ export interface PluginEntry {
   description?: string;
   /** Part of the revision: change it to move all traffic to new code that declares the same handlers. */
   version?: string;
-  /** Calls that one replica runs at once, 256 by default. More wait in a bounded queue, or go to another replica. */
+  /**
+   * Calls that one replica runs at once, 256 by default. More wait in a bounded queue, or go to another replica.
+   * Observed events have as many places of their own.
+   */
   concurrency?: number;
   configSchema?: unknown;
   register(api: PluginApi): void | Promise<void>;

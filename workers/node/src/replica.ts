@@ -6,7 +6,7 @@ import type { Subscription } from "@nats-io/transport-node";
 import { isUnavailable } from "./errors.js";
 import { Link } from "./link.js";
 import { load, type Plugin, type PluginEntry } from "./plugin.js";
-import { Runner } from "./runner.js";
+import { Runners } from "./runners.js";
 
 const HEARTBEAT_MS = 1000;
 
@@ -40,7 +40,7 @@ export async function serve(entry: PluginEntry, options: ServeOptions = {}): Pro
 class Replica implements Worker {
   revision = "";
   private readonly id = randomBytes(6).toString("hex");
-  private readonly runner: Runner;
+  private readonly runners: Runners;
   private readonly subscriptions: Subscription[] = [];
   private readonly leaving = new AbortController();
   private heart?: Promise<void>;
@@ -50,12 +50,12 @@ class Replica implements Worker {
     private readonly plugin: Plugin,
     private readonly link: Link,
   ) {
-    this.runner = new Runner(plugin, link, this.id);
+    this.runners = new Runners(plugin, link, this.id);
   }
 
   async join(): Promise<void> {
     const { link } = this;
-    const receive = (data: Uint8Array) => this.runner.receive(data);
+    const receive = (data: Uint8Array) => this.runners.receive(data);
     this.revision = await this.registerPatiently({ dryRun: true });
     this.subscriptions.push(
       await link.subscribe(`call.*.*.${link.plugin}.${this.revision}`, receive, link.plugin),
@@ -78,9 +78,9 @@ class Replica implements Worker {
     }
     for (const subscription of this.subscriptions) {
       await this.link.patiently(() => subscription.drain());
-      while (this.runner.busy && performance.now() < end) await sleep(10);
+      while (this.runners.busy && performance.now() < end) await sleep(10);
     }
-    this.runner.close();
+    this.runners.close();
     await this.link.close();
   }
 

@@ -1,20 +1,18 @@
 /** Runs one plugin's calls: tier by tier, within their budgets, and up to a cap. One that never waits needs no timer. */
 
 import { inspect } from "node:util";
-import { decode, type Encoded } from "./codec.js";
+import type { Encoded } from "./codec.js";
 import { ABORT } from "./context.js";
 import { Invoker } from "./invoking.js";
 import { Job, Outbox } from "./job.js";
-import { VERSION, type Link } from "./link.js";
+import type { Link } from "./link.js";
 import { TOKEN, type Plugin } from "./plugin.js";
-import type { Calls, Cancels } from "./protocol.js";
+import type { Calls } from "./protocol.js";
 
 const MAX_ERROR = 16_384;
 const WORKING_MS = 100;
 /** How long a slow call's answer is kept, for a resend that crosses it on the way. */
 const REMEMBER_MS = 2000;
-/** The answers to this many leave before more start, so that host and worker work at the same time. */
-const CALLS_A_TURN = 32;
 const MAX_QUEUED = 10_000;
 const MAX_HELD_BYTES = 256 * 1024 * 1024;
 
@@ -28,11 +26,8 @@ export class Runner {
   /** Those of the jobs that have not started, oldest first. */
   private readonly queue = new Set<Job>();
   private readonly answered = new Map<string, Job>();
-  private readonly outbox: Outbox;
+  readonly outbox: Outbox;
   private readonly invoker: Invoker;
-  /** Messages that wait for the next turn of the event loop. */
-  private readonly later: Uint8Array[] = [];
-  private turnCalls = 0;
   private heldBytes = 0;
   /** A moving average of a call's time. */
   private usualMs = 0;
@@ -47,21 +42,13 @@ export class Runner {
     this.invoker = new Invoker(plugin, link);
   }
 
-  receive(data: Uint8Array): void {
-    if (this.turnCalls >= CALLS_A_TURN) return void this.later.push(data);
-    try {
-      const message = decode(data, true) as Calls | Cancels;
-      if (message.v !== VERSION) throw new TypeError(`it is not of protocol version ${VERSION}`);
-      if ("cancel" in message) for (const id of message.cancel) this.end(this.jobs.get(id));
-      else this.admit(message);
-    } catch (error) {
-      console.error(`busmw: dropped a message: ${error}`);
-    }
+  cancel(ids: string[]): void {
+    for (const id of ids) this.end(this.jobs.get(id));
     this.startQueued();
   }
 
   get busy(): boolean {
-    return this.jobs.size + this.later.length > 0;
+    return this.jobs.size > 0;
   }
 
   close(): void {
@@ -70,14 +57,13 @@ export class Runner {
     this.outbox.send();
   }
 
-  private admit(message: Calls): void {
+  admit(message: Calls): void {
     const { coordinator, tiers, calls } = message;
     if (typeof coordinator !== "string" || !TOKEN.test(coordinator)) throw new TypeError("its coordinator is no token");
     if (!tiers.length || !tiers.every((tier) => tier.length && tier.every(({ name }) => typeof name === "string"))) {
       throw new TypeError("a call must name a handler in each tier");
     }
     const now = performance.now();
-    if (calls.length > 1) this.countInTurn(calls.length);
     for (const call of calls) {
       const known = this.jobs.get(call.id) ?? this.answered.get(call.id);
       const job = known ?? new Job(call, message, now);
@@ -91,20 +77,7 @@ export class Runner {
       else this.beginTier(job);
     }
     this.keepTime(WORKING_MS / 2);
-  }
-
-  private countInTurn(calls: number): void {
-    if (!this.turnCalls) {
-      setImmediate(() => {
-        this.outbox.send();
-        // The client writes in a microtask, and so before this one.
-        queueMicrotask(() => {
-          this.turnCalls = 0;
-          for (const data of this.later.splice(0)) this.receive(data);
-        });
-      });
-    }
-    this.turnCalls += calls;
+    this.startQueued();
   }
 
   /** Whether there is no room, or a new call would spend more than a third of its budget in the queue. */
