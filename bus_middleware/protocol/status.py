@@ -20,6 +20,7 @@ ProblemKind = Literal[
     "policy-differs",
     "policy-not-in-force",
     "store-unavailable",
+    "certificate-expiring",
     "writes-lost",
     "state-full",
     "records-dropped",

@@ -21,6 +21,7 @@ from bus_middleware.runtime.clock import clock_ms
 from bus_middleware.runtime.loops import Loop, running
 from bus_middleware.runtime.retrying import retry
 from bus_middleware.service.health.activity import SAVE_S, Activity
+from bus_middleware.service.health.certificates import Certificates
 from bus_middleware.service.health.metrics import read_metrics
 from bus_middleware.service.health.stats import Statistics
 from bus_middleware.service.health.status import StatusReporter
@@ -122,7 +123,7 @@ async def serving(link: NatsLink, policy_file: Policy | None) -> AsyncIterator[S
         await start(statistics, Loop(statistics.share_on_the_second, 0))
 
         reports = [log.report, state_bucket.report, approvals.report, observers.report, activity.report]
-        reports.append(statistics.report_failing)
+        reports += [statistics.report_failing, Certificates(link).report]
         store = StoreHealth(watchdog.StoreProbe(link), roster, log)
         await start(store.probe, Loop(store.probe.check, watchdog.CHECK_S))
         status = StatusReporter(str(link.address), roster, policy, store, reports)

@@ -68,6 +68,11 @@ class NatsLink(Link):
         self._quiet_until = 0.0
         self._closing = False
 
+    @property
+    def uses_tls(self) -> bool:
+        is_asked_for = "tls" in self.address.options or str(self.address).startswith("tls:")
+        return is_asked_for or bool(self.client._server_info.get("tls_required"))
+
     async def close(self) -> None:
         self._closing = True
         with suppress(*_FAULTS):

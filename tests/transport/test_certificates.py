@@ -5,13 +5,15 @@ import stat
 import subprocess
 import sys
 from contextlib import suppress
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from bus_middleware.errors import BusError
 from bus_middleware.transport import certificates
+from bus_middleware.transport.expiry import server_ends
 from bus_middleware.transport.tls_files import write_certificates
+from tests.support import until
 
 pytestmark = pytest.mark.restarts
 
@@ -162,3 +164,46 @@ def test_up_works_on_a_folder_that_has_certificates(machine):
 def test_roles_without_tls_does_not_import_cryptography():
     code = "import sys, bus_middleware.cli.roles; sys.exit('cryptography' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize("life", ["SERVER_LIFE", "AUTHORITY_LIFE"])
+def test_a_certificate_that_ends_soon_is_a_problem_until_its_remedy_is_followed(machine, monkeypatch, life):
+    folder, key = machine.folder / "roles", machine.folder / "roles-authority.key"
+    monkeypatch.setattr(certificates, life, timedelta(days=20))
+    folder.mkdir()
+    ends = write_certificates(folder, key, [])
+    tls = ["--tls", "--tlscert", folder / "nats.pem", "--tlskey", folder / "nats.pem"]
+    server = machine.nats(*tls)
+    machine.env["BUSMW_TLS_CA"] = str(folder / "ca.pem")
+    service = machine.serve()
+
+    def problems():
+        return [each for each in machine.status()["problemDetails"] if each["kind"] == "certificate-expiring"]
+
+    [problem] = problems()
+    assert f"expires on {ends['nats.pem']:%Y-%m-%d}" in problem["text"]
+    assert problem["text"] in " ".join(machine.run("doctor", env={"HOME": str(machine.folder)}).stdout.split())
+    assert ("delete ca.pem" in problem["remedy"]) == (life == "AUTHORITY_LIFE")
+    if life == "AUTHORITY_LIFE":
+        service.stop()
+        (folder / "ca.pem").unlink()
+        key.unlink()
+    machine.run("roles").check_returncode()
+    server.stop()
+    machine.nats(*tls, port=machine.nats_port)
+    if life == "AUTHORITY_LIFE":
+        machine.serve()
+    until(lambda: machine.run("status", "--json").stdout)
+    assert not problems()
+
+
+def test_an_expired_certificate_is_told_from_a_node_that_is_away(machine, monkeypatch):
+    folder = machine.folder / "roles"
+    monkeypatch.setattr(certificates, "SERVER_LIFE", timedelta(hours=-1))
+    folder.mkdir()
+    write_certificates(folder, machine.folder / "key", [])
+    server = machine.nats("--tls", "--tlscert", folder / "nats.pem", "--tlskey", folder / "nats.pem")
+    context = ssl.create_default_context(cafile=folder / "ca.pem")
+    assert server_ends(machine.env["BUSMW_URL"], context).server <= datetime.now(UTC)
+    server.kill()
+    assert server_ends(machine.env["BUSMW_URL"], context) is None
