@@ -5,11 +5,14 @@ import uvloop
 from benchmarks.console import console
 from benchmarks.deciding import peers, shapes, sizes
 from benchmarks.languages import sdks
+from benchmarks.large_events import large
 from benchmarks.scaling import overload, replicas
 from benchmarks.starting import commands
 from benchmarks.tracing import tracing
 
-PARTS = {part.__name__: part for part in (peers, shapes, sizes, sdks, replicas, overload, tracing, commands, console)}
+PARTS = {
+    part.__name__: part for part in (peers, shapes, sizes, large, sdks, replicas, overload, tracing, commands, console)
+}
 
 for name in sys.argv[1:] or PARTS:
     print(f"\n{name}: {PARTS[name].__doc__}", flush=True)

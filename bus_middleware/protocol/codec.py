@@ -2,15 +2,19 @@
 
 import json
 import re
+from contextvars import ContextVar
 from math import isfinite
 from typing import Any
 
 import msgpack
 
 from bus_middleware.errors import EventError, LimitError, ProtocolError
+from bus_middleware.protocol.pieces import PIECE_BYTES, pack_in_pieces, unpack_in_pieces
 
 MAX_DEPTH = 64
 MAX_EVENT_BYTES = 32 * 1024 * 1024
+IN_PIECES = ContextVar("in_pieces", default=False)
+"""Set by a thread that works on a large value, so that `pack` and `unpack` let other threads run."""
 
 _PLAIN = frozenset({str, int, bool, type(None)})
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -42,7 +46,7 @@ def check(value: Any, room: int = MAX_DEPTH) -> None:
 def pack(value: Any) -> bytes:
     """A lone surrogate, which a model's cut-off emoji leaves and UTF-8 cannot hold, becomes U+FFFD."""
     try:
-        return msgpack.packb(value)
+        return pack_in_pieces(value) if IN_PIECES.get() else msgpack.packb(value)
     except UnicodeEncodeError:
         return pack(_well_formed(value))
     except OverflowError:
@@ -51,7 +55,7 @@ def pack(value: Any) -> bytes:
 
 def unpack(data: bytes) -> Any:
     try:
-        return msgpack.unpackb(data)
+        return unpack_in_pieces(data) if len(data) > PIECE_BYTES and IN_PIECES.get() else msgpack.unpackb(data)
     except (ValueError, TypeError, msgpack.UnpackException) as error:
         raise ProtocolError(f"not msgpack ({type(error).__name__})") from None
 

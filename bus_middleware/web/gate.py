@@ -15,6 +15,7 @@ from bus_middleware.errors import EventError, LimitError
 from bus_middleware.hooks.model import Json
 from bus_middleware.protocol.strict_json import read_json
 from bus_middleware.protocol.tokens import TokenRole
+from bus_middleware.runtime.heavy import off_loop_if_large
 from bus_middleware.web.tokens import Tokens
 
 MAX_HEAD_BYTES = 64 * 1024
@@ -67,7 +68,7 @@ async def read_body(request: Request, limit: int) -> Json:
             chunks.append(chunk)
     if max(declared, size) > limit:
         raise LimitError(f"the body is past the limit of {limit:,} bytes; send less at a time")
-    body = read_json(b"".join(chunks)) if size else {}
+    body = await off_loop_if_large(size, lambda: read_json(b"".join(chunks))) if size else {}
     if not isinstance(body, dict):
         raise EventError("the body must be a JSON object")
     return body

@@ -48,6 +48,11 @@ class Context:
         """Whether this handler's own rewrite is already in the event."""
         return self._handler in self._call.get("rewrote", ())
 
+    @property
+    def event_bytes(self) -> int:
+        """The event's size as it came, by which a handler can tell that it should work in a thread."""
+        return len(self._call["event"])
+
     @cached_property
     def state(self) -> SessionState:
         """This plugin's state in the event's session."""

@@ -10,6 +10,7 @@ import contextvars
 import logging
 from collections import deque
 from collections.abc import Awaitable
+from functools import partial
 from time import monotonic
 from traceback import format_exception
 from typing import Any
@@ -20,6 +21,7 @@ from bus_middleware.hooks.model import Json
 from bus_middleware.masking import shorten
 from bus_middleware.protocol import wire
 from bus_middleware.protocol.codec import check, pack, unpack
+from bus_middleware.runtime.heavy import MAX_INLINE_BYTES, off_loop_if_large
 from bus_middleware.telemetry.tracing import tracer
 from bus_middleware.transport.link import Link, Message
 from bus_middleware.worker.context import Context
@@ -161,7 +163,10 @@ class Runner:
         start = monotonic()
         try:
             handler = self.plugin.handlers[hook, name]
-            event = HOOKS[hook].parse(unpack(call["event"]))  # a copy for each handler
+            if job.size > MAX_INLINE_BYTES:
+                event = await off_loop_if_large(job.size, partial(_own_event, job))
+            else:
+                event = _own_event(job)
             running: Awaitable[Any]
             if "resolution" in call:
                 running = self._invoker.resolve(handler, event, ctx, call["resolution"])
@@ -176,7 +181,8 @@ class Runner:
                 result = await running
             if result is not None:
                 result = self._invoker.to_wire(handler, ctx, result, job.size)
-                job.answer_bytes += self._measure(result)
+                result_bytes = await off_loop_if_large(job.size, partial(self._measure, result))
+                job.answer_bytes += result_bytes
                 if ctx.note:
                     job.notes[name] = shorten(ctx.mask(str(ctx.note)), wire.MAX_ERROR)
                     job.answer_bytes += 4 * wire.MAX_ERROR
@@ -289,6 +295,11 @@ class Runners:
     def close(self) -> None:
         self._deciding.close()
         self._observing.close()
+
+
+def _own_event(job: Job) -> Any:
+    """Each handler gets a copy."""
+    return HOOKS[job.message["hook"]].parse(unpack(job.call["event"]))
 
 
 def _budget_s(message: wire.Calls) -> float:

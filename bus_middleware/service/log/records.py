@@ -13,6 +13,7 @@ from bus_middleware.masking import MASK, Masker, mask_quotes, without_settings
 from bus_middleware.protocol.codec import pack, unpack
 from bus_middleware.protocol.cutting import cut
 from bus_middleware.protocol.log import FORMAT, LogRecord, Records
+from bus_middleware.protocol.pieces import unpack_in_pieces
 from bus_middleware.protocol.wire import VERSION
 from bus_middleware.tools.outcomes import with_failure_noted
 
@@ -36,7 +37,7 @@ def read_entries(hook: Hook, batch: Records, masker: Masker) -> list[LogRecord]:
     suspect = masker.suspect(b"".join(batch["entries"]))
     for entry in batch["entries"]:
         try:
-            head, event, ctx = msgpack.unpackb(entry, max_bin_len=0, max_ext_len=0)
+            head, event, ctx = unpack_in_pieces(entry, max_bin_len=0, max_ext_len=0)
             event_id, at, ms, outcome, reason, result, warnings, steps, more = head
             if not (type(event) is type(ctx) is type(result) is dict and type(event_id) is str and type(at) is int):
                 continue

@@ -8,6 +8,7 @@ import asyncio
 import logging
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, nullcontext
+from functools import partial
 from time import monotonic
 from typing import NamedTuple
 
@@ -16,6 +17,7 @@ from bus_middleware.coordinator.emission import Delivery, Emission
 from bus_middleware.hooks.catalog import HOOKS
 from bus_middleware.hooks.verdict import FAILURES
 from bus_middleware.protocol.log import LogRecord
+from bus_middleware.runtime.heavy import off_loop_if_large
 from bus_middleware.service.log.content import whole_of
 from bus_middleware.service.log.records import stored_records
 from bus_middleware.service.log.store import LogStore, Observer
@@ -121,7 +123,8 @@ class Feed:
         message = await puller.next()
         if message and message.sequence not in self._held:
             message.data = await whole_of(self._store.content, message) or message.data
-            records = [record for _, record in stored_records(message.data)]
+            stored = await off_loop_if_large(len(message.data), partial(stored_records, message.data))
+            records = [record for _, record in stored]
             work = self._coordinator.link.spawn(self._deliver_all(puller, message, records))
             self._held[message.sequence] = _Held(message, len(records), work)
 

@@ -55,21 +55,17 @@ class Secrets(Validator):
         masker = Masker(self.guarded_values)
         rewritten = HOOKS[site.hook].rewrites or ""
 
-        async def redact(event: Any, ctx: Context) -> Json | None:
+        def redact(event: Any, ctx: Context) -> Json | None:
             value = getattr(event, rewritten)
-            if not masker.suspect(packed := pack(value)):
-                return None
-            masked = await off_loop_if_large(len(packed), lambda: masker.value(value))
-            return None if masked == value else {rewritten: masked}
+            masked = masker.value(value) if masker.suspect(pack(value)) else value
+            return None if masked is value or masked == value else {rewritten: masked}
 
-        async def block(event: ToolCall, ctx: Context) -> Json | None:
-            packed = pack(event.params)
-            if not _may_be_faulty(masker, packed):
-                return None
-            fault = await off_loop_if_large(len(packed), lambda: _first_fault(masker, event, ctx))
+        def block(event: ToolCall, ctx: Context) -> Json | None:
+            fault = _may_be_faulty(masker, pack(event.params)) and _first_fault(masker, event, ctx)
             return {"block": True, "blockReason": f"{site.name}: {fault}"} if fault else None
 
-        return block if site.hook == "before_tool_call" else redact
+        inspect = block if site.hook == "before_tool_call" else redact
+        return lambda event, ctx: off_loop_if_large(ctx.event_bytes, lambda: inspect(event, ctx))
 
 
 def _may_be_faulty(masker: Masker, packed: bytes) -> bool:
