@@ -92,10 +92,10 @@ class Bus:
 
 
 @asynccontextmanager
-async def open_bus(link: Link) -> AsyncIterator[Bus]:
+async def open_bus(link: Link, recorder: Recorder | None = None) -> AsyncIterator[Bus]:
     coordinator = Coordinator(link)
     await coordinator.open()
-    recorder = Recorder(link)
+    recorder = recorder or Recorder(link)
     bus = Bus(coordinator, recorder.add, recorder.is_behind)
     try:
         yield bus

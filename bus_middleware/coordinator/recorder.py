@@ -76,7 +76,10 @@ class Recorder:
         size = len(entry)
         if size > self._batch_bytes and size > self._link.max_event_bytes:
             entry = _cut_entry(entry, self._link.max_event_bytes)
-            size = len(entry)
+        self.enqueue(emission, entry)
+
+    def enqueue(self, emission: Emission, entry: bytes) -> None:
+        v, size = emission.verdict, len(entry)
         if self._queued_bytes + size > MAX_QUEUED_BYTES:
             self._drop(1, f"{MAX_QUEUED_BYTES >> 20} MiB of records are already waiting")
             return

@@ -1,5 +1,6 @@
-"""msgpack a piece at a time. One call into C keeps the interpreter until it ends, even from another thread's loop."""
+"""msgpack and JSON a piece at a time: until one call into C ends, no other thread can run."""
 
+import json
 from collections.abc import Iterator
 from itertools import chain, islice
 from typing import Any
@@ -11,6 +12,24 @@ _WIDE = 1000
 _PIECE_ITEMS = 4096
 _MAX_PIECES = 100_000
 """About how many pieces a value of narrow containers is divided into."""
+
+encode_json = json.JSONEncoder(separators=(",", ":")).encode
+
+
+def encode_in_pieces(value: Any, most: int = _MAX_PIECES) -> str:
+    """What `encode_json` gives."""
+    if most < 2 or not (value and isinstance(value, dict | list | tuple)):
+        return encode_json(value)
+    is_map, share = isinstance(value, dict), most // len(value)
+    items = iter(value.items() if isinstance(value, dict) else value)
+    if len(value) > _WIDE:
+        stretches = iter(lambda: (dict if is_map else list)(islice(items, _PIECE_ITEMS)) or None, None)
+        parts = [encode_json(stretch)[1:-1] for stretch in stretches]
+    elif is_map:
+        parts = [f"{encode_json(key)}:{encode_in_pieces(item, share)}" for key, item in items]
+    else:
+        parts = [encode_in_pieces(item, share) for item in items]
+    return ("{%s}" if is_map else "[%s]") % ",".join(parts)
 
 
 def pack_in_pieces(value: Any) -> bytes:

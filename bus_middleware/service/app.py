@@ -10,6 +10,7 @@ from bus_middleware.approvals.follow_up import TICK_S
 from bus_middleware.approvals.grants import Grants
 from bus_middleware.approvals.operations import ApprovalOperations
 from bus_middleware.coordinator.bus import open_bus
+from bus_middleware.coordinator.recorder import Recorder
 from bus_middleware.coordinator.view import View
 from bus_middleware.errors import UnavailableError
 from bus_middleware.hooks.model import Json
@@ -34,6 +35,7 @@ from bus_middleware.service.observers import supervisor
 from bus_middleware.service.roster.held_policy import HeldPolicy
 from bus_middleware.service.roster.keeper import CHECK_S, RosterKeeper
 from bus_middleware.service.roster.operations import RosterOperations
+from bus_middleware.service.side_bus import SideBus
 from bus_middleware.service.state_bucket import MEASURE_S, StateBucket
 from bus_middleware.state.plugin_state import PluginState
 from bus_middleware.storage import watchdog
@@ -98,7 +100,8 @@ async def serving(link: NatsLink, policy_file: Policy | None) -> AsyncIterator[S
         await start(state, Loop(state_bucket.measure, MEASURE_S))
         log.listeners.append(uncount_refused)
 
-        bus = await stack.enter_async_context(open_bus(link))
+        recorder = Recorder(link)
+        bus = await stack.enter_async_context(open_bus(link, recorder))
         coordinator = bus.coordinator
 
         grants = MarkedBucket(link, "grants", lambda store: Grants(store).lapse_all())
@@ -137,7 +140,9 @@ async def serving(link: NatsLink, policy_file: Policy | None) -> AsyncIterator[S
 
             await stack.enter_async_context(exporting(readings, chosen))
 
-        hosts = HostRequests(bus)
+        side_bus = SideBus(link.address, recorder)
+        stack.push_async_callback(side_bus.close)
+        hosts = HostRequests(bus, side_bus)
         subscription = await link.respond(
             link.subjects.hook("*"), lambda subject, body: hosts.decide(subject.rpartition(".")[2], body)
         )

@@ -35,7 +35,7 @@ class Api:
             body.pop("ctx", None)
         if (traceparent := headers.get("traceparent")) and isinstance(ctx := body.setdefault("ctx", {}), dict):
             ctx.setdefault("traceparent", traceparent)
-        return await self.service.hosts.decide(request.path_params["hook"], body)
+        return await self.service.hosts.decide(request.path_params["hook"], body, request.state.size)
 
     async def hooks(self, request: Request, query: Json) -> Response:
         wanted, have = self._wanted, request.headers.get("if-none-match")

@@ -1,9 +1,9 @@
 """The ASGI application: each endpoint behind the gate, errors as JSON, and the console's files."""
 
 import asyncio
-import json
 import logging
 from collections.abc import Awaitable, Mapping
+from functools import partial
 from pathlib import Path
 
 from starlette.exceptions import HTTPException
@@ -16,6 +16,8 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from bus_middleware.errors import BusError, LimitError, RequestError, UnavailableError
 from bus_middleware.hooks.model import Json
 from bus_middleware.masking import process_masker
+from bus_middleware.protocol.pieces import encode_in_pieces, encode_json
+from bus_middleware.runtime.heavy import MAX_INLINE_BYTES, off_loop_if_large
 from bus_middleware.web.api import Api
 from bus_middleware.web.endpoint import Endpoint
 from bus_middleware.web.endpoints import ENDPOINTS
@@ -37,11 +39,14 @@ _CONSOLE_HEADERS = _API_HEADERS | {
     "cross-origin-resource-policy": "same-origin",
     "referrer-policy": "no-referrer",
 }
-_encode = json.JSONEncoder(separators=(",", ":")).encode
 
 
-def _json(value: object, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
-    return Response(_encode(value), status, _API_HEADERS | dict(headers or {}), "application/json")
+def _response(text: str, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
+    return Response(text, status, _API_HEADERS | dict(headers or {}), "application/json")
+
+
+def _error(text: str, status: int, headers: Mapping[str, str] | None = None) -> Response:
+    return _response(encode_json({"error": text}), status, headers)
 
 
 class _Handler:
@@ -55,7 +60,10 @@ class _Handler:
         if endpoint.query:
             body = endpoint.read_query(request.query_params)
         reply = await _while_connected(endpoint.answer(self._api, request, body), receive)
-        await (reply if isinstance(reply, Response) else _json(reply))(scope, receive, send)
+        if not isinstance(reply, Response):  # a verdict can repeat its event
+            encode = encode_in_pieces if request.state.size > MAX_INLINE_BYTES else encode_json
+            reply = _response(await off_loop_if_large(request.state.size, partial(encode, reply)))
+        await reply(scope, receive, send)
 
 
 async def _while_connected(work: Awaitable[Json | Response], receive: Receive) -> Json | Response:
@@ -100,13 +108,13 @@ def build_app(api: Api, gate: Gate) -> ASGIApp:
         except ClientDisconnect:
             return
         except HTTPException as error:
-            response = _json({"error": error.detail}, error.status_code, error.headers)
+            response = _error(error.detail, error.status_code, error.headers)
         except BusError as error:
             status = next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 400)
-            response = _json({"error": process_masker().text(str(error))}, status)
+            response = _error(process_masker().text(str(error)), status)
         except Exception as error:
             logger.exception("answering an HTTP request failed")
-            response = _json({"error": f"the service failed with {type(error).__name__}; see its log"}, 500)
+            response = _error(f"the service failed with {type(error).__name__}; see its log", 500)
         await response(scope, receive, send)
 
     return app

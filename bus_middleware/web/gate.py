@@ -57,7 +57,7 @@ class Gate:
 
 
 async def read_body(request: Request, limit: int) -> Json:
-    """Holds no more than `limit` bytes of it."""
+    """Holds no more than `limit` bytes of it, and leaves its size in `request.state.size`."""
     chunks, size = [], 0
     declared = int(request.headers.get("content-length", 0))
     if declared <= limit:
@@ -68,6 +68,7 @@ async def read_body(request: Request, limit: int) -> Json:
             chunks.append(chunk)
     if max(declared, size) > limit:
         raise LimitError(f"the body is past the limit of {limit:,} bytes; send less at a time")
+    request.state.size = size
     body = await off_loop_if_large(size, lambda: read_json(b"".join(chunks))) if size else {}
     if not isinstance(body, dict):
         raise EventError("the body must be a JSON object")

@@ -6,6 +6,7 @@ import pytest
 from bus_middleware.errors import ProtocolError
 from bus_middleware.protocol.codec import IN_PIECES, pack, unpack
 from bus_middleware.protocol.cutting import cut
+from bus_middleware.protocol.pieces import encode_in_pieces, encode_json
 from bus_middleware.runtime.heavy import MAX_INLINE_BYTES, off_loop_if_large
 
 
@@ -30,6 +31,7 @@ async def test_pieces_make_the_same_bytes_and_the_same_value(name):
     packed = msgpack.packb(VALUES[name])
     assert await in_a_thread(lambda: (pack(VALUES[name]), unpack(packed))) == (packed, VALUES[name])
     assert not IN_PIECES.get()
+    assert encode_in_pieces(VALUES[name]) == encode_json(VALUES[name])
 
 
 async def test_a_lone_surrogate_is_mended_in_pieces_too():

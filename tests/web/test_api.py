@@ -44,6 +44,17 @@ def test_large_integers_and_text_survive_a_rewrite(site):
     assert site.call("echo", **params)["result"]["params"].items() >= params.items()
 
 
+def test_a_large_event_is_decided_apart_and_logged_in_its_place(site):
+    rows = [{"text": "é" * 300}] * 2000
+    verdicts = [site.call("echo"), site.call("echo", rows=rows), site.call("rm", rows=rows), site.call("rm")]
+    assert verdicts[1]["result"]["params"]["rows"] == rows
+    assert [verdict["outcome"] for verdict in verdicts] == ["allow", "allow", "block", "block"]
+    ids = [verdict["id"] for verdict in verdicts]
+    assert ids[0][:12] != ids[1][:12]  # an id starts with its coordinator's
+    until(lambda: site.operator.get(f"/v1/log/{ids[-1]}").is_success)
+    assert [record["id"] for record in site.machine.json("log", "-n", "4")] == ids
+
+
 def test_a_traceparent_header_reaches_the_handler(site):
     parent = f"00-{'a' * 32}-{'b' * 16}-01"
     verdict = site.host.post(EMIT, json={"event": tool_call("echo"), "ctx": None}, headers={"traceparent": parent})
