@@ -33,10 +33,11 @@ SHAPES = {
 
 
 def large_event(kind, shape):
-    """A result holds a key, and must come back redacted. A call holds none, so that every validator reads it."""
+    """A result and a refused call hold a key. A call holds none, so that every validator reads it."""
     bulk = SHAPES[shape]()
-    if kind == "call":
-        return "before_tool_call", {"toolName": "save", "params": {"data": bulk}}
+    if kind != "result":
+        params = {"data": bulk, "note": KEY if kind == "refused call" else ""}
+        return "before_tool_call", {"toolName": "save", "params": params}
     text, details = (f"{KEY} {bulk}", {}) if isinstance(bulk, str) else (KEY, {"data": bulk})
     message = {"role": "toolResult", "content": [{"type": "text", "text": text}], "details": details}
     return "tool_result_persist", {"toolName": "query", "message": message}
@@ -60,8 +61,8 @@ async def send(kind, shape, way):
         else:
             verdict = (await bus.emit(hook, event)).to_json()
             spent = time.monotonic() - start
-    is_right = verdict["outcome"] == "allow"
-    is_right = is_right and (kind == "call" or verdict["result"]["message"]["content"][0]["text"].startswith(MASK))
+    is_right = verdict["steps"][-1]["status"] == "block" if kind == "refused call" else verdict["outcome"] == "allow"
+    is_right = is_right and (kind != "result" or verdict["result"]["message"]["content"][0]["text"].startswith(MASK))
     print(json.dumps([spent, None if is_right else verdict["reason"] or "not redacted"]))
 
 
@@ -104,6 +105,7 @@ async def large(ways=("connect", "HTTP"), shapes=SHAPES):
     async with stage(policy=starter) as (machine, _), http_client() as client:
         print(f"  {'':<36}{'verdict s':>10}{'longest ms':>12}{'CPU ms':>8}{'refused':>9}")
         cases = [(kind, shape, way) for way in ways for kind in ("result", "call") for shape in shapes]
+        cases += [("refused call", "rows", way) for way in ways]
         waits = [await beside(machine, client, *case) for case in cases]
     target("the longest wait of a small call", max(waits) * 1000, at_most=250, unit=" ms")
 

@@ -124,11 +124,13 @@ def test_endless_headers_are_refused(site):
         assert b"headers are past the limit" in connection.recv(1000)
 
 
-def test_hanging_up_cancels_the_handler(site):
-    body = json.dumps({"event": tool_call("hold", name="dropped"), "deadlineMs": 600_000}).encode()
+@pytest.mark.parametrize("size", [0, 1_100_000])
+def test_hanging_up_cancels_the_handler(site, size):
+    event = tool_call("hold", name=f"dropped-{size}", text="x" * size)
+    body = json.dumps({"event": event, "deadlineMs": 600_000}).encode()
     with send(site, f"content-length: {len(body)}\r\n\r\n", body):
-        until((site.machine.folder / "dropped.started").exists)
-    until((site.machine.folder / "dropped.ended").exists)
+        until((site.machine.folder / f"dropped-{size}.started").exists)
+    until((site.machine.folder / f"dropped-{size}.ended").exists)
 
 
 @pytest.mark.parametrize("endpoint", [e for e in ENDPOINTS if e.roles], ids=lambda e: f"{e.method} {e.path}")
