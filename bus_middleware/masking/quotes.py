@@ -11,9 +11,16 @@ PIECE = 8
 
 def mask_quotes(said: Any, source: Any, masker: Masker) -> Any:
     """`said` without its secrets, and without any piece of a secret that `source` holds. Both are JSON values."""
+    return mask_pieces(said, secret_pieces(source, masker), masker)
+
+
+def secret_pieces(source: Any, masker: Masker) -> set[str]:
     secrets = masker.secrets_in(source)
     secrets |= {secret.lower() for secret in secrets if " " not in secret}  # as a URL's host is quoted
-    pieces = {secret[at : at + PIECE] for secret in secrets for at in range(len(secret) - PIECE + 1)}
+    return {secret[at : at + PIECE] for secret in secrets for at in range(len(secret) - PIECE + 1)}
+
+
+def mask_pieces(said: Any, pieces: set[str], masker: Masker) -> Any:
     masked = masker.value(said)
     return map_texts(masked, lambda text, labels: _without(pieces, text)) if pieces else masked
 

@@ -9,7 +9,7 @@ from typing import Any
 import msgpack
 
 from bus_middleware.errors import EventError, LimitError, ProtocolError
-from bus_middleware.protocol.pieces import PIECE_BYTES, pack_in_pieces, unpack_in_pieces
+from bus_middleware.pieces import PIECE_BYTES, pack_in_pieces, unpack_in_pieces
 
 MAX_DEPTH = 64
 MAX_EVENT_BYTES = 32 * 1024 * 1024

@@ -16,7 +16,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from bus_middleware.errors import BusError, LimitError, RequestError, UnavailableError
 from bus_middleware.hooks.model import Json
 from bus_middleware.masking import process_masker
-from bus_middleware.protocol.pieces import encode_in_pieces, encode_json
+from bus_middleware.pieces import encode_in_pieces, encode_json
 from bus_middleware.runtime.heavy import MAX_INLINE_BYTES, off_loop_if_large
 from bus_middleware.web.api import Api
 from bus_middleware.web.endpoint import Endpoint

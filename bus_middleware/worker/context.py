@@ -8,7 +8,8 @@ from typing import Any
 from bus_middleware.errors import ProtocolError
 from bus_middleware.hooks.events import HostContext
 from bus_middleware.hooks.model import Json
-from bus_middleware.masking import mask_quotes, process_masker
+from bus_middleware.masking import process_masker
+from bus_middleware.masking.quotes import mask_pieces, secret_pieces
 from bus_middleware.protocol.codec import unpack
 from bus_middleware.protocol.state import Placement, session_of
 from bus_middleware.protocol.wire import Call
@@ -32,6 +33,7 @@ class Context:
         self._handler = handler
         self._ask = ask
         self._hook = hook
+        self._secret_pieces: set[str] | None = None  # finding them takes as long as reading the event
 
     @property
     def event_id(self) -> str:
@@ -77,10 +79,12 @@ class Context:
     def mask(self, said: Any) -> Any:
         """Text or JSON data without the secrets in it, and without any piece of a secret that the event holds."""
         masker, source = process_masker(), []
-        for packed in filter(masker.suspect, (self._call["event"], self._call["ctx"])):
-            with suppress(ProtocolError):  # no handler has read what cannot be decoded
-                source.append(unpack(packed))
-        return mask_quotes(said, source, masker)
+        if self._secret_pieces is None:
+            for packed in filter(masker.suspect, (self._call["event"], self._call["ctx"])):
+                with suppress(ProtocolError):  # no handler has read what cannot be decoded
+                    source.append(unpack(packed))
+            self._secret_pieces = secret_pieces(source, masker)
+        return mask_pieces(said, self._secret_pieces, masker)
 
     def wire(self) -> Json:
         """The host's fields as it sent them."""

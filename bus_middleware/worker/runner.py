@@ -187,7 +187,7 @@ class Runner:
                     job.notes[name] = shorten(ctx.mask(str(ctx.note)), wire.MAX_ERROR)
                     job.answer_bytes += 4 * wire.MAX_ERROR
         except (Exception, asyncio.CancelledError, SystemExit, KeyboardInterrupt, BaseExceptionGroup) as raised:
-            error = self._describe(raised, name, ctx, logged=not (ctx.cancelled or task.cancelling()))
+            error = None if ctx.cancelled else self._describe(raised, name, ctx, logged=not task.cancelling())
         if ctx.cancelled:
             return
         del job.running[name]

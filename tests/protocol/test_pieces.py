@@ -4,9 +4,9 @@ import msgpack
 import pytest
 
 from bus_middleware.errors import ProtocolError
+from bus_middleware.pieces import encode_in_pieces, encode_json
 from bus_middleware.protocol.codec import IN_PIECES, pack, unpack
 from bus_middleware.protocol.cutting import cut
-from bus_middleware.protocol.pieces import encode_in_pieces, encode_json
 from bus_middleware.runtime.heavy import MAX_INLINE_BYTES, off_loop_if_large
 
 

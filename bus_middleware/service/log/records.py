@@ -10,10 +10,10 @@ from bus_middleware.hooks.catalog import Hook
 from bus_middleware.hooks.events import DERIVED_FIELDS, ToolOutcome
 from bus_middleware.hooks.model import Json
 from bus_middleware.masking import MASK, Masker, mask_quotes, without_settings
+from bus_middleware.pieces import unpack_in_pieces
 from bus_middleware.protocol.codec import pack, unpack
 from bus_middleware.protocol.cutting import cut
 from bus_middleware.protocol.log import FORMAT, LogRecord, Records
-from bus_middleware.protocol.pieces import unpack_in_pieces
 from bus_middleware.protocol.wire import VERSION
 from bus_middleware.tools.outcomes import with_failure_noted
 

@@ -62,7 +62,8 @@ class Secrets(Validator):
 
         def block(event: ToolCall, ctx: Context) -> Json | None:
             fault = _may_be_faulty(masker, pack(event.params)) and _first_fault(masker, event, ctx)
-            return {"block": True, "blockReason": f"{site.name}: {fault}"} if fault else None
+            # The first mask reads the whole event, so it is made here, off the loop.
+            return {"block": True, "blockReason": ctx.mask(f"{site.name}: {fault}")} if fault else None
 
         inspect = block if site.hook == "before_tool_call" else redact
         return lambda event, ctx: off_loop_if_large(ctx.event_bytes, lambda: inspect(event, ctx))
