@@ -14,7 +14,14 @@ _TELLING = re.compile(r"\d|....@")  # the rest of an e-mail address may be an or
 
 def mask_quotes(said: Any, source: Any, masker: Masker) -> Any:
     """`said` without its secrets, and without any piece of a secret that `source` holds. Both are JSON values."""
-    pieces = {piece for text, secret in masker.secrets_in(source).items() for piece in _pieces(text, secret)}
+    return mask_pieces(said, secret_pieces(source, masker), masker)
+
+
+def secret_pieces(source: Any, masker: Masker) -> set[str]:
+    return {piece for text, secret in masker.secrets_in(source).items() for piece in _pieces(text, secret)}
+
+
+def mask_pieces(said: Any, pieces: set[str], masker: Masker) -> Any:
     masked = masker.value(said)
     return map_texts(masked, lambda text, labels: _without(pieces, text)) if pieces else masked
 

@@ -10,6 +10,7 @@ from bus_middleware.approvals.follow_up import TICK_S
 from bus_middleware.approvals.grants import Grants
 from bus_middleware.approvals.operations import ApprovalOperations
 from bus_middleware.coordinator.bus import open_bus
+from bus_middleware.coordinator.recorder import Recorder
 from bus_middleware.coordinator.view import View
 from bus_middleware.errors import UnavailableError
 from bus_middleware.hooks.model import Json
@@ -22,6 +23,7 @@ from bus_middleware.runtime.clock import clock_ms
 from bus_middleware.runtime.loops import Loop, running
 from bus_middleware.runtime.retrying import retry
 from bus_middleware.service.health.activity import SAVE_S, Activity
+from bus_middleware.service.health.certificates import Certificates
 from bus_middleware.service.health.metrics import read_metrics
 from bus_middleware.service.health.stats import Statistics
 from bus_middleware.service.health.status import StatusReporter
@@ -35,6 +37,7 @@ from bus_middleware.service.roster.held_policy import HeldPolicy
 from bus_middleware.service.roster.keeper import CHECK_S, RosterKeeper
 from bus_middleware.service.roster.loaded_plugins import LoadedPlugins
 from bus_middleware.service.roster.operations import RosterOperations
+from bus_middleware.service.side_bus import SideBus
 from bus_middleware.service.state_bucket import MEASURE_S, StateBucket
 from bus_middleware.state.plugin_state import PluginState
 from bus_middleware.storage import watchdog
@@ -100,7 +103,8 @@ async def serving(
         await start(state.counts)
         log.listeners.append(uncount_refused)
 
-        bus = await stack.enter_async_context(open_bus(link))
+        recorder = Recorder(link)
+        bus = await stack.enter_async_context(open_bus(link, recorder))
         coordinator = bus.coordinator
 
         grants = MarkedBucket(link, "grants", lambda store: Grants(store).lapse_all())
@@ -123,7 +127,7 @@ async def serving(
         await start(statistics, Loop(statistics.share_on_the_second, 0))
 
         reports = [log.report, state_bucket.report, approvals.report, observers.report, activity.report]
-        reports.append(statistics.report_failing)
+        reports += [statistics.report_failing, Certificates(link).report]
         store = StoreHealth(watchdog.StoreProbe(link), roster, log)
         await start(store.probe, Loop(store.probe.check, watchdog.CHECK_S))
         status = StatusReporter(str(link.address), roster, policy, store, reports)
@@ -140,7 +144,9 @@ async def serving(
 
             await stack.enter_async_context(exporting(readings, chosen))
 
-        hosts = HostRequests(bus)
+        side_bus = SideBus(link.address, recorder)
+        stack.push_async_callback(side_bus.close)
+        hosts = HostRequests(bus, side_bus)
         subscription = await link.respond(
             link.subjects.hook("*"), lambda subject, body: hosts.decide(subject.rpartition(".")[2], body)
         )

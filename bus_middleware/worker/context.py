@@ -8,7 +8,8 @@ from typing import Any
 from bus_middleware.errors import ProtocolError
 from bus_middleware.hooks.events import HostContext
 from bus_middleware.hooks.model import Json
-from bus_middleware.masking import mask_quotes, process_masker
+from bus_middleware.masking import Masker, process_masker
+from bus_middleware.masking.quotes import mask_pieces, mask_quotes, secret_pieces
 from bus_middleware.protocol.codec import unpack
 from bus_middleware.protocol.state import Placement, session_of
 from bus_middleware.protocol.wire import Call
@@ -34,6 +35,7 @@ class Context:
         self._handler = handler
         self._ask = ask
         self._hook = hook
+        self._secret_pieces: set[str] | None = None  # finding them takes as long as reading the event
 
     @property
     def event_id(self) -> str:
@@ -49,6 +51,11 @@ class Context:
     def rewrote(self) -> bool:
         """Whether this handler's own rewrite is already in the event."""
         return self._handler in self._call.get("rewrote", ())
+
+    @property
+    def event_bytes(self) -> int:
+        """The event's size as it came, by which a handler can tell that it should work in a thread."""
+        return len(self._call["event"])
 
     @cached_property
     def state(self) -> SessionState:
@@ -76,13 +83,19 @@ class Context:
 
         Personal data counts as a secret if the policy has `pii`. An approver is shown that of the call's params.
         """
-        masker, source = process_masker(), []
+        masker = process_masker()
+        if for_approver and (source := self._suspect_parts(masker)):
+            return mask_quotes(said, source, masker.sparing(source[0].get("params", {})))
+        if self._secret_pieces is None:
+            self._secret_pieces = secret_pieces(self._suspect_parts(masker), masker)
+        return mask_pieces(said, self._secret_pieces, masker)
+
+    def _suspect_parts(self, masker: Masker) -> list[Any]:
+        parts = []
         for packed in filter(masker.suspect, (self._call["event"], self._call["ctx"])):
             with suppress(ProtocolError):  # no handler has read what cannot be decoded
-                source.append(unpack(packed))
-        if for_approver and source:
-            masker = masker.sparing(source[0].get("params", {}))
-        return mask_quotes(said, source, masker)
+                parts.append(unpack(packed))
+        return parts
 
     def wire(self) -> Json:
         """The host's fields as it sent them."""

@@ -44,6 +44,17 @@ def test_large_integers_and_text_survive_a_rewrite(site):
     assert site.call("echo", **params)["result"]["params"].items() >= params.items()
 
 
+def test_a_large_event_is_decided_apart_and_logged_in_its_place(site):
+    rows = [{"text": "é" * 300}] * 2000
+    verdicts = [site.call("echo"), site.call("echo", rows=rows), site.call("rm", rows=rows), site.call("rm")]
+    assert verdicts[1]["result"]["params"]["rows"] == rows
+    assert [verdict["outcome"] for verdict in verdicts] == ["allow", "allow", "block", "block"]
+    ids = [verdict["id"] for verdict in verdicts]
+    assert ids[0][:12] != ids[1][:12]  # an id starts with its coordinator's
+    until(lambda: site.operator.get(f"/v1/log/{ids[-1]}").is_success)
+    assert [record["id"] for record in site.machine.json("log", "-n", "4")] == ids
+
+
 def test_a_traceparent_header_reaches_the_handler(site):
     parent = f"00-{'a' * 32}-{'b' * 16}-01"
     verdict = site.host.post(EMIT, json={"event": tool_call("echo"), "ctx": None}, headers={"traceparent": parent})
@@ -113,11 +124,13 @@ def test_endless_headers_are_refused(site):
         assert b"headers are past the limit" in connection.recv(1000)
 
 
-def test_hanging_up_cancels_the_handler(site):
-    body = json.dumps({"event": tool_call("hold", name="dropped"), "deadlineMs": 600_000}).encode()
+@pytest.mark.parametrize("size", [0, 1_100_000])
+def test_hanging_up_cancels_the_handler(site, size):
+    event = tool_call("hold", name=f"dropped-{size}", text="x" * size)
+    body = json.dumps({"event": event, "deadlineMs": 600_000}).encode()
     with send(site, f"content-length: {len(body)}\r\n\r\n", body):
-        until((site.machine.folder / "dropped.started").exists)
-    until((site.machine.folder / "dropped.ended").exists)
+        until((site.machine.folder / f"dropped-{size}.started").exists)
+    until((site.machine.folder / f"dropped-{size}.ended").exists)
 
 
 @pytest.mark.parametrize("endpoint", [e for e in ENDPOINTS if e.roles], ids=lambda e: f"{e.method} {e.path}")

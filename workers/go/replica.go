@@ -58,7 +58,7 @@ func (p *Plugin) Serve(ctx context.Context, ready func()) error {
 		return err
 	}
 	r := &replica{id: hex.EncodeToString(id), manifest: manifest, link: link}
-	r.runners = runners{newRunner(p, link, r.id), newRunner(p, link, r.id)}
+	r.runners = newRunners(p, link, r.id)
 	defer r.leave()
 	if err := r.join(ctx); ctx.Err() != nil {
 		return nil

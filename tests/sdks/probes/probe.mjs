@@ -37,5 +37,7 @@ export default definePluginEntry({
       const onError = name === "shadow" ? "log" : "reject";
       api.on("before_tool_call", (event, ctx) => handle(name, event, ctx), { name, onError, ...options });
     }
+    const hang = () => new Promise(() => console.log("hanging"));
+    if (process.env.OBSERVES) api.on("after_tool_call", hang, { timeoutMs: 600_000 });
   },
 });

@@ -45,3 +45,10 @@ for name in os.environ["HANDLERS"].split():
     plugin.on("before_tool_call", name=name, on_error="log" if name == "shadow" else "reject", **options)(
         partial(handle, name)
     )
+
+if "OBSERVES" in os.environ:
+
+    @plugin.on("after_tool_call", timeout_ms=600_000)
+    async def hang(event, ctx):
+        print("hanging", flush=True)
+        await asyncio.Future()
