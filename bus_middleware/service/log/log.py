@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import secrets
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
@@ -12,7 +13,8 @@ from bus_middleware.errors import BusError, UnavailableError
 from bus_middleware.hooks.catalog import find_hook
 from bus_middleware.masking import process_masker
 from bus_middleware.protocol.approvals import ApprovalPage
-from bus_middleware.protocol.log import DroppedRecords, LogPage, LogRecord, Query, Records
+from bus_middleware.protocol.audit import AUDIT_HOOK, AuditEntry
+from bus_middleware.protocol.log import FORMAT, DroppedRecords, LogPage, LogRecord, Query, Records
 from bus_middleware.protocol.operations import READ_LOG, STORE_RECORDS
 from bus_middleware.protocol.status import LogSize, PartReport, Problem
 from bus_middleware.protocol.wire import Empty
@@ -81,6 +83,29 @@ class Log:
             except Exception:
                 logger.exception("a listener to the log failed")
         return {}
+
+    async def audit(self, entry: AuditEntry) -> None:
+        entry_id = entry.get("id") or secrets.token_hex(7)
+        event = {"action": entry["action"], "subject": entry["subject"], "by": entry["by"]} | entry.get("details", {})
+        record = LogRecord(
+            format=FORMAT,
+            id=entry_id,
+            at=entry.get("at") or clock_ms(),
+            hook=AUDIT_HOOK,
+            outcome="allow",
+            reason=None,
+            result={},
+            warnings=[],
+            steps=[],
+            ms=0.0,
+            event=event,
+            ctx=entry.get("ctx", {}),
+            revisions={},
+        )
+        await self._store.prepare()
+        with self._store.rechecking_after_outage():
+            if "id" not in entry or not await self._has(entry_id, entry_id):
+                await self._append(AUDIT_HOOK, *await self._seal(self._store.events, entry_id, [record], 0))
 
     @answers(READ_LOG)
     async def read(self, asked: Query) -> LogPage:
