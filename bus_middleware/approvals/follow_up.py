@@ -6,6 +6,7 @@ from collections import Counter
 from contextlib import suppress
 from itertools import count
 
+from bus_middleware.approvals.audit import entries_of
 from bus_middleware.approvals.store import STALL_MS, ApprovalStore
 from bus_middleware.coordinator.coordinator import Coordinator
 from bus_middleware.coordinator.emission import Delivery
@@ -13,6 +14,7 @@ from bus_middleware.coordinator.view import LiveView
 from bus_middleware.errors import BusError, RequestError
 from bus_middleware.hooks.catalog import HOOKS
 from bus_middleware.protocol.approvals import StoredApproval, StoredCall
+from bus_middleware.protocol.audit import Audit
 from bus_middleware.runtime.clock import clock_ms
 
 log = logging.getLogger(__name__)
@@ -28,10 +30,11 @@ _ORPHAN_MS = 30_000
 
 
 class FollowUp:
-    def __init__(self, approvals: ApprovalStore, coordinator: Coordinator) -> None:
+    def __init__(self, approvals: ApprovalStore, coordinator: Coordinator, audit: Audit) -> None:
         self.tasks: dict[str, asyncio.Task[None]] = {}
         self._approvals = approvals
         self._coordinator = coordinator
+        self._audit = audit
         self._turns = asyncio.Semaphore(64)
         self._ticks = count()
         self._plan = coordinator.view.plan
@@ -70,6 +73,8 @@ class FollowUp:
                 return
             if due_ms > clock_ms():
                 await approvals.make_due(approval)
+            for entry in entries_of(approval):
+                await self._audit(entry)
             while approval["untold"]:
                 if any(not self._away(plugin) for plugin in approval["untold"].values()):
                     async with self._turns:

@@ -45,7 +45,7 @@ class Grants:
     async def add(self, approval: StoredApproval, masked_params: Json) -> None:
         grant = Grant(
             **fields_of(Coverage, approval),
-            id=approval["digest"][:_ID],
+            id=grant_id_of(approval),
             digest=approval["digest"],
             params=bounded(masked_params, _SHOWN_BYTES),
             by=approval["by"],
@@ -55,10 +55,11 @@ class Grants:
         )
         await self._table.update(grant["id"], lambda old: old if old and old["approval"] == approval["id"] else grant)
 
-    async def revoke(self, grant_id: str) -> None:
-        if not await self.get(grant_id):
+    async def revoke(self, grant_id: str) -> Grant:
+        if not (grant := await self.get(grant_id)):
             raise RequestError(f"there is no grant {grant_id}; see `busmw approvals grants`")
         await self._table.update(grant_id, lambda old: old and StoredGrant(approval=old["approval"]))
+        return grant
 
     async def lapse_all(self) -> None:
         """For a store that has lost writes, any of which may have been a revocation."""
@@ -72,6 +73,10 @@ class Grants:
 
         for grant_id in await self.ids():
             await self._table.update(grant_id, lapse)
+
+
+def grant_id_of(approval: StoredApproval) -> str:
+    return approval["digest"][:_ID]
 
 
 def workspace_of(event: Json, ctx: Json) -> str | None:

@@ -1,5 +1,6 @@
 """Checks a waiting call again once its plugins have changed, so that nobody approves what the policy now refuses."""
 
+from bus_middleware.approvals.rights import groups_needed
 from bus_middleware.coordinator.coordinator import Coordinator
 from bus_middleware.errors import UnavailableError
 from bus_middleware.hooks.catalog import HOOKS
@@ -37,6 +38,8 @@ async def recheck(coordinator: Coordinator, approval: StoredApproval, call: Stor
     params = verdict.result.get("params", original.get("params", {}))
     askers = {f"{handler.plugin}/{handler.name}" for handler, _ in emission.askers}
     if not (same(params, call["event"].get("params", {})) and askers <= set(approval["askers"])):
+        return approval | {"overruled": _SEND_AGAIN}
+    if any(groups not in approval.get("approvers", ()) for groups in groups_needed(r for _, r in emission.askers)):
         return approval | {"overruled": _SEND_AGAIN}
     assert emission.plan
     checked = approval | {"revisions": emission.plan.route(hook, emission.tool).revisions}

@@ -7,18 +7,27 @@
 """
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from math import inf
 from typing import get_args
 from weakref import WeakValueDictionary
 
 from bus_middleware.approvals.grants import Grants, workspace_of
 from bus_middleware.approvals.recheck import is_current, recheck
+from bus_middleware.approvals.rights import groups_needed
 from bus_middleware.coordinator.coordinator import Coordinator
 from bus_middleware.errors import LimitError, RequestError, UnavailableError
 from bus_middleware.hooks.results import ApprovalRequest, Choice, Resolution
 from bus_middleware.masking import mask_quotes, process_masker, shorten, without_settings
-from bus_middleware.protocol.approvals import MAX_PENDING, Ask, OpenApprovals, StoredApproval, StoredCall
+from bus_middleware.protocol.approvals import (
+    HOST_GONE_MS,
+    MAX_PENDING,
+    Ask,
+    Attendance,
+    OpenApprovals,
+    StoredApproval,
+    StoredCall,
+)
 from bus_middleware.protocol.codec import pack
 from bus_middleware.protocol.digest import digest
 from bus_middleware.protocol.wire import fields_of
@@ -31,6 +40,9 @@ MAX_OPEN = 10_000
 MAX_OPEN_BYTES = 256 * 1024 * 1024
 STALL_MS = 5_000
 """A service that has not seen its store for this long has had an outage."""
+PREVIEW = 700
+_HOST_GONE = "its host has gone"
+_HOST_DEADLINE = "its host's deadline passed"
 
 Index = dict[str, list[int]]
 
@@ -47,11 +59,11 @@ class ApprovalStore:
         self._grants, self._coordinator, self._on_resolved = grants, coordinator, on_resolved
         self._watched: WeakValueDictionary[str, asyncio.Event] = WeakValueDictionary()
 
-    async def open(self, ask: Ask) -> StoredApproval:
+    async def open(self, ask: Ask, expect_notices: Callable[[str], Awaitable[bool]] | None) -> StoredApproval:
         """Stores a pending approval, unless a grant or the absence of any person resolves it at once."""
         source = [ask["event"], ask.get("original"), ask["ctx"]]
         request = ApprovalRequest.model_validate(mask_quotes(ask["request"], source, process_masker()))
-        approval = _new(ask, request)
+        approval = _attended(_new(ask, request), ask, 0)
         if "allow-always" in approval["allowedDecisions"] and (grant := await self._grants.match(approval["digest"])):
             approval = _resolved(approval, "allow-always", grant["by"]) | {"grant": grant["id"]}
         elif ask["nobody"]:
@@ -61,6 +73,8 @@ class ApprovalStore:
         call = fields_of(StoredCall, ask) | {"ctx": without_settings(ask["ctx"]), "request": request.wire()}
         call = process_masker().value(call)
         await self._admit(ask["id"], approval.get("resolvedAt") or approval["expiresAt"], len(pack(call)))
+        if expect_notices and not approval["resolution"] and await expect_notices(ask["id"]):
+            approval["preview"] = shorten(request.description, PREVIEW)
         try:
             await self.calls.create(ask["id"], call)
         except LimitError:
@@ -75,6 +89,8 @@ class ApprovalStore:
     async def find(self, approval_id: str) -> StoredApproval:
         """As it now stands: whoever reads an approval also does what is overdue on it."""
         approval = _existing(approval_id, await self._approvals.get(approval_id))
+        if not approval["resolution"] and (why := self._why_abandoned(approval)):
+            return (await self.resolve(approval | {"endedSince": why}, "cancelled", None))[0]
         if not approval["resolution"] and approval["expiresAt"] <= clock_ms():
             since, until = self.reachable
             outage = since > approval["createdAt"] or until + STALL_MS < clock_ms()
@@ -99,14 +115,16 @@ class ApprovalStore:
             outage = True
         if approval["resolution"]:
             return approval, False
-        if resolution in get_args(Choice) and resolution not in approval["allowedDecisions"]:
-            raise RequestError(f"approval {approval['id']} takes only {' or '.join(approval['allowedDecisions'])}")
+        require_offered(approval, resolution)
         if resolution == "allow-always":
             await self._grants.require_room()
         new = _resolved(approval, resolution, by and process_masker().text(by), outage=outage)
+        if resolution == "cancelled" and approval.get("hostDeadline") and approval["expiresAt"] < clock_ms() + 500:
+            new["endedSince"] = _HOST_DEADLINE  # the host has said so itself
         new["granting"] = resolution == "allow-always"
         won = await self._approvals.transact(
-            approval["id"], lambda old: (new, True) if old and not old["resolution"] else (old, False)
+            approval["id"],
+            lambda old: (_keeping_progress(new, old), True) if old and not old["resolution"] else (old, False),
         )
         approval = await self.find(approval["id"])
         if won:
@@ -122,7 +140,32 @@ class ApprovalStore:
         checked = await recheck(self._coordinator, approval, await self.calls.get(approval["id"]))
         if "overruled" in checked:
             return (await self.resolve(checked, "cancelled", None))[0]
-        return await self.amend(approval["id"], lambda old: old if old["resolution"] else checked)
+        return await self.amend(approval["id"], lambda old: old if old["resolution"] else _rechecked(old, checked))
+
+    async def attend(self, approval: StoredApproval, attendance: Attendance, wait_ms: int) -> StoredApproval:
+        """Notes that its host is there, and will ask again within `wait_ms` and a little."""
+        new = _attended(approval, attendance, wait_ms)
+        is_fresh = new.get("attendedUntil", 0) - approval.get("attendedUntil", 0) < HOST_GONE_MS / 2
+        if approval["resolution"] or (is_fresh and new["expiresAt"] == approval["expiresAt"]):
+            return approval
+        new = await self.amend(
+            approval["id"], lambda old: old if old["resolution"] else _attended(old, attendance, wait_ms)
+        )
+        if new["expiresAt"] != approval["expiresAt"]:
+            await self._set_due(new["id"], new["expiresAt"])
+        return new
+
+    async def note_hang_up(self, approval_id: str) -> None:
+        """Its host may only be turning to another service, so it has a moment to ask again."""
+        until = clock_ms() + HOST_GONE_MS // 4
+        await self.amend(approval_id, lambda old: old if old["resolution"] else old | {"attendedUntil": until})
+
+    def _why_abandoned(self, approval: StoredApproval) -> str | None:
+        now, (since, until) = clock_ms(), self.reachable
+        if approval.get("hostDeadline") and approval["expiresAt"] <= now:
+            return _HOST_DEADLINE
+        could_be_heard = now < until + STALL_MS and (since + HOST_GONE_MS < now or since < approval["createdAt"])
+        return _HOST_GONE if approval.get("attendedUntil", inf) < now and could_be_heard else None
 
     async def wait(self, approval_id: str, wait_ms: int) -> StoredApproval:
         end = clock_ms() + wait_ms
@@ -149,8 +192,12 @@ class ApprovalStore:
         return index
 
     async def make_due(self, approval: StoredApproval) -> None:
-        key, at = approval["id"], approval["resolvedAt"]
-        await self._edit(lambda index: index | {key: [at, index[key][1]]} if key in index else index)
+        await self._set_due(approval["id"], approval["resolvedAt"])
+
+    async def _set_due(self, key: str, at: int) -> None:
+        await self._edit(
+            lambda index: index | {key: [min(at, index[key][0]), index[key][1]]} if key in index else index
+        )
 
     async def close(self, approval_id: str, *, forget: bool = False) -> None:
         await self.calls.remove(approval_id)
@@ -186,6 +233,35 @@ def pending(index: Index) -> list[str]:
     return [approval_id for approval_id, (due_ms, _) in index.items() if due_ms > now]
 
 
+def require_offered(approval: StoredApproval, resolution: Resolution) -> None:
+    if resolution in get_args(Choice) and resolution not in approval["allowedDecisions"]:
+        raise RequestError(f"approval {approval['id']} takes only {' or '.join(approval['allowedDecisions'])}")
+
+
+def _attended(approval: StoredApproval, attendance: Attendance, wait_ms: int) -> StoredApproval:
+    now = clock_ms()
+    if attendance.get("attended"):
+        approval = approval | {"attendedUntil": now + wait_ms + HOST_GONE_MS}
+    deadline = now + attendance.get("deadlineMs", approval["expiresAt"])
+    if deadline < approval["expiresAt"] and not approval.get("hostDeadline"):
+        return approval | {"expiresAt": deadline, "hostDeadline": True, "timeoutBehavior": "deny"}
+    return approval
+
+
+def _keeping_progress(new: StoredApproval, stored: StoredApproval) -> StoredApproval:
+    """With what the webhook has been told since `new` was read."""
+    return new | {"posts": stored.get("posts", 0), "postLease": stored.get("postLease", [])}
+
+
+def _rechecked(stored: StoredApproval, checked: StoredApproval) -> StoredApproval:
+    lenient = stored["timeoutBehavior"] == checked["timeoutBehavior"] == "allow"
+    return stored | {
+        "revisions": checked["revisions"],
+        "allowedDecisions": checked["allowedDecisions"],
+        "timeoutBehavior": "allow" if lenient else "deny",
+    }
+
+
 def _existing(approval_id: str, approval: StoredApproval | None) -> StoredApproval:
     if approval is None:
         raise RequestError(f"there is no approval {approval_id}; see `busmw approvals list`")
@@ -196,10 +272,12 @@ def _new(ask: Ask, request: ApprovalRequest) -> StoredApproval:
     askers = sorted(f"{asker['plugin']}/{asker['handler']}" for asker in ask["askers"])
     ctx, tool, now, mask = ask["ctx"], ask["event"].get("toolName"), clock_ms(), process_masker().value
     host, agent, workspace = ctx.get("host"), ctx.get("agentId"), workspace_of(ask["event"], ctx)
-    return StoredApproval(
+    verified, needed = ctx.get("verifiedHost"), groups_needed(ask["askers"])
+    rights = [verified, needed] if verified or needed else []  # so that no grant of anyone else's matches
+    approval = StoredApproval(
         id=ask["id"],
         token=digest(ask["token"]),
-        digest=digest([askers, host, agent, workspace, tool, ask["event"].get("params", {})]),
+        digest=digest([askers, host, agent, workspace, tool, ask["event"].get("params", {}), *rights]),
         hook=ask["hook"],
         toolName=mask(tool),
         host=mask(host),
@@ -218,6 +296,13 @@ def _new(ask: Ask, request: ApprovalRequest) -> StoredApproval:
         expiresAt=now + request.timeout_ms,
         resolution=None,
     )
+    if verified:
+        approval["verifiedHost"] = verified
+    if needed:
+        approval["approvers"] = needed
+    elif ask.get("inHostPrompt"):
+        approval["inHostPrompt"] = True
+    return approval
 
 
 def _resolved(

@@ -38,7 +38,8 @@ def detach(path: Path | None, port: int | None, variables: Sequence[str] = ()) -
         old = read_settings(home)
         policy = _chosen_policy(path, old)
         secrets = policy.overrides.secret_variables if policy else []
-        env = _environment(old, secrets, variables)
+        webhook = policy.approvals.variable if policy else None
+        env = _environment(old, [*secrets, webhook] if webhook else secrets, variables)
         new = DetachedSettings(sys.executable, str(policy.path) if policy else None, _chosen_port(port, old), env)
         is_running = new == old and not is_gone(str(home)) and _answers()
         if not is_running:

@@ -9,6 +9,7 @@ import time
 from collections.abc import Awaitable, Callable
 from contextlib import nullcontext, suppress
 from dataclasses import replace
+from math import inf
 
 from bus_middleware.coordinator.emission import Emission
 from bus_middleware.errors import BusError, UnavailableError
@@ -44,7 +45,7 @@ class Approver:
         """Takes an `ask` verdict further. `emission.verdict` is what the log gets, so it never has the token."""
         asked = emission.verdict
         held = Held(id=emission.id, token=secrets.token_urlsafe(18))
-        question = _question(emission, held, nobody=mode == "nobody")
+        question = _question(emission, held, mode)
         asking = self._link.spawn(_or_error(lambda: self._call(ASK, question)))
         try:
             await _until(asking, emission.deadline)
@@ -72,7 +73,7 @@ class Approver:
         assert verdict.approval
         expiry = time.monotonic() + verdict.approval["expiresAt"] / 1000 - time.time()
         try:
-            return _conclude(verdict, await self._wait(held, expiry, float("inf")))
+            return _conclude(verdict, await self._wait(held, expiry, inf))
         except asyncio.CancelledError:
             self._give_up(held, "the host gave up")
             raise
@@ -83,7 +84,7 @@ class Approver:
             outcome = await self._call(REPORT, Report(**held, decision=decision, by=by))
         except UnavailableError as error:
             outcome = self._give_up(held, f"its resolution could not be stored ({error})")
-        return _conclude(verdict, outcome)
+        return _conclude(verdict, outcome) if outcome["resolution"] else verdict
 
     async def close(self) -> None:
         for wait in self._waits:
@@ -98,7 +99,10 @@ class Approver:
 
     async def _wait(self, held: Held, expiry: float, deadline: float) -> ApprovalOutcome:
         async def poll() -> ApprovalOutcome:
-            request, timeout = Wait(**held, waitMs=POLL_MS), ANSWER_S + POLL_MS / 1000
+            request, timeout = (
+                Wait(id=held["id"], token=held["token"], waitMs=POLL_MS, attended=True),
+                ANSWER_S + POLL_MS / 1000,
+            )
             while True:
                 patience_s = expiry + GRACE_S - time.monotonic()
                 outcome = await retry(lambda: self._link.call(WAIT, request, timeout), patience_s)
@@ -149,13 +153,15 @@ async def _until(task: Pending, deadline: float) -> None:
     await asyncio.wait([task], timeout=min(deadline - time.monotonic(), 1e6))
 
 
-def _question(emission: Emission, held: Held, *, nobody: bool) -> Ask:
+def _question(emission: Emission, held: Held, mode: ApprovalMode) -> Ask:
     assert emission.decision and emission.plan
     rewriters = {(step.plugin, step.handler) for step in emission.verdict.steps if step.status == "rewrite"}
     askers = []
     for handler, request in emission.askers:
         listens, replica = bool(request.get("onResolution")), emission.replicas.get(handler.plugin)
         askers.append(Asker(plugin=handler.plugin, handler=handler.name, listens=listens, replica=replica))
+        if approvers := request.get("approvers"):
+            askers[-1]["approvers"] = approvers
         if listens and (handler.plugin, handler.name) in rewriters:
             askers[-1]["original"] = unpack(emission.event)
     question = Ask(
@@ -167,9 +173,15 @@ def _question(emission: Emission, held: Held, *, nobody: bool) -> Ask:
         now=emission.now_ms,
         request=emission.verdict.result["requireApproval"],
         askers=askers,
-        nobody=nobody,
+        nobody=mode == "nobody",
         revisions=emission.plan.route(emission.hook, emission.tool).revisions,
     )
+    if mode == "prompt" and "approvers" not in question["request"]:
+        question["inHostPrompt"] = True
+    elif mode in ("wait", "poll", "prompt"):
+        question["attended"] = True
+        if emission.deadline < inf:
+            question["deadlineMs"] = int(min(max(emission.deadline - time.monotonic(), 0), 1e6) * 1000)
     return question | {"original": unpack(emission.event)} if rewriters else question
 
 

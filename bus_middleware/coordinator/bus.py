@@ -96,7 +96,10 @@ class Bus:
         return await self._approver.wait(verdict)
 
     async def report_approval(self, verdict: Verdict, decision: Resolution, *, by: str | None = None) -> Verdict:
-        """Reports what the host's own prompt decided. Obey the verdict: someone else may have decided first."""
+        """Reports what the host's own prompt decided. Obey the verdict: someone else may have decided first.
+
+        If the request names `approvers`, a yes does not count, and the verdict is still `ask`.
+        """
         return await self._approver.report(verdict, decision, by)
 
     async def close(self) -> None:

@@ -26,6 +26,8 @@ class HostContext(Open):
     cwd_unknown: bool | None = None
     """The tool has a folder of its own that the host cannot see, so relative paths cannot be judged."""
     host: str | None = None
+    verified_host: str | None = None
+    """The name of the host's own token. The service sets it, and drops any that a host sends."""
 
 
 class Event(Open):

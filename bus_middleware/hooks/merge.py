@@ -60,6 +60,7 @@ def approvals(results: list[Json]) -> Json:
         timeout_behavior="allow" if all(r.timeout_behavior == "allow" for r in requests) else "deny",
         timeout_reason=next((r.timeout_reason for r in requests if r.timeout_reason), None),
         allowed_decisions=choices if any(r.allowed_decisions for r in requests) else None,
+        approvers=sorted({group for r in requests for group in r.approvers or ()}) or None,
         scope=requests[0].scope if len(requests) == 1 else None,
     ).wire()
 

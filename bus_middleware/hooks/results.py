@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from pydantic import ConfigDict, Field
 
-from bus_middleware.hooks.model import Closed, Json, Model
+from bus_middleware.hooks.model import Closed, Json, Model, Token
 
 Severity = Literal["info", "warning", "critical"]
 Choice = Literal["allow-once", "allow-always", "deny"]
@@ -20,6 +20,8 @@ class ApprovalRequest(Closed):
     timeout_behavior: Literal["allow", "deny"] = "deny"
     timeout_reason: str | None = None
     allowed_decisions: list[Choice] | None = None
+    approvers: list[Token] | None = Field(None, min_length=1, max_length=100)
+    """Groups. Only a member of one of them may answer, with a token of their own."""
     scope: Any = None
     plugin_id: str | None = None
     on_resolution: bool | Callable[[Resolution], object] | None = None

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 from bus_middleware.errors import BusError, PolicyError
 from bus_middleware.masking import name_secret_variables
 from bus_middleware.policy.entries import Entry, ScriptUse, entries
-from bus_middleware.policy.model import LogSettings
+from bus_middleware.policy.model import ApprovalSettings, LogSettings
 from bus_middleware.policy.parts import Inclusion, Part, blaming, read_parts
 from bus_middleware.policy.plugins import load_plugin
 from bus_middleware.policy.trust import TRUST_FILE, Project, read_trusted
@@ -54,6 +54,10 @@ class Policy:
     """The files of the plugins that it names with `load`."""
     trusted: list[Project] | None
     """None if trusted projects were left out."""
+
+    @property
+    def approvals(self) -> ApprovalSettings:
+        return self.parts[0].file.approvals
 
     def loaded_plugins(self) -> list[Plugin]:
         """Runs their files in this process. Raises PolicyError."""

@@ -1,10 +1,11 @@
 """The shape of the policy file, and one line for whatever does not fit it."""
 
+import re
 from datetime import timedelta
 from types import UnionType
 from typing import Annotated, Any, TypeVar, Union, get_args, get_origin
 
-from pydantic import BaseModel, BeforeValidator, Field, ValidationError, field_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, ValidationError, field_validator
 
 from bus_middleware.errors import did_you_mean
 from bus_middleware.hooks.model import Budget, Closed, Json, Token
@@ -79,9 +80,29 @@ class Plugins(Closed):
     entries: dict[Token, DeclaredPlugin] = Field({})
 
 
+def _webhook(value: str) -> str:
+    if not re.fullmatch(r"https?://\S+|\$\w+|\$\{\w+\}", value):
+        raise ValueError("must be a URL that starts with https:// or http://, or $NAME of a variable that holds one")
+    return value
+
+
 class LogSettings(Closed):
     max_age: Annotated[Duration, Field(ge=timedelta(seconds=1))] = timedelta(days=30)
     max_bytes: Size = 10**9
+
+
+class ApprovalSettings(Closed):
+    notify: Annotated[str, AfterValidator(_webhook)] | None = Field(
+        None,
+        description="A webhook for the calls that wait: a URL, or $NAME of a variable that holds one.",
+    )
+    console: Annotated[str, Field(pattern=r"^https?://[^\s<>`#]+$")] | None = Field(
+        None, description="The console's address in those posts; by default, that of the service which posts."
+    )
+
+    @property
+    def variable(self) -> str | None:
+        return self.notify.strip("${}") if self.notify and self.notify.startswith("$") else None
 
 
 class PolicyFile(Closed):
@@ -95,6 +116,7 @@ class PolicyFile(Closed):
     plugins: Plugins = Field(default_factory=Plugins)
     tools: dict[Text, ToolFields] = Field({})
     protect: Protect = Field(default_factory=Protect)
+    approvals: ApprovalSettings = Field(default_factory=ApprovalSettings)
     log: LogSettings = Field(default_factory=LogSettings)
 
 

@@ -15,7 +15,7 @@ from bus_middleware.validators.tools import ToolFields
 
 MAX_FILES = 200
 
-_MAIN_ONLY = ("plugins", "log")
+_MAIN_ONLY = ("plugins", "approvals", "log")
 _ENFORCED = {"validators", "tool_validation_hooks", "tools", "protect"}
 
 

@@ -11,6 +11,8 @@ from bus_middleware.hooks.results import Choice, Resolution, Severity
 MAX_PENDING = 1_000
 MAX_WAIT_MS = 30_000
 """A longer wait is answered after this long, and the host asks again."""
+HOST_GONE_MS = 8_000
+"""An attended approval whose host has not asked about it for this long is cancelled."""
 
 Name = Annotated[str, Field(min_length=1, max_length=256)]
 
@@ -32,11 +34,19 @@ class Asker(TypedDict):
     """It has an `onResolution`."""
     replica: Token | None
     """Where that function is."""
+    approvers: NotRequired[list[Token]]
     original: NotRequired[Json]
     """The event before the rewrites, if this handler made one: on its own work it might not ask again."""
 
 
-class Ask(Held):
+class Attendance(Held):
+    attended: NotRequired[bool]
+    """The host waits without a break, so that its silence means that it has gone."""
+    deadlineMs: NotRequired[Annotated[int, Field(ge=0, lt=2**40)]]
+    """From now until the host stops waiting."""
+
+
+class Ask(Attendance):
     """The id is the event's. Sending it again changes nothing."""
 
     hook: str
@@ -47,13 +57,14 @@ class Ask(Held):
     request: Json
     askers: Annotated[list[Asker], Field(min_length=1)]
     nobody: bool
+    inHostPrompt: NotRequired[bool]
     revisions: NotRequired[dict[str, str]]
     """Of the plugins that were asked. When they change, the call is checked again."""
     original: NotRequired[Json]
     """The event before the rewrites, if there were any."""
 
 
-class Wait(Held):
+class Wait(Attendance):
     waitMs: NotRequired[Annotated[int, Field(ge=0)]]
 
 
@@ -62,8 +73,18 @@ class Report(Held):
     by: NotRequired[Name | None]
 
 
-class Resolve(Named):
+class FromApprover(TypedDict):
+    approverToken: NotRequired[str]
+    """Without it, the request is the operator's. Over HTTP it is the bearer token."""
+
+
+class Resolve(Named, FromApprover):
     decision: Choice
+    by: NotRequired[Name | None]
+    """The operator's word for who they are. An approver's name comes from their token."""
+
+
+class Revocation(Named):
     by: NotRequired[Name | None]
 
 
@@ -72,6 +93,10 @@ class Listing(TypedDict):
 
     id: NotRequired[Token]
     after: NotRequired[Token]
+
+
+class ApprovalListing(Listing, FromApprover):
+    pass
 
 
 class ApprovalOutcome(TypedDict):
@@ -87,7 +112,16 @@ class ApprovalOutcome(TypedDict):
 
 
 class Resolved(Named):
-    resolution: Resolution
+    resolution: Resolution | None
+    """None while other approvers have yet to agree."""
+    by: NotRequired[str | None]
+    waitsFor: NotRequired[str]
+
+
+class Agreement(TypedDict):
+    by: str
+    decision: Choice
+    at: int
 
 
 class Revoked(Named):
@@ -100,9 +134,12 @@ class Coverage(TypedDict):
     toolName: str | None
     agentId: str | None
     host: NotRequired[str | None]
+    verifiedHost: NotRequired[str]
     workspace: NotRequired[str | None]
     askers: list[str]
     """Each is `plugin/handler`."""
+    approvers: NotRequired[list[list[str]]]
+    """Lists of groups. Someone from each list must agree."""
 
 
 class ApprovalSummary(Named, Coverage):
@@ -122,6 +159,13 @@ class ApprovalSummary(Named, Coverage):
     """The grant that resolved it."""
     overruled: NotRequired[str]
     """Why a change of policy cancelled it."""
+    agreed: NotRequired[list[Agreement]]
+    inHostPrompt: NotRequired[bool]
+    """Only the host's own prompt decides."""
+    hostDeadline: NotRequired[bool]
+    """`expiresAt` is the host's deadline, which comes before the approval's own."""
+    endedSince: NotRequired[str]
+    """Why the bus cancelled it, if its host has gone or its host's deadline has passed."""
 
 
 class ListedApproval(ApprovalSummary):
@@ -130,6 +174,8 @@ class ListedApproval(ApprovalSummary):
     description: NotRequired[str]
     params: NotRequired[Json]
     cwd: NotRequired[str | None]
+    waitsFor: NotRequired[str]
+    """Who can answer, if whoever asked for this listing cannot. `allowedDecisions` is then empty."""
 
 
 class ApprovalPage(TypedDict):
@@ -151,6 +197,21 @@ class StoredApproval(ApprovalSummary):
     granting: NotRequired[bool]
     """Its grant is yet to be stored."""
     nobody: NotRequired[bool]
+    attendedUntil: NotRequired[int]
+    preview: NotRequired[str]
+    """The start of its description, for the webhook."""
+    posts: NotRequired[int]
+    """How many the webhook has taken: one that it waits, and one on how it ended."""
+    postLease: NotRequired[list[int | str]]
+    """Until when a service is making the next, and a mark of that service's."""
+
+
+class StoredNotices(TypedDict):
+    ids: dict[str, int]
+    """The approvals with a post to come, and when each was opened."""
+    failure: str | None
+    """Of the last post."""
+    failedAt: NotRequired[int]
 
 
 class StoredCall(TypedDict):

@@ -1,4 +1,4 @@
-"""What people and the bus decide about the bus itself. Each entry becomes a record of the log, under the hook `audit`."""
+"""What people decide, and what changes the bus. Each entry becomes a record of the log, under the hook `audit`."""
 
 from collections.abc import Awaitable, Callable
 from typing import Literal, NotRequired

@@ -14,8 +14,8 @@ from bus_middleware.protocol.wire import Empty, Poll, PollReply
 Request = TypeVar("Request", bound=Mapping[str, Any])
 Reply = TypeVar("Reply", bound=Mapping[str, Any])
 
-Caller = Literal["host", "coordinator", "operator", "service"]
-"""A coordinator may also do what a host may, and the operator what both may."""
+Caller = Literal["host", "coordinator", "approver", "operator", "service"]
+"""A coordinator may also do what a host may, and the operator what any of the three may."""
 
 
 @dataclass(frozen=True)
@@ -43,13 +43,14 @@ WAIT = Operation("host-wait", approvals.Wait, approvals.ApprovalOutcome, "host",
                  "Wait for the host's own approval to be resolved", "POST /v1/approvals/{id}/wait", long_poll=True)
 REPORT = Operation("host-resolve", approvals.Report, approvals.ApprovalOutcome, "host",
                    "Report how the host's prompt ended", "POST /v1/approvals/{id}/report")
-LIST_APPROVALS = Operation("approvals", approvals.Listing, approvals.ApprovalPage, "operator",
+LIST_APPROVALS = Operation("approvals", approvals.ApprovalListing, approvals.ApprovalPage, "approver",
                            "List pending approvals", "GET /v1/approvals")
-RESOLVE = Operation("resolve", approvals.Resolve, approvals.Resolved, "operator",
+RESOLVE = Operation("resolve", approvals.Resolve, approvals.Resolved, "approver",
                     "Allow or deny a call", "POST /v1/approvals/{id}/resolve")
 LIST_GRANTS = Operation("grants", approvals.Listing, approvals.GrantPage, "operator",
                         "List allow-always grants", "GET /v1/grants")
-REVOKE = Operation("revoke", approvals.Named, approvals.Revoked, "operator", "Revoke a grant", "DELETE /v1/grants/{id}")
+REVOKE = Operation("revoke", approvals.Revocation, approvals.Revoked, "operator",
+                   "Revoke a grant", "DELETE /v1/grants/{id}")
 
 RESET_SESSION = Operation("host-forget", state.Occasion, Empty, "coordinator", "Remove a session's state")
 DRAIN = Operation("host-drain", state.Occasion, state.Drained, "coordinator", "Take a turn's queued injections")
@@ -71,6 +72,9 @@ SHARE_GUARDED = Operation("guarded", status.GuardedCalls, Empty, "service",
                           "Note which calls were checked", broadcast=True)
 
 TOKEN = Operation("token", tokens.TokenRequest, tokens.BearerToken, "operator", "Read or rotate an HTTP token")
+NAMED_TOKEN = Operation("named-token", tokens.NamedTokenRequest, tokens.NewToken, "operator",
+                        "Make, change, rotate or revoke an approver's or a host's own token")
+LIST_TOKENS = Operation("tokens", Empty, tokens.Holders, "operator", "List who has a named token")
 # fmt: on
 
 OPERATIONS: list[Operation[Any, Any]] = [each for each in vars().values() if isinstance(each, Operation)]

@@ -26,6 +26,8 @@ ProblemKind = Literal[
     "observer-gave-up",
     "unguarded-tool",
     "refused-tool-ran",
+    "notify-failing",
+    "no-approver",
     "host-settings",
     "host-silent",
 ]

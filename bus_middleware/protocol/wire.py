@@ -26,8 +26,12 @@ SILENCE_S = 0.3
 MAX_ERROR = 500
 """The characters that are kept of a handler's error or note."""
 
-ApprovalMode = Literal["wait", "ask", "nobody"]
-"""If a person must approve: wait for one, return the `ask` verdict, or apply `timeoutBehavior` at once."""
+ApprovalMode = Literal["wait", "ask", "nobody", "poll", "prompt"]
+"""If a person must approve: wait for one, return the `ask` verdict, or apply `timeoutBehavior` at once.
+
+`poll` is `ask` for a host that will wait without a break, until its deadline. `prompt` is `ask` for a host whose own
+prompt alone decides; if the request names `approvers`, it is `poll`.
+"""
 
 Milliseconds = Annotated[float, Field(ge=0, le=1e9)]
 Message = TypeVar("Message")

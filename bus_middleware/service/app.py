@@ -8,21 +8,25 @@ from typing import NamedTuple
 
 from bus_middleware.approvals.follow_up import TICK_S
 from bus_middleware.approvals.grants import Grants
+from bus_middleware.approvals.notices import Notices
 from bus_middleware.approvals.operations import ApprovalOperations
 from bus_middleware.coordinator.bus import open_bus
 from bus_middleware.coordinator.view import View
 from bus_middleware.errors import UnavailableError
 from bus_middleware.hooks.model import Json
 from bus_middleware.policy import Policy
+from bus_middleware.policy.model import ApprovalSettings
 from bus_middleware.protocol.log import LogRecord
 from bus_middleware.protocol.operations import LIST_APPROVALS, UNCOUNT
 from bus_middleware.protocol.state import KEEP_MS, RefusedEvents
 from bus_middleware.protocol.trials import is_trial
+from bus_middleware.protocol.wire import POLL_S
 from bus_middleware.runtime.clock import clock_ms
 from bus_middleware.runtime.loops import Loop, running
 from bus_middleware.runtime.retrying import retry
 from bus_middleware.service.health.activity import SAVE_S, Activity
 from bus_middleware.service.health.metrics import read_metrics
+from bus_middleware.service.health.policy_problems import report_empty_groups
 from bus_middleware.service.health.stats import Statistics
 from bus_middleware.service.health.status import StatusReporter
 from bus_middleware.service.health.store import StoreHealth
@@ -36,6 +40,7 @@ from bus_middleware.service.roster.keeper import CHECK_S, RosterKeeper
 from bus_middleware.service.roster.loaded_plugins import LoadedPlugins
 from bus_middleware.service.roster.operations import RosterOperations
 from bus_middleware.service.state_bucket import MEASURE_S, StateBucket
+from bus_middleware.service.tokens import Tokens
 from bus_middleware.state.plugin_state import PluginState
 from bus_middleware.storage import watchdog
 from bus_middleware.storage.buckets import Bucket
@@ -58,6 +63,8 @@ class Service(NamedTuple):
     view: View
     status: StatusReporter
     store: StoreHealth
+    tokens: Tokens
+    notices: Notices
     read_metrics: Callable[[], Awaitable[list[Family]]]
 
 
@@ -104,10 +111,15 @@ async def serving(
         coordinator = bus.coordinator
 
         grants = MarkedBucket(link, "grants", lambda store: Grants(store).lapse_all())
-        approvals = ApprovalOperations(Bucket(link, "approvals", max_age_s=KEEP_MS / 1000), grants, coordinator)
+        tokens, bucket = Tokens(link, log.audit), Bucket(link, "approvals", max_age_s=KEEP_MS / 1000)
+        await retry(tokens.load, STORE_WAIT_S)
+        await start(tokens, Loop(tokens.load, POLL_S))
+        notices = Notices(bucket, lambda: policy.current.approvals if policy.current else ApprovalSettings())
+        approvals = ApprovalOperations(bucket, grants, coordinator, log.audit, tokens.approvers, notices)
         approvals.approvals.reachable = clock_ms(), clock_ms()
         stack.callback(approvals.close)
         await start(approvals, Loop(approvals.follow_up.check_open, TICK_S))
+        await start(notices, Loop(partial(notices.post_due, approvals.approvals), TICK_S))
 
         observers = supervisor.Observers(log_store, roster, coordinator, metrics)
         stack.push_async_callback(observers.close)
@@ -123,7 +135,7 @@ async def serving(
         await start(statistics, Loop(statistics.share_on_the_second, 0))
 
         reports = [log.report, state_bucket.report, approvals.report, observers.report, activity.report]
-        reports.append(statistics.report_failing)
+        reports += [statistics.report_failing, notices.report, partial(report_empty_groups, policy, tokens)]
         store = StoreHealth(watchdog.StoreProbe(link), roster, log)
         await start(store.probe, Loop(store.probe.check, watchdog.CHECK_S))
         status = StatusReporter(str(link.address), roster, policy, store, reports)
@@ -146,4 +158,4 @@ async def serving(
         )
         stack.push_async_callback(hosts.drain)
         stack.push_async_callback(subscription.drain)
-        yield Service(link, answerer, hosts, coordinator.view, status, store, readings)
+        yield Service(link, answerer, hosts, coordinator.view, status, store, tokens, notices, readings)

@@ -15,9 +15,13 @@ class HostRequests:
         self._bus = bus
         self._deciding = 0
 
-    async def decide(self, hook: str, body: Json) -> Json:
-        """A host's event in, its verdict out."""
+    async def decide(self, hook: str, body: Json, verified_host: str | None = None) -> Json:
+        """A host's event in, its verdict out. `verified_host` is the name on its token."""
         emit = wire.validate(wire.Emit, body)
+        if verified_host:
+            emit.setdefault("ctx", {})["verifiedHost"] = verified_host
+        elif "ctx" in emit:
+            emit["ctx"].pop("verifiedHost", None)
         self._deciding += 1
         try:
             verdict = await self._bus.emit(

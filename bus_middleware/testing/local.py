@@ -14,8 +14,10 @@ from bus_middleware.hooks.model import Json
 from bus_middleware.hooks.results import Resolution
 from bus_middleware.hooks.verdict import Verdict
 from bus_middleware.protocol.approvals import MAX_PENDING
+from bus_middleware.protocol.audit import AuditEntry
 from bus_middleware.protocol.codec import unpack
 from bus_middleware.protocol.roster import Overrides, Roster
+from bus_middleware.protocol.tokens import StoredHolder
 from bus_middleware.protocol.wire import ApprovalMode
 from bus_middleware.state.plugin_state import PluginState
 from bus_middleware.storage.store import MemoryStore
@@ -28,6 +30,14 @@ _REMEMBERED = MAX_PENDING // 4
 """Older approvals are forgotten, so that a long replay neither fills the store nor grows."""
 
 
+async def _no_log(_: AuditEntry) -> None:
+    pass
+
+
+async def _no_approvers() -> list[StoredHolder]:
+    return []
+
+
 class LocalBus(Bus):
     """Does before `emit` returns all that the service would do in the background."""
 
@@ -37,7 +47,7 @@ class LocalBus(Bus):
         self._observed: dict[str, Emission] = {}
         self._asked: deque[str] = deque()
         self._state = PluginState(MemoryStore(), lambda: overrides, waits=False)
-        self._approvals = ApprovalOperations(MemoryStore(), MemoryStore(), coordinator)
+        self._approvals = ApprovalOperations(MemoryStore(), MemoryStore(), coordinator, _no_log, _no_approvers)
 
     async def open(self) -> None:
         link = self.coordinator.link
@@ -57,7 +67,7 @@ class LocalBus(Bus):
         approval: ApprovalMode = "wait",
         now: datetime | None = None,
     ) -> Verdict:
-        approval = "ask" if approval == "wait" else approval
+        approval = approval if approval == "nobody" else "ask"
         verdict = await super().emit(hook, event, ctx, deadline_ms=deadline_ms, approval=approval, now=now)
         if emission := self._observed.pop(verdict.id, None):
             delivery = await self.coordinator.decide_stored(

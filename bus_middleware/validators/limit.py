@@ -23,6 +23,7 @@ Reader = Callable[[Any, Context], Any]
 
 _PARTS: dict[str, Reader] = {
     "agent": lambda event, ctx: ctx.agent_id or "",
+    "host": lambda event, ctx: [ctx.verified_host] if ctx.verified_host else ctx.host or "",
     "session": lambda event, ctx: session_of(ctx.wire()) or "",
     "sender": lambda event, ctx: str(ctx.sender_id or (ctx.requester or {}).get("senderId") or ""),
     "tool": lambda event, ctx: str(getattr(event, "tool_name", "")).lower(),
@@ -56,7 +57,7 @@ class Limit(Validator):
     )
     by: Annotated[list[Text], BeforeValidator(listed, json_schema_input_type=Text | list[Text])] = Field(
         ["session"],
-        description="What is counted apart: agent, session, sender, tool, or CEL such as event.params.customer. "
+        description="What is counted apart: agent, host, session, sender, tool, or CEL such as event.params.customer. "
         "[] for one count of everything.",
     )
     message: Text | None = Field(None, description="Added to a refusal.")

@@ -35,7 +35,7 @@ class Api:
             body.pop("ctx", None)
         if (traceparent := headers.get("traceparent")) and isinstance(ctx := body.setdefault("ctx", {}), dict):
             ctx.setdefault("traceparent", traceparent)
-        return await self.service.hosts.decide(request.path_params["hook"], body)
+        return await self.service.hosts.decide(request.path_params["hook"], body, request.user.name)
 
     async def hooks(self, request: Request, query: Json) -> Response:
         wanted, have = self._wanted, request.headers.get("if-none-match")
@@ -45,6 +45,8 @@ class Api:
         return Response(None, 304, headers) if have == wanted.etag else JSONResponse(wanted.listing, 200, headers)
 
     async def operate(self, operation: Operation[Any, Any], request: Request, body: Json) -> Json:
+        if request.user.role == "approver":
+            body["approverToken"] = request.user.token
         answer: Awaitable[Json] = self.service.answerer.run(operation, body | request.path_params)
         return await (self._until_stopping(answer) if operation.long_poll else answer)
 

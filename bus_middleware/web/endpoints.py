@@ -21,6 +21,7 @@ MAX_EMIT_BYTES = 2 * MAX_EVENT_BYTES
 """Escapes make an event's JSON longer than the event."""
 
 _HOST: tuple[TokenRole, ...] = ("host", "operator")
+_APPROVER: tuple[TokenRole, ...] = ("operator", "approver")
 _OPERATOR: tuple[TokenRole, ...] = ("operator",)
 
 
@@ -34,10 +35,10 @@ def _endpoint(operation: Operation[Any, Any], route: str) -> Endpoint:
     return Endpoint(
         method,
         path,
-        _HOST if operation.caller == "host" else _OPERATOR,
+        {"host": _HOST, "approver": _APPROVER}.get(operation.caller, _OPERATOR),
         lambda api, request, body: api.operate(operation, request, body),
         operation.summary,
-        query=operation.request if has_fields and method == "GET" else None,
+        query=operation.request if has_fields and method != "POST" else None,
         body=operation.request if method == "POST" else None,
         reply=operation.reply,
     )

@@ -15,7 +15,7 @@ from bus_middleware.errors import EventError, LimitError
 from bus_middleware.hooks.model import Json
 from bus_middleware.protocol.strict_json import read_json
 from bus_middleware.protocol.tokens import TokenRole
-from bus_middleware.web.tokens import Tokens
+from bus_middleware.service.tokens import Bearer, Tokens
 
 MAX_HEAD_BYTES = 64 * 1024
 UNKNOWN_S = 10
@@ -30,12 +30,12 @@ class Gate:
         self._names = set(os.environ.get("BUSMW_HTTP_HOSTS", "").lower().replace(",", " ").split())
         self._any_name = not self._names and not ip_address(address).is_loopback
 
-    def role_in(self, authorization: str) -> TokenRole | None:
+    def bearer_in(self, authorization: str) -> Bearer | None:
         scheme, _, token = authorization.partition(" ")
-        return self._tokens.role_of(token.strip()) if scheme.lower() == "bearer" else None
+        return self._tokens.bearer_of(token.strip()) if scheme.lower() == "bearer" else None
 
     def admit(self, request: Request, roles: Collection[TokenRole]) -> None:
-        """With no `roles`, no token is needed."""
+        """With no `roles`, no token is needed. Otherwise `request.user` is then its `Bearer`."""
         headers = request.headers
         host = headers.get("host", "localhost").lower()
         name = _PORT.sub("", host)
@@ -47,7 +47,8 @@ class Gate:
                 raise HTTPException(403, "pages of another origin may not call this service")
         if not roles:
             return
-        role = self.role_in(headers.get("authorization", ""))
+        bearer = request.scope["user"] = self.bearer_in(headers.get("authorization", ""))
+        role = bearer and bearer.role
         if role not in roles:
             remedy = f"send `Authorization: Bearer TOKEN` with what `busmw token {next(iter(roles))}` prints"
             if role:
@@ -92,7 +93,7 @@ class BoundedProtocol(HttpToolsProtocol):
     def on_headers_complete(self) -> None:
         if self._unknown:
             self._keep()
-            if not self._gate.role_in(dict(self.headers).get(b"authorization", b"").decode("latin-1")):
+            if not self._gate.bearer_in(dict(self.headers).get(b"authorization", b"").decode("latin-1")):
                 self._unknown = self.loop.call_later(UNKNOWN_S, self.transport.abort)
         super().on_headers_complete()
 

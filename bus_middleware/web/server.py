@@ -14,16 +14,12 @@ from typing import NamedTuple
 import uvicorn
 
 from bus_middleware.errors import BusError
-from bus_middleware.protocol.wire import POLL_S
 from bus_middleware.runtime.home import write_home
-from bus_middleware.runtime.loops import Loop, running
-from bus_middleware.runtime.retrying import retry
-from bus_middleware.service.app import STORE_WAIT_S, Service
+from bus_middleware.service.app import Service
 from bus_middleware.service.hosts import DRAIN_S
 from bus_middleware.web.api import Api
 from bus_middleware.web.app import build_app
 from bus_middleware.web.gate import BoundedProtocol, Gate
-from bus_middleware.web.tokens import Tokens
 from bus_middleware.web.wanted_hooks import WantedHooks
 
 logger = logging.getLogger(__name__)
@@ -57,9 +53,7 @@ async def serving_http(service: Service, host: str, port: int | None) -> AsyncIt
         reachable = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(address, address)
         url = f"http://[{reachable}]:{port}" if ":" in reachable else f"http://{reachable}:{port}"
 
-        tokens, wanted = Tokens(service.link), WantedHooks(service.view)
-        await retry(tokens.load, STORE_WAIT_S)
-        await service.answerer.offer(tokens)
+        tokens, wanted = service.tokens, WantedHooks(service.view)
 
         def tell_local_hosts() -> None:
             try:
@@ -69,14 +63,13 @@ async def serving_http(service: Service, host: str, port: int | None) -> AsyncIt
 
         tokens.on_change = wanted.on_change = tell_local_hosts
         tell_local_hosts()
-        service.status.http = url
+        service.status.http = service.notices.console = url
 
         api = Api(service, wanted)
         server = _Server(_config(api, Gate(tokens, address)))
         serving = service.link.spawn(server.serve([listener]))
         try:
-            async with running(Loop(tokens.load, POLL_S)):
-                yield HttpSite(url, f"{url}/#token={tokens.by_role['operator']}")
+            yield HttpSite(url, f"{url}/#token={tokens.by_role['operator']}")
         finally:
             api.stopping.set_result(None)
             server.should_exit = True

@@ -54,6 +54,9 @@ class Client:
                 return unchecked(hook, f"the bus answered {status} {reply[:300].decode(errors='replace')}")
         return unchecked(hook, self._fault, self._handled)
 
+    def get(self, path: str) -> tuple[int, bytes]:
+        return self._request("GET", path)
+
     def post(self, path: str, body: "Json") -> tuple[int, bytes]:
         return self._request("POST", path, dumps(body).encode())
 

@@ -46,15 +46,24 @@ class Events:
         return verdict
 
     def decide_call(self, event: "Json", approval: str) -> "Json":
-        """As `ReconnectingBus.decide_call`, where the verdict may also be to ask."""
+        """As `ReconnectingBus.decide_call`, where the verdict is to ask only if the agent's own prompt decides."""
         for _ in range(2):
             verdict = self.emit("before_tool_call", event, approval)
             goes_on = verdict["outcome"] in ("allow", "ask")
             if not goes_on or not (again := with_new_links(event, verdict["result"], self.ctx)):
-                return verdict
+                return self._settled(verdict, approval)
             self.cancel_approval(verdict)
             event = again
         return refused_call(UNSTABLE_REWRITE)
+
+    def _settled(self, verdict: "Json", approval: str) -> "Json":
+        if verdict["outcome"] != "ask" or (
+            approval == "prompt" and "approvers" not in verdict["result"]["requireApproval"]
+        ):
+            return verdict
+        from bus_middleware.hosts.agents.waiting import final_verdict
+
+        return final_verdict(self._client, verdict, self._end)
 
     def cancel_approval(self, verdict: "Json") -> None:
         if verdict["outcome"] == "ask":

@@ -39,7 +39,7 @@ class FilterLink:
     def judge_shell(self, line: str) -> "Json":
         """The verdict on it as a call of the agent's shell tool. This waits for an approval."""
         events = self.events(self._dialect.timeout_s)
-        return events.decide_call(tool_call(self._dialect.shell_tool, {"command": line}, events.ctx), "wait")
+        return events.decide_call(tool_call(self._dialect.shell_tool, {"command": line}, events.ctx), "poll")
 
 
 def start(command: list[str], descriptors: dict[int, int]) -> int:

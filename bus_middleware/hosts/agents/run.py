@@ -50,7 +50,7 @@ class Run:
         event = tool_call(self._payload["tool_name"], self._params(), self._ctx) | self._pick(toolCallId="tool_use_id")
         prompts = self._dialect.prompts(self._payload)
         probe = PROBE in self._payload
-        verdict = self._events.decide_call(event, "nobody" if probe else "ask" if prompts else "wait")
+        verdict = self._events.decide_call(event, "nobody" if probe else "prompt" if prompts else "poll")
         if probe:
             print(dumps(verdict), file=sys.stderr)
         asks = verdict["outcome"] == "ask" and prompts

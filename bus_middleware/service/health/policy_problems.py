@@ -9,7 +9,9 @@ from pathlib import Path
 from bus_middleware.policy import Policy
 from bus_middleware.policy.trust import PROJECT_FILE
 from bus_middleware.protocol.roster import POLICY_PLUGIN
-from bus_middleware.protocol.status import PluginStatus, Problem
+from bus_middleware.protocol.status import PartReport, PluginStatus, Problem
+from bus_middleware.service.roster.held_policy import HeldPolicy
+from bus_middleware.service.tokens import Tokens
 
 
 def unset_secrets(policy: Policy) -> Iterator[Problem]:
@@ -18,6 +20,17 @@ def unset_secrets(policy: Policy) -> Iterator[Problem]:
             text = f"{name} is not set for the service, so its value may pass in calls and reach the log unmasked"
             remedy = "set it and start the bus again, as with `busmw up --detach`, or take it out of `env`"
             yield Problem(kind="secret-unset", subject=POLICY_PLUGIN, text=text, remedy=remedy)
+
+
+async def report_empty_groups(policy: HeldPolicy, tokens: Tokens) -> PartReport:
+    problems = []
+    for entry in policy.current.entries if policy.current else ():
+        groups = getattr(entry.use, "approvers", None)
+        if groups and entry.on_error != "log" and tokens.groups().isdisjoint(groups):
+            text = f"nobody is in {' or '.join(groups)}, so nobody can answer the calls that {entry.name} asks about"
+            remedy = f"run `busmw token approver NAME --group {groups[0]}`"
+            problems.append(Problem(kind="no-approver", subject=entry.name, text=text, remedy=remedy))
+    return {}, problems
 
 
 def file_not_in_force(policy: Policy | None, folder: str) -> Iterator[Problem]:

@@ -17,6 +17,9 @@ const $ = (selector) => document.querySelector(selector);
 const tabs = [...document.querySelectorAll("nav a")];
 let session, current, status, outage;
 
+/** Such a token opens the approvals of its groups, and nothing else. */
+const isApprover = () => token.get().startsWith("busmw_approver_");
+
 function showHealth() {
   const problems = status?.problems.length;
   const [tone, words] = outage
@@ -37,7 +40,7 @@ function startSession() {
     const latest = await get("status");
     if (!signal.aborted) status = latest;
   };
-  poll(refresh, 1000, signal, { whileHidden: true });
+  if (!isApprover()) poll(refresh, 1000, signal, { whileHidden: true });
 }
 
 function signOut(why = "") {
@@ -63,7 +66,8 @@ function navigate() {
   if (!JSON.rawJSON) return signOut("This browser would round large numbers in a call. Update it to use the console.");
   if (!token.get()) return signOut();
   if (!session) startSession();
-  const name = VIEWS.has(route().view) ? route().view : "decisions";
+  const name = isApprover() ? "approvals" : VIEWS.has(route().view) ? route().view : "decisions";
+  for (const tab of tabs) tab.hidden = isApprover() && tab.hash !== "#/approvals";
   if (name === current?.name) return;
   current?.abort();
   current = Object.assign(new AbortController(), { name });
@@ -92,7 +96,7 @@ $("#theme").onclick = () => {
 };
 
 connection.addEventListener("refused", () => {
-  if (session) signOut("That is not the operator's token, or it has been replaced.");
+  if (session) signOut("That is not the operator's token or an approver's, or it has been replaced.");
 });
 connection.addEventListener("outage", ({ detail }) => {
   outage = detail;

@@ -83,6 +83,7 @@ export interface ApprovalRequest {
   timeoutBehavior?: "allow" | "deny";
   timeoutReason?: string | null;
   allowedDecisions?: Array<"allow-once" | "allow-always" | "deny"> | null;
+  approvers?: Array<string> | null;
   scope?: unknown;
   pluginId?: string | null;
   onResolution?: ((resolution: Resolution) => unknown) | boolean | null;
@@ -155,7 +156,7 @@ export interface Emit {
   event: Record<string, unknown>;
   ctx?: Record<string, unknown>;
   deadlineMs?: number;
-  approval?: "wait" | "ask" | "nobody";
+  approval?: "wait" | "ask" | "nobody" | "poll" | "prompt";
 }
 
 export interface EvaluationResult {
@@ -243,6 +244,7 @@ export interface HostContext {
   cwd?: string | null;
   cwdUnknown?: boolean | null;
   host?: string | null;
+  verifiedHost?: string | null;
   [field: string]: unknown;
 }
 
@@ -572,6 +574,8 @@ export interface Verdict {
 export interface Wait {
   id: string;
   token: string;
+  attended?: boolean;
+  deadlineMs?: number;
   waitMs?: number;
 }
 

@@ -11,6 +11,7 @@ const EARLY_MS = 1000;
 /** OpenClaw denies at every timeout, so where silence allows, its prompt must stay until the bus says so. */
 const LATE_MS = 15_000;
 const POLL_MS = 20_000;
+const ATTENDED_POLL_MS = 2000;
 const ANSWER_MS = 3000;
 const RETRY_MS = 500;
 const TRIES = 60;
@@ -60,6 +61,25 @@ export function askInOpenClaw(client, { result, approval }, host) {
     onResolution,
   };
   return { ...result, requireApproval };
+}
+
+/** The final verdict of a call that only named approvers may allow. `end` is by `performance.now()`. */
+export async function waitForApprovers(client, verdict, end, signal) {
+  let reply = {};
+  try {
+    while (!reply.resolution) {
+      const deadlineMs = Math.max(Math.floor(end - performance.now()), 0);
+      const body = { waitMs: ATTENDED_POLL_MS, attended: true, deadlineMs };
+      const until = AbortSignal.any([AbortSignal.timeout(deadlineMs + ANSWER_MS), ...(signal ? [signal] : [])]);
+      reply = await postOn(client, verdict.approval, "wait", body, ATTENDED_POLL_MS, { signal: until });
+    }
+  } catch (error) {
+    cancelApproval(client, verdict.approval).catch(() => {});
+    throw error;
+  }
+  const { requireApproval, ...result } = verdict.result;
+  if (reply.allowed) return { ...verdict, outcome: "allow", result };
+  return { ...verdict, outcome: "block", reason: reply.reason, result: { block: true, blockReason: reply.reason } };
 }
 
 /** Ends an approval that nobody will be prompted for. */

@@ -1,6 +1,6 @@
 // One registration of the plugin. OpenClaw makes several, each from a fresh copy of these modules.
 
-import { askInOpenClaw, cancelApproval } from "./approvals.js";
+import { askInOpenClaw, cancelApproval, waitForApprovers } from "./approvals.js";
 import { BlockingClient } from "./blocking.js";
 import { OBSERVING, OUTGOING, UNSTABLE_REWRITE } from "./catalog.js";
 import { Client, defaultHome, unchecked } from "./client.js";
@@ -56,6 +56,7 @@ export class Bridge {
       const waits = hook === "before_tool_call" && this.settings.approvals === "bus";
       const body = { ...describe(this.#api, hook, event, ctx), approval: waits ? "wait" : "ask" };
       const timeoutMs = this.#timeoutMs(hook, waits);
+      const end = performance.now() + this.#timeoutMs(hook, true);
       // Only on a tool call does the signal mean that the event itself is off.
       const verdict = await (hook === "before_tool_call"
         ? this.#emitCall(client, body, timeoutMs, ctx.abortSignal)
@@ -65,6 +66,9 @@ export class Bridge {
         if (stopped.size > MAX_STOPPED) stopped.delete(stopped.values().next().value);
       }
       if (verdict.outcome !== "ask") return this.#obey(hook, verdict, event);
+      if (verdict.result.requireApproval.approvers) {
+        return this.#obey(hook, await waitForApprovers(client, verdict, end, ctx.abortSignal), event);
+      }
       return askInOpenClaw(client, this.#logged(hook, verdict), {
         config: this.#api.config,
         maxDescription: this.since2026_9 ? 512 : 256,

@@ -26,7 +26,9 @@ const EXAMPLE = `validators:
     use: approval
     tools: [deploy]`;
 
-export function ending({ resolution, by, allowed }) {
+export function ending({ resolution, by, allowed, endedSince, overruled }) {
+  if (endedSince) return `Cancelled, since ${endedSince}`;
+  if (overruled) return "Cancelled by a change of policy";
   const lenient = resolution === "timeout" && allowed ? ", so allowed" : "";
   return `${ENDINGS[resolution]}${lenient}${by ? ` by ${by}` : ""}`;
 }
@@ -34,15 +36,18 @@ export function ending({ resolution, by, allowed }) {
 function build(approval) {
   const countdown = h("span.countdown");
   const unread = h("span.unread", "Show all of the call to allow it.");
+  const waitsFor = approval.waitsFor && h("span", `You cannot answer this here: ${approval.waitsFor}.`);
   const body = [
     h("div.title", h("h2", approval.title), badge(approval.severity)),
     approval.description && h("p.description", lines(approval.description)),
     facts({
       Tool: h("code", approval.toolName),
+      Host: approval.verifiedHost,
       Agent: approval.agentId,
       Session: approval.sessionKey,
       Folder: approval.cwd,
       "Asked by": approval.askers.join(", "),
+      Needs: approval.approvers?.map((groups) => groups.join(" or ")).join(", and "),
     }),
     h("h3", "Parameters"),
     fields(approval.params),
@@ -50,13 +55,14 @@ function build(approval) {
   const answer = (decision) =>
     card.act(async () => {
       const answered = await request("POST", `approvals/${approval.id}/resolve`, { decision });
-      card.settle(answered.resolution, ending(answered));
+      if (answered.resolution) card.settle(answered.resolution, ending(answered));
+      else card.settle("ask", `You have agreed. It still needs ${answered.waitsFor}`);
     });
   const buttons = ANSWERS.filter(({ decision }) => approval.allowedDecisions.includes(decision)).map(
     ({ decision, label, style, title = "" }) =>
       button(style, label, { title, value: decision, onclick: () => answer(decision) }),
   );
-  const card = new Card(approval.title, body, [countdown, unread], buttons);
+  const card = new Card(approval.title, body, [countdown, waitsFor, unread], buttons);
 
   function requireReading() {
     unread.hidden = !card.element.querySelector(".more");
@@ -64,7 +70,9 @@ function build(approval) {
   }
   function tick() {
     const then = approval.timeoutBehavior === "allow" ? "Allowed" : "Denied";
-    show(countdown, `${then} in ${span(approval.expiresAt - now())} if nobody answers`);
+    const since = approval.hostDeadline ? ", since its host waits no longer" : "";
+    if (approval.inHostPrompt) return;
+    show(countdown, `${then} in ${span(approval.expiresAt - now())} if nobody answers${since}`);
   }
   requireReading();
   tick();
