@@ -1,3 +1,3 @@
 .PHONY: test-restarts
 test-restarts: setup
-	$(BIN)/pytest -q -n 4 -m 'restarts and not slow'
+	$(BIN)/pytest -q -n 4 --dist loadgroup -m 'restarts and not slow'

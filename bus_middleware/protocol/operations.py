@@ -74,6 +74,7 @@ SHARE_GUARDED = Operation("guarded", status.GuardedCalls, Empty, "service",
 TOKEN = Operation("token", tokens.TokenRequest, tokens.BearerToken, "operator", "Read or rotate an HTTP token")
 NAMED_TOKEN = Operation("named-token", tokens.NamedTokenRequest, tokens.NewToken, "operator",
                         "Make, change, rotate or revoke an approver's or a host's own token")
+TOKENS_CHANGED = Operation("tokens-changed", Empty, Empty, "service", "Read the tokens again", broadcast=True)
 LIST_TOKENS = Operation("tokens", Empty, tokens.Holders, "operator", "List who has a named token")
 # fmt: on
 

@@ -10,7 +10,7 @@ from bus_middleware.errors import LimitError, RequestError
 from bus_middleware.protocol import tokens as shapes
 from bus_middleware.protocol.audit import Action, Audit, AuditEntry
 from bus_middleware.protocol.digest import digest
-from bus_middleware.protocol.operations import LIST_TOKENS, NAMED_TOKEN, TOKEN
+from bus_middleware.protocol.operations import LIST_TOKENS, NAMED_TOKEN, TOKEN, TOKENS_CHANGED
 from bus_middleware.protocol.tokens import SharedRole, StoredHolder, StoredHolders, StoredTokens, TokenRole
 from bus_middleware.protocol.wire import Empty, fields_of
 from bus_middleware.runtime.clock import clock_ms
@@ -42,7 +42,7 @@ class Tokens:
         self._holders: dict[str, StoredHolder] = {}  # by digest
         bucket = MarkedBucket(link, "tokens", self._repair)
         self._shared, self._named = Table(bucket, StoredTokens), Table(bucket, StoredHolders)
-        self._audit = audit
+        self._link, self._audit = link, audit
         self._loading = asyncio.Lock()
 
     def bearer_of(self, token: str) -> Bearer | None:
@@ -82,7 +82,7 @@ class Tokens:
         role = request["role"]
         await self.load(role if request.get("rotate") else None)
         if request.get("rotate"):
-            await self._note("token-rotated", role, request.get("by"), {"role": role})
+            await self._tell_of("token-rotated", role, request.get("by"), {"role": role})
         return {"token": self.by_role[role]}
 
     @answers(NAMED_TOKEN)
@@ -101,8 +101,13 @@ class Tokens:
 
         await self._change_holders(change)
         groups = {"groups": request["groups"]} if request.get("groups") else {}
-        await self._note(actions[-1], name, request.get("by"), {"role": role, **groups})
+        await self._tell_of(actions[-1], name, request.get("by"), {"role": role, **groups})
         return {"token": token if actions[-1] in ("token-made", "token-rotated") else None}
+
+    @answers(TOKENS_CHANGED)
+    async def reload(self, _: Empty) -> Empty:
+        await self.load()
+        return {}
 
     @answers(LIST_TOKENS)
     async def list_holders(self, _: Empty) -> shapes.Holders:
@@ -119,7 +124,8 @@ class Tokens:
             stored = await self._named.update("holders", apply)
             self._holders = {holder["digest"]: holder for holder in (stored["holders"] if stored else ())}
 
-    async def _note(self, action: Action, subject: str, by: str | None, details: dict[str, object]) -> None:
+    async def _tell_of(self, action: Action, subject: str, by: str | None, details: dict[str, object]) -> None:
+        self._link.announce(TOKENS_CHANGED, Empty())
         entry = AuditEntry(id=secrets.token_hex(7), action=action, subject=subject, by=by, details=details)
         await retry(lambda: self._audit(entry))
 

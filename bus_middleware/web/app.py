@@ -53,7 +53,7 @@ class _Handler:
         self._gate.admit(request, endpoint.roles)
         body = await read_body(request, endpoint.max_bytes)
         if endpoint.query:
-            body = endpoint.read_query(request.query_params)
+            body = endpoint.read_query({**request.query_params, **request.path_params})
         reply = await _while_connected(endpoint.answer(self._api, request, body), receive)
         await (reply if isinstance(reply, Response) else _json(reply))(scope, receive, send)
 

@@ -46,7 +46,11 @@ class _Schemas:
         parameters = [{"name": name, "in": "path", "required": True, "schema": {"type": "string"}} for name in in_path]
         if endpoint.query:
             fields = self.inline(endpoint.query)["properties"]
-            parameters += [{"name": name, "in": "query", "schema": schema} for name, schema in fields.items()]
+            parameters += [
+                {"name": name, "in": "query", "schema": schema}
+                for name, schema in fields.items()
+                if name not in in_path
+            ]
         operation: Json = {
             "summary": endpoint.summary,
             "operationId": to_camel("_".join(re.findall(r"[a-z]{2,}", f"{endpoint.method} {endpoint.path}".lower()))),

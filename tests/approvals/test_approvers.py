@@ -13,7 +13,7 @@ from bus_middleware.transport.connection import open_link
 from tests.support import Machine, tool_call, until
 from tests.web.clients import Site
 
-pytestmark = pytest.mark.restarts
+pytestmark = [pytest.mark.restarts, pytest.mark.xdist_group("approvers")]
 
 POLICY = """
 approvals: {notify: $CHAT_WEBHOOK}
@@ -191,6 +191,7 @@ async def test_an_approver_answers_in_a_terminal_and_a_python_hosts_yes_does_not
 
 def test_a_named_host_cannot_be_spoken_for(site):
     ci = site.client(site.token("host", "ci"))
+    until(lambda: ci.get("/v1/hooks").status_code == 200)
 
     def outcome(client, tool, **ctx):
         return client.post("/v1/hooks/before_tool_call", json={"event": tool_call(tool), "ctx": ctx}).json()

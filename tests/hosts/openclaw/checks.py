@@ -35,6 +35,8 @@ async def by_word(event, ctx):
         request = {"title": "Risky\n" + "😀" * 100, "description": "Zero\u200bwidth. " * 100}
         if "keyed" in said:  # each is cut inside the key
             request = {"title": "a " * 30 + KEY, "description": "a " * 225 + KEY * 2}
+        if "costly" in said:
+            request["approvers"] = ["finance"]
         request["onResolution"] = lambda resolution: note("resolutions", [said, resolution])
         return {"requireApproval": request | ({"timeoutMs": 500, "timeoutBehavior": "allow"} if "mild" in said else {})}
     return None

@@ -24,6 +24,23 @@ def test_a_button_answers_the_waiting_call(console, site, label, outcome):
     expect(console.open(verdict)).to_contain_text("by the operator")
 
 
+def test_an_approver_follows_a_link_and_answers_what_the_operator_cannot(console, visit, site):
+    site.call("deploy", to="anywhere")
+    approval = site.call("deploy", to="the bank", request={"approvers": ["finance"]})["approval"]
+    theirs = console.go("Approvals").cards.filter(has_text="the bank")
+    expect(theirs).to_contain_text("only an approver in finance")
+    expect(theirs.get_by_role("button")).to_have_count(0)
+
+    ann = visit(site)
+    ann.page.goto(f"{site.url}/#/approvals?id={approval['id']}")
+    ann.page.locator("#token").fill(site.token("approver", "ann", "--group", "finance"))
+    ann.page.keyboard.press("Enter")
+    expect(ann.cards).to_have_count(1)
+    expect(ann.page.get_by_role("navigation").get_by_role("link")).to_have_count(1)
+    button(ann.cards, "Allow once").click()
+    expect(theirs).to_contain_text("Allowed once by ann")
+
+
 def test_allow_always_makes_a_grant_that_can_be_revoked(console, site):
     site.call("deploy", to="docs")
     button(console.go("Approvals").cards, "Allow always").click()

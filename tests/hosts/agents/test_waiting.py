@@ -1,0 +1,36 @@
+import pytest
+
+from tests.hosts.agents.test_command_hook import call, denial, finish, start
+from tests.hosts.support import ask, pending
+from tests.support import until
+
+pytestmark = pytest.mark.restarts
+
+POLICY = """
+validators:
+  anyone: {use: approval, when: "event.params.text == 'plain'"}
+  money: {use: approval, when: "event.params.text == 'costly'", with: {approvers: [finance]}}
+"""
+
+
+def test_the_hook_waits_through_a_restart_and_a_killed_hooks_call_ends(machine):
+    up = machine.up(POLICY)
+    hook = start("codex", call("codex", "plain"))
+    [approval] = until(lambda: pending("plain"))
+    up.kill()
+    machine.up()
+    ask("resolve", id=approval["id"], decision="allow-once")
+    assert finish(hook) == {}
+
+    with start("codex", call("codex", "plain")) as hook:
+        until(lambda: pending("plain"))
+        hook.kill()
+    until(lambda: not pending("plain"))
+
+
+def test_claude_codes_own_prompt_is_not_shown_for_a_call_with_named_approvers(machine):
+    machine.up(POLICY)
+    token = ask("named-token", role="approver", name="ann", groups=["finance"])["token"]
+    hook = start("claude-code", call("claude-code", "costly"))
+    ask("resolve", id=until(lambda: pending("costly"))[0]["id"], decision="deny", approverToken=token)
+    assert "denied by ann" in denial("claude-code", finish(hook))
