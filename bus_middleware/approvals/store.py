@@ -62,7 +62,8 @@ class ApprovalStore:
     async def open(self, ask: Ask, expect_notices: Callable[[str], Awaitable[bool]] | None) -> StoredApproval:
         """Stores a pending approval, unless a grant or the absence of any person resolves it at once."""
         source = [ask["event"], ask.get("original"), ask["ctx"]]
-        request = ApprovalRequest.model_validate(mask_quotes(ask["request"], source, process_masker()))
+        masker = process_masker().for_approver(ask["event"].get("params", {}))
+        request = ApprovalRequest.model_validate(mask_quotes(ask["request"], source, masker))
         approval = _attended(_new(ask, request), ask, 0)
         if "allow-always" in approval["allowedDecisions"] and (grant := await self._grants.match(approval["digest"])):
             approval = _resolved(approval, "allow-always", grant["by"]) | {"grant": grant["id"]}
@@ -71,7 +72,9 @@ class ApprovalStore:
         if approval["resolution"] and not approval["untold"]:
             return approval
         call = fields_of(StoredCall, ask) | {"ctx": without_settings(ask["ctx"]), "request": request.wire()}
-        call = process_masker().value(call)
+        call = masker.value(call)
+        for masked, asker in zip(call["askers"], ask["askers"], strict=True):  # a pattern may match a worker's id
+            masked["plugin"], masked["handler"], masked["replica"] = asker["plugin"], asker["handler"], asker["replica"]
         await self._admit(ask["id"], approval.get("resolvedAt") or approval["expiresAt"], len(pack(call)))
         if expect_notices and not approval["resolution"] and await expect_notices(ask["id"]):
             approval["preview"] = shorten(request.description, PREVIEW)
@@ -118,7 +121,7 @@ class ApprovalStore:
         require_offered(approval, resolution)
         if resolution == "allow-always":
             await self._grants.require_room()
-        new = _resolved(approval, resolution, by and process_masker().text(by), outage=outage)
+        new = _resolved(approval, resolution, by and process_masker().sparing(by).text(by), outage=outage)
         if resolution == "cancelled" and approval.get("hostDeadline") and approval["expiresAt"] < clock_ms() + 500:
             new["endedSince"] = _HOST_DEADLINE  # the host has said so itself
         new["granting"] = resolution == "allow-always"

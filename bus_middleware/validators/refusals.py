@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from bus_middleware.hooks.events import ToolCall
 from bus_middleware.hooks.model import Json
-from bus_middleware.masking import shorten
+from bus_middleware.masking import Masker, shorten
 from bus_middleware.tools.fields import FieldError
 from bus_middleware.validators.base import Check, Site
 from bus_middleware.validators.tools import ToolUse
@@ -45,6 +45,6 @@ def refusing(site: Site, inspect: Callable[[ToolUse, ToolCall, Context], Json | 
     return check
 
 
-def shown(text: str, limit: int = 160) -> str:
+def shown(text: str, limit: int = 160, masker: Masker | None = None) -> str:
     """The agent's own text, short and on one line, for a reason that a terminal may print."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in shorten(text, limit))
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in shorten(text, limit, masker))

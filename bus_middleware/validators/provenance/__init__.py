@@ -10,6 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from bus_middleware.hooks.events import AgentRun, ToolCall, ToolResult
 from bus_middleware.hooks.model import Json
 from bus_middleware.hooks.refusals import BLOCK
+from bus_middleware.masking import Masker, process_masker
 from bus_middleware.tools.fields import FieldError
 from bus_middleware.tools.globs import ToolGlobs
 from bus_middleware.validators.approval import Approval
@@ -76,8 +77,9 @@ class Provenance(Approval):
             result = await ask(event, ctx)
             assert result
             request, name = result["requireApproval"], f"{site.name}: "
+            masker = process_masker().for_approver(event.params)
             # The values go first, since hosts cut a long description.
-            request["description"] = f"{name}{_describe(unknown)}\n{request['description'].removeprefix(name)}"
+            request["description"] = f"{name}{_describe(unknown, masker)}\n{request['description'].removeprefix(name)}"
             return result
 
         return check
@@ -115,14 +117,14 @@ def _fields_by_tool(table: dict[str, list[str]], *, widely: bool) -> Callable[[s
     return fields_of
 
 
-def _describe(unknown: list[Destination]) -> str:
+def _describe(unknown: list[Destination], masker: Masker) -> str:
     more = f", and {len(unknown) - MAX_SHOWN} more" if len(unknown) > MAX_SHOWN else ""
-    values = ", ".join(islice(_spelled(unknown), MAX_SHOWN))
+    values = ", ".join(islice(_spelled(unknown, masker), MAX_SHOWN))
     return f"{values}{more} came from neither the user's prompt nor a trusted source."
 
 
-def _spelled(unknown: list[Destination]) -> Iterator[str]:
+def _spelled(unknown: list[Destination], masker: Masker) -> Iterator[str]:
     for each in unknown:
-        text = shown(each.text, 120)
+        text = shown(each.text, 120, masker)
         escaped = "" if text.replace("…", "").isascii() else f", spelled {text!a}"  # shows up a look-alike letter
         yield f'"{text}" (in {shown(each.field, 40)}{escaped})'
