@@ -20,6 +20,8 @@ COMMANDS = {
     "approvals": "List and resolve calls that wait for a person.",
     "plugins": "List, disable, enable and remove plugins.",
     "accept-loss": "Go on after the store has lost its last writes, as in a power cut.",
+    "backup": "Copy all that the bus stores to one file, while it runs.",
+    "restore": "Fill an empty home or NATS from a backup.",
     "top": "Watch rates, latencies and refusals by handler.",
     "replay": "List the logged verdicts that a new policy would change.",
     "mcp": "Guard a stdio MCP server.",

@@ -6,6 +6,7 @@ check away nor have its own code run, and a script cannot import what lies besid
 
 import filecmp
 import hashlib
+import re
 import shutil
 from collections.abc import Callable
 from contextlib import suppress
@@ -86,6 +87,19 @@ def read_trusted() -> list[Project]:
 
 def write_trusted(projects: list[Project]) -> None:
     write_home(TRUST_FILE, TrustedProjects(projects=projects).model_dump(by_alias=True))
+
+
+def trust_files() -> list[str]:
+    """All that the home holds of trusted projects, relative to it. The list of them comes after their copies."""
+    home = home_folder()
+    names = [
+        str(path.relative_to(home)) for path in [*home.glob(f"{_COPIES}/*/*"), home / TRUST_FILE] if path.is_file()
+    ]
+    return list(filter(is_trust_file, names))
+
+
+def is_trust_file(name: str) -> bool:
+    return name == TRUST_FILE or bool(re.fullmatch(rf"{_COPIES}/[0-9a-f]{{64}}/(?!\.\.?\Z)[^/\0]+", name))
 
 
 def remove_unused_copies() -> None:

@@ -54,10 +54,10 @@ def write_json(path: Path, content: dict[str, Any]) -> Path:
     return write_private(path, json.dumps(content, indent=2, ensure_ascii=False) + "\n")
 
 
-def write_private(path: Path, text: str) -> Path:
+def write_private(path: Path, content: str | bytes) -> Path:
     """Readers see the old file or the new one, and only its owner can read it."""
-    with NamedTemporaryFile("w", dir=path.parent, delete=False, encoding="utf-8") as draft:
-        draft.write(text)
+    with NamedTemporaryFile(dir=path.parent, delete=False) as draft:
+        draft.write(content.encode() if isinstance(content, str) else content)
     return Path(draft.name).replace(path)
 
 

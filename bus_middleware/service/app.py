@@ -40,6 +40,7 @@ from bus_middleware.state.plugin_state import PluginState
 from bus_middleware.storage import watchdog
 from bus_middleware.storage.buckets import Bucket
 from bus_middleware.storage.marks import MarkedBucket
+from bus_middleware.storage.snapshots import require_whole
 from bus_middleware.telemetry.export import exporters
 from bus_middleware.telemetry.metrics import Family, Metrics
 from bus_middleware.transport.answering import Answerer
@@ -77,6 +78,7 @@ async def serving(
             if refused := [record["id"] for record in records if record["outcome"] in ("block", "cancel")]:
                 link.announce(UNCOUNT, RefusedEvents(ids=refused))
 
+        await retry(partial(require_whole, link), STORE_WAIT_S)
         roster = RosterKeeper(link)
         policy = HeldPolicy(policy_file, roster, loaded)
         await retry(lambda: roster.open(policy.apply), STORE_WAIT_S)

@@ -1,6 +1,7 @@
 """Key-value buckets in JetStream. Only the service opens them."""
 
 import asyncio
+import re
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
@@ -17,6 +18,9 @@ from bus_middleware.storage.store import Store
 from bus_middleware.transport.connection import NatsLink
 
 Created = TypeVar("Created")
+
+PART_NAME = "[A-Za-z0-9-]+"
+"""With no underscore, which a namespace may have: a backup tells by a name alone whose stream it is."""
 
 _NOT_CLUSTERED = 10074
 _WRONG_REVISION = 10071
@@ -43,6 +47,11 @@ def jetstream(link: NatsLink) -> JetStreamContext:
     return link.for_store.client.jetstream(timeout=2)
 
 
+def stored_name(link: NatsLink, part: str) -> str:
+    assert re.fullmatch(PART_NAME, part), f"{part} must match {PART_NAME}"
+    return f"{link.subjects.namespace}_{part}"
+
+
 async def replicated(create: Callable[[int], Awaitable[Created]]) -> Created:
     """Creates something with three replicas, or with one on a server that is in no cluster."""
     try:
@@ -59,7 +68,7 @@ class Bucket(Store):
     def __init__(self, link: NatsLink, name: str, *, max_age_s: float | None = None) -> None:
         super().__init__()
         self._link = link
-        self._name = f"{link.subjects.namespace}_{name}"
+        self._name = stored_name(link, name)
         self._max_age_s = max_age_s
         self._opened: KeyValue | None = None
 

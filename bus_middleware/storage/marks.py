@@ -1,6 +1,7 @@
 """Notices a bucket that has lost writes which it acknowledged, as NATS does when its machine loses power.
 
 A write counts as done once its revision is on this service's own disk. A bucket that is behind that mark is repaired.
+So is one that `busmw restore` has taken back in time, which says so in a key, since a new home has no marks.
 """
 
 import asyncio
@@ -23,6 +24,11 @@ log = logging.getLogger(__name__)
 
 CATCH_UP_S = 3
 """A cluster's new leader may take a moment to apply what it already holds."""
+_RESTORED = "restored-from-backup"
+
+
+async def note_restored(bucket: Store) -> None:
+    await bucket.update(_RESTORED, lambda _: True)
 
 
 def _folder(link: NatsLink) -> Path:
@@ -89,9 +95,13 @@ class MarkedBucket(Bucket):
                 if self._opened is None:
                     self._plain._close()
                     bucket = await self._plain._open()
-                    if await self._is_behind(bucket):
+                    if is_behind := await self._is_behind(bucket):
                         log.warning("the bucket %s has lost writes that NATS had acknowledged", self._name)
+                    is_restored, revision = await self._plain.get(_RESTORED)
+                    if is_behind or is_restored:
                         await self._repair(self._plain)
+                        if is_restored:
+                            await self._plain.remove(_RESTORED, revision)
                         await self._mark.save((await bucket.status()).stream_info.state.last_seq)
                     self._opened = bucket
         return self._opened

@@ -14,7 +14,7 @@ from nats.js import api
 from nats.js import errors as js_errors
 
 from bus_middleware.errors import UnavailableError
-from bus_middleware.storage.buckets import jetstream, replicated, store_errors
+from bus_middleware.storage.buckets import jetstream, replicated, store_errors, stored_name
 from bus_middleware.transport.connection import NatsLink
 
 MESSAGE_ID = "Nats-Msg-Id"
@@ -69,7 +69,7 @@ class Stream:
     def __init__(self, link: NatsLink, name: str, subjects: str, *, until_consumed: bool = False) -> None:
         """With `until_consumed`, a message is kept only while a consumer still needs it."""
         self._link = link
-        self._name = f"{link.subjects.namespace}_{name}"
+        self._name = stored_name(link, name)
         self._subjects = subjects
         self._retention = api.RetentionPolicy.INTEREST if until_consumed else api.RetentionPolicy.LIMITS
 
@@ -88,7 +88,7 @@ class Stream:
                 try:
                     config = (await js.update_stream(config)).config
                 except js_errors.APIError as error:
-                    if not _lacks_room(error):
+                    if not lacks_room(error.description):
                         raise
                     had = (await js.stream_info(self._name)).config.max_bytes
                     config = (await js.update_stream(config, max_bytes=had)).config
@@ -104,7 +104,7 @@ class Stream:
                 made = (await replicated(lambda n: js.add_stream(config, num_replicas=n))).config
                 break
             except js_errors.APIError as error:
-                if not _lacks_room(error) or size <= MIN_BYTES // 4:
+                if not lacks_room(error.description) or size <= MIN_BYTES // 4:
                     raise
                 size //= 2
         if size < limits.max_bytes:  # that may be all of the server's room, and approvals need some too
@@ -271,5 +271,5 @@ def _limits(config: api.StreamConfig) -> Limits:
     return Limits(config.max_age or 0, config.max_bytes or 0)
 
 
-def _lacks_room(error: js_errors.APIError) -> bool:
-    return any(words in (error.description or "") for words in ("insufficient storage", "resource limits exceeded"))
+def lacks_room(description: str | None) -> bool:
+    return any(words in (description or "") for words in ("insufficient storage", "resource limits exceeded"))

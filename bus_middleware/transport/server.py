@@ -11,7 +11,7 @@ from typing import get_args
 
 from bus_middleware.errors import BusError
 from bus_middleware.runtime.children import Child
-from bus_middleware.runtime.home import read_home, sole_use, write_home
+from bus_middleware.runtime.home import home_folder, read_home, sole_use, write_home
 from bus_middleware.transport.address import chosen_namespace
 from bus_middleware.transport.roles import Role, User, write_roles
 
@@ -32,6 +32,10 @@ def free_port(wanted: int = 0) -> int:
         if not wanted:
             raise
         return free_port()
+
+
+def has_private_store() -> bool:
+    return (home_folder() / "jetstream").is_dir()
 
 
 @asynccontextmanager
