@@ -1,5 +1,6 @@
 """What `backup` and `restore` share."""
 
+import asyncio
 import sys
 from collections.abc import Awaitable, Callable
 from time import monotonic
@@ -17,6 +18,8 @@ def copy_with_progress(copy: Callable[[Progress], Awaitable[BackupContents]], if
 
     def show(label: str, done: int, size: int | None) -> None:
         nonlocal due
+        if (task := asyncio.current_task()) and task.cancelling():
+            raise asyncio.CancelledError  # Python 3.11's wait_for, in nats-py, swallows one that comes with a chunk
         if done == size or monotonic() > due:
             due = monotonic() + 1
             rest = "" if done == size else f" of {_size(size)}" if size else " so far"

@@ -92,10 +92,8 @@ def write_trusted(projects: list[Project]) -> None:
 def trust_files() -> list[str]:
     """All that the home holds of trusted projects, relative to it. The list of them comes after their copies."""
     home = home_folder()
-    names = [
-        str(path.relative_to(home)) for path in [*home.glob(f"{_COPIES}/*/*"), home / TRUST_FILE] if path.is_file()
-    ]
-    return list(filter(is_trust_file, names))
+    paths = [*home.glob(f"{_COPIES}/*/*"), home / TRUST_FILE]
+    return [name for path in paths if path.is_file() and is_trust_file(name := str(path.relative_to(home)))]
 
 
 def is_trust_file(name: str) -> bool:

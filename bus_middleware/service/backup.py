@@ -65,7 +65,7 @@ async def restore_backup(path: Path, progress: Progress, *, keep_access: bool) -
         _check(archive, contents)
         async with _store(start=local_home() is not None) as link:
             restorer = Restorer(link)
-            await restorer.begin()
+            await retry(restorer.begin, ELECTION_S)
             for number, snapshot in enumerate(contents.streams, 1):
                 label = _label(contents, snapshot.name, number, len(contents.streams))
                 await restorer.add(snapshot, _chunks(archive, STREAMS + snapshot.name, partial(progress, label)))

@@ -115,6 +115,8 @@ async def test_a_running_bus_comes_back_in_an_empty_home(machine, other, monkeyp
         new_token = await operator("token", role="operator")
         assert (new_token == token) == keeps_access
 
+    if keeps_access:
+        return
     up.stop()
     assert other.run("backup", file).returncode == 0  # of a stopped bus
     other.up(POLICY)

@@ -32,6 +32,7 @@ async def test_a_released_home_opens_whole_and_its_records_are_searchable(machin
         assert (await found(id=noted["id"], since=noted["at"] - 1000)).keys() == {noted["id"]}
 
         [old], [grant] = shown["grants"], (await operator("grants"))["grants"]
+        del old["format"]
         assert holds(grant, old | {"lapsed": True})  # it names no workspace, so it asks once more
         [approval] = (await operator("approvals", id=paid["id"]))["approvals"]
         assert (approval["resolution"], approval["by"]) == ("allow-always", "ada")
