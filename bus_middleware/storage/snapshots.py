@@ -30,6 +30,8 @@ _SILENCE_S = 30
 _UNPACKED_BYTES_PER_S = 2e6
 _UNFINISHED = "restoring"
 _TAR_BLOCK = 512
+_ARCHIVE_END = bytes(5)
+"""Of a tar archive, and of the format that nats-server 2.15 writes instead."""
 
 
 class Snapshot(Model):
@@ -79,12 +81,13 @@ async def reading(link: NatsLink, stream: str) -> AsyncIterator[tuple[Snapshot, 
                     link.send(message.reply, b"")
                 tail.feed(message.data)
                 yield message.data
-        # A server that cannot read a block still ends the tar archive properly, with a last file that says why.
+        # An older server that cannot read a block still ends the tar archive properly, with a last file that says why.
         end = tail.last(4 * _TAR_BLOCK)
         if end.startswith(b"errors.txt\0"):
             why = end[_TAR_BLOCK:].rstrip(b"\0").decode(errors="replace")
             raise BusError(f"NATS cannot read all of {stream} ({why})")
-        if not end.endswith(bytes(2 * _TAR_BLOCK)):
+        status = (message.headers or {}).get("Status", "204")
+        if status != "204" or not end.endswith(_ARCHIVE_END):
             raise BusError(f"NATS broke off its copy of {stream}; try again")
 
     try:

@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+import re
 import stat
 from functools import partial
 
@@ -151,15 +152,16 @@ async def test_an_interrupted_restore_starts_no_service_and_can_be_run_again(mac
 
 async def test_a_backup_that_fails_leaves_the_last_one(machine):
     file = machine.write("backups/bus.backup", "the last one")
-    machine.nats()
+    server = machine.nats()
     await fill()
     with pytest.raises(InterruptedError):
         await back_up(file, interrupt_at("novel"))
     await back_up(machine.folder / "whole", quiet)
-    [block] = machine.folder.glob("store/**/busmw_log/msgs/*.blk")
-    block.unlink()
-    with pytest.raises(BusError, match=r"NATS cannot read all of busmw_log|NATS broke off"):
-        await back_up(file, quiet)
+    if re.search(r"Version: +2\.9\.", server.output):  # a later one may not need the file, which it has cached
+        [block] = machine.folder.glob("store/**/busmw_log/msgs/*.blk")
+        block.unlink()
+        with pytest.raises(BusError, match="NATS cannot read all of busmw_log"):
+            await back_up(file, quiet)
     assert [path.read_text() for path in file.parent.iterdir()] == ["the last one"]
 
 
