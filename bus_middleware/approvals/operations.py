@@ -12,7 +12,8 @@ from bus_middleware.approvals import rights
 from bus_middleware.approvals.follow_up import FollowUp
 from bus_middleware.approvals.grants import Grants
 from bus_middleware.approvals.notices import Notices
-from bus_middleware.approvals.store import ApprovalStore, pending, require_offered
+from bus_middleware.approvals.record import require_offered
+from bus_middleware.approvals.store import ApprovalStore, pending
 from bus_middleware.coordinator.coordinator import Coordinator
 from bus_middleware.errors import BusError, ProtocolError, RequestError, explain
 from bus_middleware.hooks.catalog import find_hook

@@ -9,15 +9,14 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from math import inf
-from typing import get_args
 from weakref import WeakValueDictionary
 
-from bus_middleware.approvals.grants import Grants, workspace_of
+from bus_middleware.approvals.grants import Grants
 from bus_middleware.approvals.recheck import is_current, recheck
-from bus_middleware.approvals.rights import groups_needed
+from bus_middleware.approvals.record import attended, new_approval, rechecked, require_offered, resolved, with_posts_of
 from bus_middleware.coordinator.coordinator import Coordinator
 from bus_middleware.errors import LimitError, RequestError, UnavailableError
-from bus_middleware.hooks.results import ApprovalRequest, Choice, Resolution
+from bus_middleware.hooks.results import ApprovalRequest, Resolution
 from bus_middleware.masking import mask_quotes, process_masker, shorten, without_settings
 from bus_middleware.protocol.approvals import (
     HOST_GONE_MS,
@@ -29,7 +28,6 @@ from bus_middleware.protocol.approvals import (
     StoredCall,
 )
 from bus_middleware.protocol.codec import pack
-from bus_middleware.protocol.digest import digest
 from bus_middleware.protocol.wire import fields_of
 from bus_middleware.runtime.clock import clock_ms
 from bus_middleware.storage.store import Store
@@ -64,11 +62,11 @@ class ApprovalStore:
         source = [ask["event"], ask.get("original"), ask["ctx"]]
         masker = process_masker().for_approver(ask["event"].get("params", {}))
         request = ApprovalRequest.model_validate(mask_quotes(ask["request"], source, masker))
-        approval = _attended(_new(ask, request), ask, 0)
+        approval = attended(new_approval(ask, request), ask, 0)
         if "allow-always" in approval["allowedDecisions"] and (grant := await self._grants.match(approval["digest"])):
-            approval = _resolved(approval, "allow-always", grant["by"]) | {"grant": grant["id"]}
+            approval = resolved(approval, "allow-always", grant["by"]) | {"grant": grant["id"]}
         elif ask["nobody"]:
-            approval = _resolved(approval, "timeout", None) | {"nobody": True}
+            approval = resolved(approval, "timeout", None) | {"nobody": True}
         if approval["resolution"] and not approval["untold"]:
             return approval
         call = fields_of(StoredCall, ask) | {"ctx": without_settings(ask["ctx"]), "request": request.wire()}
@@ -121,13 +119,13 @@ class ApprovalStore:
         require_offered(approval, resolution)
         if resolution == "allow-always":
             await self._grants.require_room()
-        new = _resolved(approval, resolution, by and process_masker().sparing(by).text(by), outage=outage)
+        new = resolved(approval, resolution, by and process_masker().sparing(by).text(by), outage=outage)
         if resolution == "cancelled" and approval.get("hostDeadline") and approval["expiresAt"] < clock_ms() + 500:
             new["endedSince"] = _HOST_DEADLINE  # the host has said so itself
         new["granting"] = resolution == "allow-always"
         won = await self._approvals.transact(
             approval["id"],
-            lambda old: (_keeping_progress(new, old), True) if old and not old["resolution"] else (old, False),
+            lambda old: (with_posts_of(new, old), True) if old and not old["resolution"] else (old, False),
         )
         approval = await self.find(approval["id"])
         if won:
@@ -143,16 +141,16 @@ class ApprovalStore:
         checked = await recheck(self._coordinator, approval, await self.calls.get(approval["id"]))
         if "overruled" in checked:
             return (await self.resolve(checked, "cancelled", None))[0]
-        return await self.amend(approval["id"], lambda old: old if old["resolution"] else _rechecked(old, checked))
+        return await self.amend(approval["id"], lambda old: old if old["resolution"] else rechecked(old, checked))
 
     async def attend(self, approval: StoredApproval, attendance: Attendance, wait_ms: int) -> StoredApproval:
         """Notes that its host is there, and will ask again within `wait_ms` and a little."""
-        new = _attended(approval, attendance, wait_ms)
+        new = attended(approval, attendance, wait_ms)
         is_fresh = new.get("attendedUntil", 0) - approval.get("attendedUntil", 0) < HOST_GONE_MS / 2
         if approval["resolution"] or (is_fresh and new["expiresAt"] == approval["expiresAt"]):
             return approval
         new = await self.amend(
-            approval["id"], lambda old: old if old["resolution"] else _attended(old, attendance, wait_ms)
+            approval["id"], lambda old: old if old["resolution"] else attended(old, attendance, wait_ms)
         )
         if new["expiresAt"] != approval["expiresAt"]:
             await self._set_due(new["id"], new["expiresAt"])
@@ -236,81 +234,7 @@ def pending(index: Index) -> list[str]:
     return [approval_id for approval_id, (due_ms, _) in index.items() if due_ms > now]
 
 
-def require_offered(approval: StoredApproval, resolution: Resolution) -> None:
-    if resolution in get_args(Choice) and resolution not in approval["allowedDecisions"]:
-        raise RequestError(f"approval {approval['id']} takes only {' or '.join(approval['allowedDecisions'])}")
-
-
-def _attended(approval: StoredApproval, attendance: Attendance, wait_ms: int) -> StoredApproval:
-    now = clock_ms()
-    if attendance.get("attended"):
-        approval = approval | {"attendedUntil": now + wait_ms + HOST_GONE_MS}
-    deadline = now + attendance.get("deadlineMs", approval["expiresAt"])
-    if deadline < approval["expiresAt"] and not approval.get("hostDeadline"):
-        return approval | {"expiresAt": deadline, "hostDeadline": True, "timeoutBehavior": "deny"}
-    return approval
-
-
-def _keeping_progress(new: StoredApproval, stored: StoredApproval) -> StoredApproval:
-    """With what the webhook has been told since `new` was read."""
-    return new | {"posts": stored.get("posts", 0), "postLease": stored.get("postLease", [])}
-
-
-def _rechecked(stored: StoredApproval, checked: StoredApproval) -> StoredApproval:
-    lenient = stored["timeoutBehavior"] == checked["timeoutBehavior"] == "allow"
-    return stored | {
-        "revisions": checked["revisions"],
-        "allowedDecisions": checked["allowedDecisions"],
-        "timeoutBehavior": "allow" if lenient else "deny",
-    }
-
-
 def _existing(approval_id: str, approval: StoredApproval | None) -> StoredApproval:
     if approval is None:
         raise RequestError(f"there is no approval {approval_id}; see `busmw approvals list`")
     return approval
-
-
-def _new(ask: Ask, request: ApprovalRequest) -> StoredApproval:
-    askers = sorted(f"{asker['plugin']}/{asker['handler']}" for asker in ask["askers"])
-    ctx, tool, now, mask = ask["ctx"], ask["event"].get("toolName"), clock_ms(), process_masker().value
-    host, agent, workspace = ctx.get("host"), ctx.get("agentId"), workspace_of(ask["event"], ctx)
-    verified, needed = ctx.get("verifiedHost"), groups_needed(ask["askers"])
-    rights = [verified, needed] if verified or needed else []  # so that no grant of anyone else's matches
-    approval = StoredApproval(
-        id=ask["id"],
-        token=digest(ask["token"]),
-        digest=digest([askers, host, agent, workspace, tool, ask["event"].get("params", {}), *rights]),
-        hook=ask["hook"],
-        toolName=mask(tool),
-        host=mask(host),
-        agentId=mask(agent),
-        workspace=mask(workspace),
-        sessionKey=mask(ctx.get("sessionKey")),
-        askers=askers,
-        revisions=ask.get("revisions"),
-        untold={str(number): asker["plugin"] for number, asker in enumerate(ask["askers"]) if asker["listens"]},
-        title=shorten(request.title, 300),
-        severity=request.severity,
-        allowedDecisions=request.allowed_decisions or list(get_args(Choice)),
-        timeoutBehavior=request.timeout_behavior,
-        timeoutReason=request.timeout_reason and shorten(request.timeout_reason, 1000),
-        createdAt=now,
-        expiresAt=now + request.timeout_ms,
-        resolution=None,
-    )
-    if verified:
-        approval["verifiedHost"] = verified
-    if needed:
-        approval["approvers"] = needed
-    elif ask.get("inHostPrompt"):
-        approval["inHostPrompt"] = True
-    return approval
-
-
-def _resolved(
-    approval: StoredApproval, resolution: Resolution, by: str | None, *, outage: bool = False
-) -> StoredApproval:
-    lenient = resolution == "timeout" and approval["timeoutBehavior"] == "allow"
-    allowed = resolution.startswith("allow") or (lenient and not outage)
-    return approval | {"resolution": resolution, "allowed": allowed, "by": by, "resolvedAt": clock_ms()}

@@ -7,7 +7,7 @@ import typer
 from bus_middleware.cli.common import AsJson, ask_service, print_json, print_table, user_name
 from bus_middleware.errors import BusError
 from bus_middleware.protocol.operations import LIST_TOKENS, NAMED_TOKEN, TOKEN
-from bus_middleware.protocol.tokens import NamedTokenRequest, TokenRequest, TokenRole
+from bus_middleware.protocol.tokens import Holder, NamedTokenRequest, TokenRequest, TokenRole
 from bus_middleware.protocol.wire import Empty
 
 app = typer.Typer()
@@ -48,13 +48,9 @@ def _list(as_json: bool) -> None:
         for holder in holders:
             print_json(holder)
         return
-    rows = (
-        [
-            each["role"],
-            each["name"],
-            ", ".join(each["groups"]),
-            f"{datetime.fromtimestamp(each['createdAt'] / 1e3):%F %R}",
-        ]
-        for each in holders
-    )
-    print_table(["role", "name", "groups", "made"], rows)
+    print_table(["role", "name", "groups", "made"], map(_row, holders))
+
+
+def _row(holder: Holder) -> list[str]:
+    made = "lapsed: rotate it" if holder.get("lapsed") else f"{datetime.fromtimestamp(holder['createdAt'] / 1e3):%F %R}"
+    return [holder["role"], holder["name"], ", ".join(holder["groups"]), made]

@@ -57,6 +57,8 @@ class Holder(TypedDict):
     groups: list[str]
     createdAt: int
     """When its present token was made."""
+    lapsed: NotRequired[bool]
+    """The store has lost writes or been restored since, so the token opens nothing until it is rotated."""
 
 
 class Holders(TypedDict):

@@ -40,6 +40,7 @@ class Tokens:
         self.by_role = fields_of(StoredTokens, {role: _mint(role) for role in SHARED_ROLES})
         self.on_change: Callable[[], None] = lambda: None
         self._holders: dict[str, StoredHolder] = {}  # by digest
+        self._has_read = False
         bucket = MarkedBucket(link, "tokens", self._repair)
         self._shared, self._named = Table(bucket, StoredTokens), Table(bucket, StoredHolders)
         self._link, self._audit = link, audit
@@ -51,15 +52,18 @@ class Tokens:
             if compare_digest(given, self.by_role[role].encode()):
                 return Bearer(role, None, token)
         holder = self._holders.get(digest(token))
-        return Bearer(holder["role"], holder["name"], token) if holder else None
+        return Bearer(holder["role"], holder["name"], token) if holder and not holder.get("lapsed") else None
 
     def groups(self) -> set[str]:
-        return {group for holder in self._holders.values() for group in holder["groups"]}
+        return {group for holder in self._approvers() for group in holder["groups"]}
 
     async def approvers(self) -> list[StoredHolder]:
         """As they are stored now, so that a revoked token answers nothing at any service."""
         await self._change_holders()
-        return [holder for holder in self._holders.values() if holder["role"] == "approver"]
+        return self._approvers()
+
+    def _approvers(self) -> list[StoredHolder]:
+        return [each for each in self._holders.values() if each["role"] == "approver" and not each.get("lapsed")]
 
     async def load(self, rotate: SharedRole | None = None) -> None:
         """Also learns of a change that another service made. A store that has no tokens gets those in memory."""
@@ -123,6 +127,7 @@ class Tokens:
         async with self._loading:
             stored = await self._named.update("holders", apply)
             self._holders = {holder["digest"]: holder for holder in (stored["holders"] if stored else ())}
+            self._has_read = True
 
     async def _tell_of(self, action: Action, subject: str, by: str | None, details: dict[str, object]) -> None:
         self._link.announce(TOKENS_CHANGED, Empty())
@@ -130,10 +135,18 @@ class Tokens:
         await retry(lambda: self._audit(entry))
 
     async def _repair(self, bucket: Store) -> None:
-        """A lost write may have been a rotation or a revocation. Those in memory are either the latest, or new."""
+        """A lost write may have been a rotation or a revocation. Those in memory are either the latest, or new.
+
+        A service that has just started cannot know which named tokens still hold, so all lapse, and stay listed.
+        """
         await Table(bucket, StoredTokens).update("tokens", lambda _: self.by_role)
-        holders = StoredHolders(holders=list(self._holders.values()))
-        await Table(bucket, StoredHolders).update("holders", lambda _: holders)
+
+        def repair(old: StoredHolders | None) -> StoredHolders:
+            if self._has_read:
+                return StoredHolders(holders=list(self._holders.values()))
+            return StoredHolders(holders=[each | {"lapsed": True} for each in (old["holders"] if old else ())])
+
+        await Table(bucket, StoredHolders).update("holders", repair)
 
 
 def _changed(
@@ -147,7 +160,7 @@ def _changed(
         return "token-revoked", None
     if bool(groups) != (role == "approver"):
         raise RequestError("an approver needs a --group" if role == "approver" else "only an approver has groups")
-    if not old or request.get("rotate"):
+    if not old or request.get("rotate") or old.get("lapsed"):
         new = StoredHolder(role=role, name=name, groups=groups, createdAt=clock_ms(), digest=digest(token))
         return "token-rotated" if old else "token-made", new
     if groups == old["groups"]:

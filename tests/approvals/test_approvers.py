@@ -189,6 +189,16 @@ async def test_an_approver_answers_in_a_terminal_and_a_python_hosts_yes_does_not
         assert "denied by ann" in (await bus.wait_for_approval(verdict)).reason
 
 
+def test_a_restored_token_has_lapsed_and_stays_listed_until_it_is_rotated(site, people, tmp_path):
+    assert site.machine.run("backup", tmp_path / "backup").returncode == 0
+    with Machine(tmp_path) as other:
+        assert other.run("restore", "backup").returncode == 0
+        restored = Site(other, other.up())
+        assert restored.client(people["ann"].token).get("/v1/approvals").status_code == 401
+        assert {"name": "ann", "lapsed": True}.items() <= other.json("token", "--list")[0].items()
+        assert restored.client(restored.token("approver", "ann", "--rotate")).get("/v1/approvals").status_code == 200
+
+
 def test_a_named_host_cannot_be_spoken_for(site):
     ci = site.client(site.token("host", "ci"))
     until(lambda: ci.get("/v1/hooks").status_code == 200)
