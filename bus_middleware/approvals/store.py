@@ -60,7 +60,7 @@ class ApprovalStore:
     async def open(self, ask: Ask, expect_notices: Callable[[str], Awaitable[bool]] | None) -> StoredApproval:
         """Stores a pending approval, unless a grant or the absence of any person resolves it at once."""
         source = [ask["event"], ask.get("original"), ask["ctx"]]
-        masker = process_masker().for_approver(ask["event"].get("params", {}))
+        masker = process_masker().sparing(ask["event"].get("params", {}))
         request = ApprovalRequest.model_validate(mask_quotes(ask["request"], source, masker))
         approval = attended(new_approval(ask, request), ask, 0)
         if "allow-always" in approval["allowedDecisions"] and (grant := await self._grants.match(approval["digest"])):
