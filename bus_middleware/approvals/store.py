@@ -7,20 +7,27 @@
 """
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from math import inf
-from typing import get_args
 from weakref import WeakValueDictionary
 
-from bus_middleware.approvals.grants import Grants, workspace_of
+from bus_middleware.approvals.grants import Grants
 from bus_middleware.approvals.recheck import is_current, recheck
+from bus_middleware.approvals.record import attended, new_approval, rechecked, require_offered, resolved, with_posts_of
 from bus_middleware.coordinator.coordinator import Coordinator
 from bus_middleware.errors import LimitError, RequestError, UnavailableError
-from bus_middleware.hooks.results import ApprovalRequest, Choice, Resolution
+from bus_middleware.hooks.results import ApprovalRequest, Resolution
 from bus_middleware.masking import mask_quotes, process_masker, shorten, without_settings
-from bus_middleware.protocol.approvals import MAX_PENDING, Ask, OpenApprovals, StoredApproval, StoredCall
+from bus_middleware.protocol.approvals import (
+    HOST_GONE_MS,
+    MAX_PENDING,
+    Ask,
+    Attendance,
+    OpenApprovals,
+    StoredApproval,
+    StoredCall,
+)
 from bus_middleware.protocol.codec import pack
-from bus_middleware.protocol.digest import digest
 from bus_middleware.protocol.wire import fields_of
 from bus_middleware.runtime.clock import clock_ms
 from bus_middleware.storage.store import Store
@@ -31,6 +38,9 @@ MAX_OPEN = 10_000
 MAX_OPEN_BYTES = 256 * 1024 * 1024
 STALL_MS = 5_000
 """A service that has not seen its store for this long has had an outage."""
+PREVIEW = 700
+_HOST_GONE = "its host has gone"
+_HOST_DEADLINE = "its host's deadline passed"
 
 Index = dict[str, list[int]]
 
@@ -47,16 +57,16 @@ class ApprovalStore:
         self._grants, self._coordinator, self._on_resolved = grants, coordinator, on_resolved
         self._watched: WeakValueDictionary[str, asyncio.Event] = WeakValueDictionary()
 
-    async def open(self, ask: Ask) -> StoredApproval:
+    async def open(self, ask: Ask, expect_notices: Callable[[str], Awaitable[bool]] | None) -> StoredApproval:
         """Stores a pending approval, unless a grant or the absence of any person resolves it at once."""
         source = [ask["event"], ask.get("original"), ask["ctx"]]
         masker = process_masker().sparing(ask["event"].get("params", {}))
         request = ApprovalRequest.model_validate(mask_quotes(ask["request"], source, masker))
-        approval = _new(ask, request)
+        approval = attended(new_approval(ask, request), ask, 0)
         if "allow-always" in approval["allowedDecisions"] and (grant := await self._grants.match(approval["digest"])):
-            approval = _resolved(approval, "allow-always", grant["by"]) | {"grant": grant["id"]}
+            approval = resolved(approval, "allow-always", grant["by"]) | {"grant": grant["id"]}
         elif ask["nobody"]:
-            approval = _resolved(approval, "timeout", None) | {"nobody": True}
+            approval = resolved(approval, "timeout", None) | {"nobody": True}
         if approval["resolution"] and not approval["untold"]:
             return approval
         call = fields_of(StoredCall, ask) | {"ctx": without_settings(ask["ctx"]), "request": request.wire()}
@@ -64,6 +74,8 @@ class ApprovalStore:
         for masked, asker in zip(call["askers"], ask["askers"], strict=True):  # a pattern may match a worker's id
             masked["plugin"], masked["handler"], masked["replica"] = asker["plugin"], asker["handler"], asker["replica"]
         await self._admit(ask["id"], approval.get("resolvedAt") or approval["expiresAt"], len(pack(call)))
+        if expect_notices and not approval["resolution"] and await expect_notices(ask["id"]):
+            approval["preview"] = shorten(request.description, PREVIEW)
         try:
             await self.calls.create(ask["id"], call)
         except LimitError:
@@ -78,6 +90,8 @@ class ApprovalStore:
     async def find(self, approval_id: str) -> StoredApproval:
         """As it now stands: whoever reads an approval also does what is overdue on it."""
         approval = _existing(approval_id, await self._approvals.get(approval_id))
+        if not approval["resolution"] and (why := self._why_abandoned(approval)):
+            return (await self.resolve(approval | {"endedSince": why}, "cancelled", None))[0]
         if not approval["resolution"] and approval["expiresAt"] <= clock_ms():
             since, until = self.reachable
             outage = since > approval["createdAt"] or until + STALL_MS < clock_ms()
@@ -102,14 +116,16 @@ class ApprovalStore:
             outage = True
         if approval["resolution"]:
             return approval, False
-        if resolution in get_args(Choice) and resolution not in approval["allowedDecisions"]:
-            raise RequestError(f"approval {approval['id']} takes only {' or '.join(approval['allowedDecisions'])}")
+        require_offered(approval, resolution)
         if resolution == "allow-always":
             await self._grants.require_room()
-        new = _resolved(approval, resolution, by and process_masker().sparing(by).text(by), outage=outage)
+        new = resolved(approval, resolution, by and process_masker().sparing(by).text(by), outage=outage)
+        if resolution == "cancelled" and approval.get("hostDeadline") and approval["expiresAt"] < clock_ms() + 500:
+            new["endedSince"] = _HOST_DEADLINE  # the host has said so itself
         new["granting"] = resolution == "allow-always"
         won = await self._approvals.transact(
-            approval["id"], lambda old: (new, True) if old and not old["resolution"] else (old, False)
+            approval["id"],
+            lambda old: (with_posts_of(new, old), True) if old and not old["resolution"] else (old, False),
         )
         approval = await self.find(approval["id"])
         if won:
@@ -125,7 +141,32 @@ class ApprovalStore:
         checked = await recheck(self._coordinator, approval, await self.calls.get(approval["id"]))
         if "overruled" in checked:
             return (await self.resolve(checked, "cancelled", None))[0]
-        return await self.amend(approval["id"], lambda old: old if old["resolution"] else checked)
+        return await self.amend(approval["id"], lambda old: old if old["resolution"] else rechecked(old, checked))
+
+    async def attend(self, approval: StoredApproval, attendance: Attendance, wait_ms: int) -> StoredApproval:
+        """Notes that its host is there, and will ask again within `wait_ms` and a little."""
+        new = attended(approval, attendance, wait_ms)
+        is_fresh = new.get("attendedUntil", 0) - approval.get("attendedUntil", 0) < HOST_GONE_MS / 2
+        if approval["resolution"] or (is_fresh and new["expiresAt"] == approval["expiresAt"]):
+            return approval
+        new = await self.amend(
+            approval["id"], lambda old: old if old["resolution"] else attended(old, attendance, wait_ms)
+        )
+        if new["expiresAt"] != approval["expiresAt"]:
+            await self._set_due(new["id"], new["expiresAt"])
+        return new
+
+    async def note_hang_up(self, approval_id: str) -> None:
+        """Its host may only be turning to another service, so it has a moment to ask again."""
+        until = clock_ms() + HOST_GONE_MS // 4
+        await self.amend(approval_id, lambda old: old if old["resolution"] else old | {"attendedUntil": until})
+
+    def _why_abandoned(self, approval: StoredApproval) -> str | None:
+        now, (since, until) = clock_ms(), self.reachable
+        if approval.get("hostDeadline") and approval["expiresAt"] <= now:
+            return _HOST_DEADLINE
+        could_be_heard = now < until + STALL_MS and (since + HOST_GONE_MS < now or since < approval["createdAt"])
+        return _HOST_GONE if approval.get("attendedUntil", inf) < now and could_be_heard else None
 
     async def wait(self, approval_id: str, wait_ms: int) -> StoredApproval:
         end = clock_ms() + wait_ms
@@ -152,8 +193,12 @@ class ApprovalStore:
         return index
 
     async def make_due(self, approval: StoredApproval) -> None:
-        key, at = approval["id"], approval["resolvedAt"]
-        await self._edit(lambda index: index | {key: [at, index[key][1]]} if key in index else index)
+        await self._set_due(approval["id"], approval["resolvedAt"])
+
+    async def _set_due(self, key: str, at: int) -> None:
+        await self._edit(
+            lambda index: index | {key: [min(at, index[key][0]), index[key][1]]} if key in index else index
+        )
 
     async def close(self, approval_id: str, *, forget: bool = False) -> None:
         await self.calls.remove(approval_id)
@@ -193,39 +238,3 @@ def _existing(approval_id: str, approval: StoredApproval | None) -> StoredApprov
     if approval is None:
         raise RequestError(f"there is no approval {approval_id}; see `busmw approvals list`")
     return approval
-
-
-def _new(ask: Ask, request: ApprovalRequest) -> StoredApproval:
-    askers = sorted(f"{asker['plugin']}/{asker['handler']}" for asker in ask["askers"])
-    ctx, tool, now, mask = ask["ctx"], ask["event"].get("toolName"), clock_ms(), process_masker().value
-    host, agent, workspace = ctx.get("host"), ctx.get("agentId"), workspace_of(ask["event"], ctx)
-    return StoredApproval(
-        id=ask["id"],
-        token=digest(ask["token"]),
-        digest=digest([askers, host, agent, workspace, tool, ask["event"].get("params", {})]),
-        hook=ask["hook"],
-        toolName=mask(tool),
-        host=mask(host),
-        agentId=mask(agent),
-        workspace=mask(workspace),
-        sessionKey=mask(ctx.get("sessionKey")),
-        askers=askers,
-        revisions=ask.get("revisions"),
-        untold={str(number): asker["plugin"] for number, asker in enumerate(ask["askers"]) if asker["listens"]},
-        title=shorten(request.title, 300),
-        severity=request.severity,
-        allowedDecisions=request.allowed_decisions or list(get_args(Choice)),
-        timeoutBehavior=request.timeout_behavior,
-        timeoutReason=request.timeout_reason and shorten(request.timeout_reason, 1000),
-        createdAt=now,
-        expiresAt=now + request.timeout_ms,
-        resolution=None,
-    )
-
-
-def _resolved(
-    approval: StoredApproval, resolution: Resolution, by: str | None, *, outage: bool = False
-) -> StoredApproval:
-    lenient = resolution == "timeout" and approval["timeoutBehavior"] == "allow"
-    allowed = resolution.startswith("allow") or (lenient and not outage)
-    return approval | {"resolution": resolution, "allowed": allowed, "by": by, "resolvedAt": clock_ms()}

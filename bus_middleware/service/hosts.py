@@ -19,9 +19,13 @@ class HostRequests:
         self._bus, self._side_bus = bus, side_bus
         self._deciding = 0
 
-    async def decide(self, hook: str, body: Json, size: int = 0) -> Json:
-        """A host's event in, its verdict out. `size` is that of the request, in bytes, where it is known."""
+    async def decide(self, hook: str, body: Json, verified_host: str | None = None, size: int = 0) -> Json:
+        """A host's event in, its verdict out. `verified_host` is the name on its token; `size` is in bytes, if known."""
         emit = wire.validate(wire.Emit, body)
+        if verified_host:
+            emit.setdefault("ctx", {})["verifiedHost"] = verified_host
+        elif "ctx" in emit:
+            emit["ctx"].pop("verifiedHost", None)
 
         def ask(bus: Bus) -> Awaitable[Verdict]:
             deadline_ms, approval = emit.get("deadlineMs"), emit.get("approval", "ask")

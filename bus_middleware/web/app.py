@@ -58,7 +58,7 @@ class _Handler:
         self._gate.admit(request, endpoint.roles)
         body = await read_body(request, endpoint.max_bytes)
         if endpoint.query:
-            body = endpoint.read_query(request.query_params)
+            body = endpoint.read_query({**request.query_params, **request.path_params})
         reply = await _while_connected(endpoint.answer(self._api, request, body), receive)
         if not isinstance(reply, Response):  # a verdict can repeat its event
             encode = encode_in_pieces if request.state.size > MAX_INLINE_BYTES else encode_json
