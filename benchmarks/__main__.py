@@ -5,6 +5,7 @@ import uvloop
 from benchmarks.console import console
 from benchmarks.deciding import peers, shapes, sizes
 from benchmarks.languages import sdks
+from benchmarks.log_search import search
 from benchmarks.scaling import overload, replicas
 from benchmarks.shadows import shadows
 from benchmarks.starting import commands
@@ -12,7 +13,7 @@ from benchmarks.tracing import tracing
 
 PARTS = {
     part.__name__: part
-    for part in (peers, shapes, shadows, sizes, sdks, replicas, overload, tracing, commands, console)
+    for part in (peers, shapes, shadows, sizes, sdks, replicas, overload, tracing, commands, console, search)
 }
 
 for name in sys.argv[1:] or PARTS:

@@ -1,8 +1,8 @@
 import typer
 
-from bus_middleware.cli.common import AsJson, ask_service, print_json
+from bus_middleware.cli.common import AsJson, ask_service, print_json, user_name
 from bus_middleware.protocol.operations import ACCEPT_LOSS
-from bus_middleware.protocol.wire import Empty
+from bus_middleware.protocol.status import Signed
 
 app = typer.Typer()
 
@@ -10,7 +10,7 @@ app = typer.Typer()
 @app.command()
 def accept_loss(as_json: AsJson = False) -> None:
     """Go on with what the store still holds, after `busmw status` has said that it lost writes."""
-    reply = ask_service(ACCEPT_LOSS, Empty())
+    reply = ask_service(ACCEPT_LOSS, Signed(by=user_name()))
     if as_json:
         print_json(reply)
     elif reply["accepted"]:

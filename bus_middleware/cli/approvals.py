@@ -1,5 +1,4 @@
 import asyncio
-import getpass
 import json
 import sys
 import termios
@@ -19,6 +18,7 @@ from bus_middleware.cli.common import (
     printable,
     run,
     run_until_stopped,
+    user_name,
 )
 from bus_middleware.errors import BusError, UnavailableError
 from bus_middleware.hooks.results import Choice
@@ -69,7 +69,7 @@ def resolve(
     """Decide one. Exits with 1 if it was already resolved."""
     if decision not in CHOICES:
         raise BusError(f"{decision!r:.80} is not a decision; use allow-once, allow-always or deny")
-    reply = ask_service(RESOLVE, Resolve(id=approval_id, decision=decision, by=by or _user()))
+    reply = ask_service(RESOLVE, Resolve(id=approval_id, decision=decision, by=by or user_name()))
     print_json(reply) if as_json else print(f"{approval_id}: {decision}")
 
 
@@ -163,7 +163,7 @@ async def _prompt(link: Link, approval: ListedApproval) -> None:
     outcome = "skipped"
     if decision := keys.get(sys.stdin.readline().strip().lower()):
         try:
-            await link.call(RESOLVE, Resolve(id=approval["id"], decision=decision, by=_user()))
+            await link.call(RESOLVE, Resolve(id=approval["id"], decision=decision, by=user_name()))
             outcome = decision
         except BusError as error:
             outcome = printable(error)
@@ -199,10 +199,3 @@ def _row(grant: ListedGrant) -> list[object]:
 
 def _text(params: object) -> str:
     return json.dumps(params, ensure_ascii=False)
-
-
-def _user() -> str | None:
-    try:
-        return getpass.getuser()
-    except (KeyError, OSError):  # a container's user may have no name
-        return None

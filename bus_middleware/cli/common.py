@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import getpass
 import json
 import logging
 import signal
@@ -80,6 +81,13 @@ def ask_service(operation: "Operation[Request, Reply]", request: "Request", time
             return await link.call(operation, request, timeout)
 
     return run(ask())
+
+
+def user_name() -> str | None:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        return None
 
 
 def printable(text: object) -> str:

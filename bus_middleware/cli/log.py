@@ -1,32 +1,35 @@
-import asyncio
 import sys
 import time
-from collections.abc import AsyncIterator
+from collections import Counter
+from collections.abc import Callable
 from datetime import datetime
-from itertools import groupby
-from json import dumps
+from functools import partial
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from bus_middleware.cli.common import AsJson, print_json, printable, run, run_until_stopped
-from bus_middleware.errors import BusError, UnavailableError
-from bus_middleware.hooks.catalog import HOOKS
+from bus_middleware.cli.common import AsJson, print_json, print_table, printable, run, run_until_stopped
+from bus_middleware.cli.log_cursor import CursorFile
+from bus_middleware.cli.log_lines import describe_damage, explain, print_line
+from bus_middleware.cli.log_pages import Pages
+from bus_middleware.errors import BusError
 from bus_middleware.hooks.verdict import Outcome
-from bus_middleware.masking import shorten
-from bus_middleware.protocol.log import MAX_PAGE, LogPage, LogRecord, Query
-from bus_middleware.protocol.operations import READ_LOG
+from bus_middleware.protocol.log import MAX_PAGE, LogRecord, Query, Verification, time_order
+from bus_middleware.protocol.operations import HASH_LOG
 from bus_middleware.transport.address import locate
 from bus_middleware.transport.connection import open_link
-from bus_middleware.transport.link import Link
 from bus_middleware.validators.units import parse_duration
 
 app = typer.Typer()
 
-_POLL_S = 0.15
-_MARKS = ("masked", "cut", "withheld")
-_COLOURS = dict.fromkeys(("allow", "pass", "handled"), "green") | dict.fromkeys(("ask", "warn", "log"), "yellow")
-_COLOURS |= dict.fromkeys(("seen", "result", "rewrite", "superseded"), "cyan")
+Show = Callable[[LogRecord], None]
+
+_KEPT_HEAD = {
+    "holds": "The log still leads up to the head that you gave.",
+    "broken": "The log does not lead up to the head that you gave: it was changed, cut back or replaced.",
+    "expired": "Retention has passed the head that you gave, so it shows nothing. Keep heads more often.",
+}
 
 
 def _since_ms(text: str) -> int:
@@ -40,6 +43,7 @@ def _since_ms(text: str) -> int:
 
 
 Since = Annotated[int | None, typer.Option(parser=_since_ms, metavar="WHEN", help="Such as 24h, or an ISO time.")]
+Until = Annotated[int | None, typer.Option(parser=_since_ms, metavar="WHEN", help="Only records before this.")]
 
 
 @app.command()
@@ -48,113 +52,123 @@ def log(
     follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on printing new records.")] = False,
     limit: Annotated[int, typer.Option("--limit", "-n", min=0, help="How many of the newest records.")] = 50,
     since: Since = None,
-    hook: Annotated[str | None, typer.Option(help="Only this hook.")] = None,
+    until: Until = None,
+    hook: Annotated[str | None, typer.Option(help="Only this hook, or `audit`.")] = None,
     tool: Annotated[str | None, typer.Option(help="Only this tool.")] = None,
     agent: Annotated[str | None, typer.Option(help="Only this agentId.")] = None,
     session: Annotated[str | None, typer.Option(help="Only this sessionKey.")] = None,
     outcome: Annotated[Outcome | None, typer.Option(help="Only this outcome.")] = None,
+    text: Annotated[str | None, typer.Option(help="Only records that hold this text, in any letter case.")] = None,
+    refused: Annotated[bool, typer.Option("--refused", help="Only what was blocked, cancelled or denied.")] = False,
+    shadow: Annotated[bool, typer.Option("--shadow", help="What shadow rules would have done, with counts.")] = False,
+    cursor: Annotated[Path | None, typer.Option(metavar="FILE", help="Export all since the last such run.")] = None,
+    verify: Annotated[bool, typer.Option("--verify", help="Check the chain; ID may be an earlier head.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """List the newest decisions, oldest first, or explain one tier by tier."""
-    filters = Query(id=event_id, since=since, hook=hook, tool=tool, agent=agent, session=session, outcome=outcome)
-    show = print_json if as_json else _explain if event_id else _print_line
+    filters = Query(since=since, until=until, hook=hook, tool=tool, agent=agent, session=session, outcome=outcome)
+    filters |= Query(text=text, refused=refused or None, shadow=shadow or None)
+    if since is not None and until is not None and since >= until:
+        raise BusError("--since must be earlier than --until, as in --since 2d --until 1d")
+    if verify:
+        if follow or cursor or any(value is not None for value in filters.values()):
+            raise BusError("--verify checks the whole log, so it takes no filter, --follow or --cursor")
+        return _verify(event_id or "", as_json)
+    filters["id"] = event_id
+    show: Show = print_json if as_json else explain if event_id else partial(print_line, shadow=shadow)
+    incomplete = False
 
     async def main() -> None:
+        nonlocal incomplete
         async with open_link(locate("operator")) as link:
-            page = await ask_log(link, filters | {"limit": max(limit, 1)})
-            shown = 0
-            async for record in _newest(link, filters, page, limit):
+            pages = Pages(link)
+            if cursor:
+                await _export(pages, filters, CursorFile(cursor), show, follow)
+                incomplete = bool(pages.warnings)
+            else:
+                await _list(pages, filters, limit, show, follow, as_json)
+
+    run_until_stopped(main()) if follow or cursor else run(main())
+    raise typer.Exit(int(incomplete))
+
+
+async def _list(pages: Pages, filters: Query, limit: int, show: Show, follow: bool, as_json: bool) -> None:
+    event_id, shown = filters["id"], 0
+    newest = await pages.newest(filters, limit)
+    if filters["session"]:
+        for record in sorted([record async for record in newest.records], key=time_order):
+            show(record)
+            shown += 1
+    else:
+        async for record in newest.records:
+            show(record)
+            shown += 1
+    if follow:
+        async for page in pages.forward(filters | {"after": newest.cursor}, follow=True):
+            for record in page["records"]:
                 show(record)
-                shown += 1
-            if follow:
-                async for record in _following(link, filters, page["cursor"]):
-                    show(record)
-            elif event_id and not shown:
-                raise BusError(f"the log has no record {event_id!r:.80}; it may have expired")
-            elif limit and not shown and not as_json:
-                print("no records", file=sys.stderr)
-
-    run_until_stopped(main()) if follow else run(main())
-
-
-async def ask_log(link: Link, query: Query) -> LogPage:
-    return await link.call(READ_LOG, query, 60)
-
-
-async def _newest(link: Link, filters: Query, page: LogPage, limit: int) -> AsyncIterator[LogRecord]:
-    """Walks back to the oldest page that is wanted. Past the first few, pages are read twice to keep memory flat."""
-    left = limit - len(page["records"])
-    pages: list[list[LogRecord] | Query] = [page["records"]]
-    held = len(page["records"])
-    while left > 0 and page["older"] is not None:
-        query = filters | {"before": page["older"], "limit": left}
-        page = await ask_log(link, query)
-        left -= len(page["records"])
-        held += len(page["records"])
-        pages.append(page["records"] if held <= MAX_PAGE else query | {"limit": len(page["records"]) or 1})
-    for kept in reversed(pages) if limit else ():
-        for record in kept if isinstance(kept, list) else (await ask_log(link, kept))["records"]:
-            yield record
+    elif event_id:
+        if not shown:
+            raise BusError(f"the log has no record {event_id!r:.80}; it may have expired")
+        for record in () if as_json else (await pages.read({"subject": event_id}))["records"]:
+            print_line(record)
+    else:
+        by_rule, more = Counter(newest.by_rule), False
+        async for page in pages.back(filters | {"limit": MAX_PAGE if filters["shadow"] else 1}, newest.older):
+            by_rule.update(page.get("byRule", {}))
+            more = more or bool(page["records"])
+            if more and not filters["shadow"]:
+                break
+        if more and limit:
+            print(f"These are the newest {shown:,}. Older records match too: raise --limit.", file=sys.stderr)
+        elif limit and not shown and not as_json:
+            print("no records", file=sys.stderr)
+        if by_rule and as_json:
+            print(printable(", ".join(f"{rule}: {count}" for rule, count in by_rule.most_common())), file=sys.stderr)
+        elif by_rule:
+            print()
+            print_table(["rule", "would have stepped in"], by_rule.most_common())
 
 
-async def _following(link: Link, filters: Query, cursor: int) -> AsyncIterator[LogRecord]:
-    """Outlasts a restart of the service or of NATS, and misses nothing over it."""
-    while True:
-        try:
-            query = filters | {"after": cursor, "limit": MAX_PAGE}
-            page = await link.call(READ_LOG, query)
-        except UnavailableError:
-            await asyncio.sleep(_POLL_S)
-            continue
+async def _export(pages: Pages, filters: Query, cursor: CursorFile, show: Show, follow: bool) -> None:
+    """A page is printed and noted with no `await` between, so a signal to stop cannot part them."""
+    cursor.save(cursor.after, cursor.mark)
+    async for page in pages.forward(filters | {"after": cursor.after, "mark": cursor.mark}, follow=follow):
         for record in page["records"]:
-            yield record
-        cursor = page["cursor"]
-        if cursor == page["end"]:
-            await asyncio.sleep(_POLL_S)
+            if not cursor.was_printed(record["id"]):
+                show(record)
+        if page["cursor"] != cursor.after or "overtaken" in page:
+            cursor.save(page["cursor"], page.get("mark"))
 
 
-def paint(word: str, width: int = 7) -> str:
-    return typer.style(f"{printable(word):<{width}}", _COLOURS.get(word, "red"))
+def _verify(head: str, as_json: bool) -> None:
+    from bus_middleware.service.log.chain import parse_links
+    from bus_middleware.service.log.verify import verify
+
+    try:
+        kept = parse_links(head)
+    except ValueError:
+        raise BusError(f"{head!r:.80} is not a head that `busmw log --verify` printed") from None
+
+    async def check() -> Verification:
+        async with open_link(locate("operator")) as link:
+            return await verify(lambda query: link.call(HASH_LOG, query, 60), kept)
+
+    found = run(check())
+    print_json(found) if as_json else _print_verification(found)
+    raise typer.Exit(int(bool(found["damage"]) or found.get("keptHead", "holds") != "holds"))
 
 
-def clock(at_ms: int) -> str:
-    return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(at_ms // 1000))
-
-
-def _outcome(record: LogRecord) -> str:
-    hook = HOOKS.get(record["hook"])
-    return "seen" if hook and hook.kind == "observe" else str(record["outcome"])
-
-
-def _json(value: object) -> str:
-    return dumps(value, ensure_ascii=False)
-
-
-def _print_line(record: LogRecord) -> None:
-    event = record["event"]
-    subject = " ".join(str(part) for part in (record["hook"], event.get("toolName")) if part)
-    detail = record["reason"] or "; ".join(record["warnings"]) or _json(event.get("params", event))
-    if resolution := (record.get("approval") or {}).get("resolution"):
-        detail = f"[{resolution}] {detail}"
-    text = "  ".join(
-        printable(shorten(str(word), 200)) for word in (record["ctx"].get("agentId") or "-", subject, detail)
-    )
-    typer.echo(f"{clock(record['at'])}  {printable(record['id'])}  {paint(_outcome(record))}  {text}")
-
-
-def _explain(record: LogRecord) -> None:
-    typer.echo(f"{paint(_outcome(record), 9)} {printable(record['hook'])} in {record['ms']:g} ms")
-    rows = [("id", record["id"]), ("time", clock(record["at"])), ("reason", record["reason"])]
-    rows += [("warning", warning) for warning in record["warnings"]]
-    rows += [(key, _json(record[key])) for key in ("event", "ctx", "result", "approval") if record.get(key)]
-    rows += [(key, ", ".join(fields)) for key, fields in record.items() if key in _MARKS and isinstance(fields, list)]
-    rows += [("revisions", ", ".join(f"{name} {revision}" for name, revision in record["revisions"].items()))]
-    for label, text in [*rows, ("trace", record.get("traceId"))]:
-        if text:
-            typer.echo(f"{typer.style(f'{label:<9}', dim=True)} {printable(text)}")
-    for tier, steps in groupby(record["steps"], key=lambda step: step["tier"]):
-        typer.echo(f"\ntier {printable(tier)}")
-        for step in steps:
-            line = f"{step['plugin']}/{step['handler']}  {step['ms']:g} ms  {step.get('detail', '')}"
-            typer.echo(f"  {paint(step['status'], 11)} {printable(line.rstrip())}")
-    print()
+def _print_verification(found: Verification) -> None:
+    for damage in found["damage"]:
+        print(describe_damage(damage))
+    chained = found["records"] - found["unchained"]
+    print("The log is damaged." if found["damage"] else f"{chained:,} records are chained, with no gap or change.")
+    if found["unchained"]:
+        print(f"{found['unchained']:,} records are unchained, so a change to them would not show.")
+    if found["expired"]:
+        print(f"Retention has removed the batches up to {found['expired']}.")
+    if "keptHead" in found:
+        print(_KEPT_HEAD[found["keptHead"]])
+    if found["head"]:
+        print(f"head {printable(found['head'])}")

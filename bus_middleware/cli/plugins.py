@@ -2,7 +2,7 @@ from typing import Literal
 
 import typer
 
-from bus_middleware.cli.common import AsJson, ask_service, print_json, print_table
+from bus_middleware.cli.common import AsJson, ask_service, print_json, print_table, user_name
 from bus_middleware.protocol.operations import STATUS, SWITCH_PLUGIN
 from bus_middleware.protocol.status import PluginStatus, StatusQuery, Switch
 
@@ -45,7 +45,7 @@ def remove(name: str, as_json: AsJson = False) -> None:
 
 
 def _switch(name: str, action: Literal["enable", "disable", "remove"], as_json: bool, done: str) -> None:
-    reply = ask_service(SWITCH_PLUGIN, Switch(name=name, action=action))
+    reply = ask_service(SWITCH_PLUGIN, Switch(name=name, action=action, by=user_name()))
     print_json(reply) if as_json else print(done)
 
 

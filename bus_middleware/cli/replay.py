@@ -10,7 +10,9 @@ from rich.console import Console
 from rich.progress import Progress
 
 from bus_middleware.cli.common import AsJson, print_json, printable, run
-from bus_middleware.cli.log import Since, ask_log, clock, paint
+from bus_middleware.cli.log import Since
+from bus_middleware.cli.log_lines import clock, paint
+from bus_middleware.cli.log_pages import Pages
 from bus_middleware.policy import load_policy
 from bus_middleware.protocol.log import MAX_PAGE, LogPage, LogRecord
 from bus_middleware.testing.replay import OBSTACLES, Obstacle, Replayed, logged_outcome, replaying
@@ -76,8 +78,10 @@ async def _replay(path: Path, since: int | None, as_json: bool) -> None:
 async def _pages(link: Link, since: int | None) -> AsyncIterator[tuple[list[LogRecord], float]]:
     """The log as it stood at the start, with the share that has been read. The service reads one page ahead."""
 
+    pages = Pages(link)
+
     def read(after: int) -> asyncio.Task[LogPage]:
-        return link.spawn(ask_log(link, {"after": after, "since": since, "limit": MAX_PAGE}))
+        return link.spawn(pages.read({"after": after, "since": since, "limit": MAX_PAGE}))
 
     page = await read(0)
     start, end = page["cursor"] - len(page["records"]), page["end"]

@@ -1,11 +1,13 @@
-"""What people and the bus decide about the bus itself. Each entry becomes a record of the log, under the hook `audit`."""
+"""What people and the bus decide about the bus itself. Each entry becomes a record under the hook `audit`."""
 
+import secrets
 from collections.abc import Awaitable, Callable
 from typing import Literal, NotRequired
 
 from typing_extensions import TypedDict
 
-from bus_middleware.hooks.model import Json
+from bus_middleware.hooks.model import Json, Token
+from bus_middleware.protocol.log import LogRecord
 
 AUDIT_HOOK = "audit"
 
@@ -34,7 +36,7 @@ class AuditEntry(TypedDict):
     """Now, by default."""
     action: Action
     subject: str
-    """The approval's or the grant's id, or the name of the plugin, the token or the file."""
+    """The id of the approval, the grant or the event, or the name of the plugin, the token or the file."""
     by: str | None
     details: NotRequired[Json]
     """Of a resolution: `resolution`, `allowed`, `toolName` and `title`."""
@@ -44,3 +46,21 @@ class AuditEntry(TypedDict):
 
 Audit = Callable[[AuditEntry], Awaitable[None]]
 """Returns once the entry is in the log. Raises UnavailableError."""
+
+
+class Complaint(TypedDict):
+    """Worker to service: what an `after` script found wrong with a result. Sending it again changes nothing."""
+
+    eventId: Token
+    handler: str
+    toolName: str
+    text: str
+    ctx: Json
+
+
+def new_entry_id() -> str:
+    return secrets.token_hex(7)
+
+
+def is_resolution(record: LogRecord) -> bool:
+    return record["hook"] == AUDIT_HOOK and record["event"].get("action") == "approval-resolved"

@@ -41,7 +41,11 @@ class Query(TypedDict):
 
     limit: NotRequired[Annotated[int, Field(gt=0)] | None]
     since: NotRequired[Natural | None]
+    until: NotRequired[Natural | None]
+    """Records of this very time are left out."""
     after: NotRequired[Natural | None]
+    mark: NotRequired[Annotated[str, Field(max_length=128)] | None]
+    """That of the page whose cursor is `after`. It tells whether the log is still the same one."""
     before: NotRequired[Natural | None]
     newerThan: NotRequired[Natural | None]
     """Reading back stops at this cursor: for a reader that would rather skip records than fall behind."""
@@ -51,6 +55,11 @@ class Query(TypedDict):
     agent: NotRequired[str | None]
     session: NotRequired[str | None]
     outcome: NotRequired[Outcome | None]
+    subject: NotRequired[str | None]
+    """Audit records about this event, grant, plugin, token or file."""
+    text: NotRequired[Annotated[str, Field(max_length=4096)] | None]
+    refused: NotRequired[bool | None]
+    shadow: NotRequired[bool | None]
 
 
 class LoggedStep(TypedDict):
@@ -68,7 +77,8 @@ class LogRecord(TypedDict):
     id: str
     at: int
     hook: str
-    outcome: Outcome
+    outcome: Outcome | Literal["noted"]
+    """An audit record is `noted`."""
     reason: str | None
     result: Json
     warnings: list[str]
@@ -85,6 +95,27 @@ class LogRecord(TypedDict):
     withheld: NotRequired[list[str]]
 
 
+def time_order(record: LogRecord) -> tuple[int, bool, int, str]:
+    """Sorts records as things happened. Within a millisecond, a coordinator's ids count up."""
+    return record["at"], record["outcome"] == "noted", len(record["id"]), record["id"]
+
+
+def shadow_rules(record: LogRecord) -> set[str]:
+    """The shadow handlers that would have stepped in."""
+    return {f"{step['plugin']}/{step['handler']}" for step in record["steps"] if step["status"] == "log"}
+
+
+DamageKind = Literal["missing", "changed", "removed", "cut", "unchained"]
+Overtaken = Literal["expired", "replaced"]
+
+
+class Damage(TypedDict):
+    kind: DamageKind
+    first: int
+    last: int
+    """The numbers of batches in the stream."""
+
+
 class LogPage(TypedDict):
     records: list[LogRecord]
     """Oldest first."""
@@ -93,6 +124,57 @@ class LogPage(TypedDict):
     end: int
     older: NotRequired[int | None]
     """Goes in the next `before`."""
+    mark: NotRequired[str]
+    overtaken: NotRequired[Overtaken]
+    """Why the page does not go on from `after`."""
+    damage: NotRequired[list[Damage]]
+    """The batches that it could not search."""
+    byRule: NotRequired[dict[str, int]]
+    """With `shadow`: in how many of this page's records each rule would have stepped in."""
+
+
+class HashQuery(TypedDict):
+    after: Natural
+    """A batch's number."""
+
+
+class HashedBatch(TypedDict):
+    sequence: int
+    records: int
+    headers: dict[str, str]
+    """Those of the chain."""
+    changed: bool
+    """It does not match its own hash."""
+
+
+class HashPage(TypedDict):
+    batches: list[HashedBatch]
+    cursor: int
+    head: str
+    """As the service remembers it."""
+    first: int
+    last: int
+    bytes: int
+    maxAgeS: float
+    maxBytes: int
+    now: int
+
+
+class Verification(TypedDict):
+    records: int
+    unchained: int
+    """How many of the records have no hash."""
+    expired: int
+    """The batches up to this number have gone by retention."""
+    damage: list[Damage]
+    head: str
+    keptHead: NotRequired[Literal["holds", "broken", "expired"]]
+
+
+class StoredHead(TypedDict):
+    createdMs: int
+    """The log's stream's."""
+    links: str
 
 
 class DroppedRecords(TypedDict):

@@ -36,7 +36,8 @@ class Operation(Generic[Request, Reply]):
 # fmt: off
 POLL_ROSTER = Operation("roster", Poll, PollReply, "coordinator", "Read the roster if it has changed")
 SWITCH_PLUGIN = Operation("plugins", status.Switch, status.Switch, "operator", "Enable, disable or remove a plugin")
-ACCEPT_LOSS = Operation("accept-loss", Empty, status.AcceptedLoss, "operator", "Go on after the store has lost writes")
+ACCEPT_LOSS = Operation("accept-loss", status.Signed, status.AcceptedLoss, "operator",
+                        "Go on after the store has lost writes")
 
 ASK = Operation("host-ask", approvals.Ask, approvals.ApprovalOutcome, "coordinator", "Open an approval")
 WAIT = Operation("host-wait", approvals.Wait, approvals.ApprovalOutcome, "host",
@@ -61,6 +62,7 @@ HOLD_COUNTS = Operation("asked", state.EventIds, Empty, "service",
 
 STORE_RECORDS = Operation("records", log.Records, Empty, "coordinator", "Store a batch of records")
 READ_LOG = Operation("log", log.Query, log.LogPage, "operator", "List decisions", "GET /v1/log")
+HASH_LOG = Operation("log-hashes", log.HashQuery, log.HashPage, "operator", "Hash the next batches of the log")
 
 STATUS = Operation("status", status.StatusQuery, status.BusStatus, "operator",
                    "Read plugins, hosts and problems", "GET /v1/status")

@@ -6,6 +6,7 @@ from pydantic import Field
 from typing_extensions import TypedDict
 
 from bus_middleware.hooks.model import Json, Token
+from bus_middleware.protocol.approvals import Name
 
 ProblemKind = Literal[
     "plugin-missing",
@@ -134,7 +135,12 @@ class GuardedCalls(TypedDict):
     """By host, tool and session: the change in the number of allowed calls with no id that have no result yet."""
 
 
-class Switch(TypedDict):
+class Signed(TypedDict):
+    by: NotRequired[Name | None]
+    """Who asks, for the log."""
+
+
+class Switch(Signed):
     name: Token
     action: Literal["enable", "disable", "remove"]
 

@@ -34,7 +34,7 @@ from bus_middleware.service.observers import supervisor
 from bus_middleware.service.roster.held_policy import HeldPolicy
 from bus_middleware.service.roster.keeper import CHECK_S, RosterKeeper
 from bus_middleware.service.roster.loaded_plugins import LoadedPlugins
-from bus_middleware.service.roster.operations import RosterOperations
+from bus_middleware.service.roster.operations import LOG_S, RosterOperations
 from bus_middleware.service.state_bucket import MEASURE_S, StateBucket
 from bus_middleware.state.plugin_state import PluginState
 from bus_middleware.storage import watchdog
@@ -88,7 +88,9 @@ async def serving(
             await log_store.prepare()
             await state_bucket.check()
         log = Log(link, log_store, lambda approval_id: answerer.run(LIST_APPROVALS, {"id": approval_id}))
+        stack.push_async_callback(log.close)
         await start(log, Loop(log.refresh, REFRESH_S))
+        await link.respond(link.subjects.plugin("*", "complaint"), log.answer_complaint)
         state = PluginState(state_bucket, lambda: roster.stored.overrides)
 
         async def answer_state(subject: str, body: Json) -> Json:
@@ -129,7 +131,8 @@ async def serving(
         status = StatusReporter(str(link.address), roster, policy, store, reports)
         readings = partial(read_metrics, link, metrics, roster, status)
         await start(status)
-        await start(RosterOperations(roster, has_policy=policy_file is not None))
+        switches = RosterOperations(roster, log.audit, has_policy=policy_file is not None)
+        await start(switches, Loop(switches.log_changes, LOG_S))
         if policy_file:
             if loaded:
                 stack.push_async_callback(loaded.keep_only, None)

@@ -39,7 +39,7 @@ class StreamState(NamedTuple):
     """Sequence numbers. In an empty stream, `first` is past `last`."""
     bytes: int
     limits: Limits
-    created: object
+    created_ms: int
     """Tells this stream from one of the same name in a store that was lost."""
 
 
@@ -116,7 +116,9 @@ class Stream:
             info = await jetstream(self._link).stream_info(self._name)
         held = info.state
         first = held.first_seq if held.messages else held.last_seq + 1
-        return StreamState(first, held.last_seq, held.bytes, _limits(info.config), info.created)
+        assert info.created
+        created_ms = int(info.created.timestamp() * 1000)
+        return StreamState(first, held.last_seq, held.bytes, _limits(info.config), created_ms)
 
     async def publish(self, subject: str, data: bytes, headers: dict[str, str]) -> Stored:
         """Returns once it is stored. The headers must fit in `max_payload` too."""

@@ -28,6 +28,10 @@ _REMEMBERED = MAX_PENDING // 4
 """Older approvals are forgotten, so that a long replay neither fills the store nor grows."""
 
 
+async def _keep_no_log(subject: str, body: Json) -> Json:
+    return {}
+
+
 class LocalBus(Bus):
     """Does before `emit` returns all that the service would do in the background."""
 
@@ -42,6 +46,7 @@ class LocalBus(Bus):
     async def open(self) -> None:
         link = self.coordinator.link
         await link.respond(link.subjects.plugin("*", "state"), self._state.answer)
+        await link.respond(link.subjects.plugin("*", "complaint"), _keep_no_log)
         answerer = Answerer(link)
         for part in (self._state, self._state.counts, self._approvals):
             await answerer.offer(part)

@@ -14,8 +14,9 @@ from bus_middleware.hooks.catalog import HOOKS
 from bus_middleware.hooks.verdict import FAILURES, Verdict
 from bus_middleware.policy import Policy
 from bus_middleware.policy.entries import ScriptUse
+from bus_middleware.protocol.audit import AUDIT_HOOK
 from bus_middleware.protocol.codec import same
-from bus_middleware.protocol.log import LogRecord
+from bus_middleware.protocol.log import LogRecord, time_order
 from bus_middleware.protocol.roster import POLICY_PLUGIN
 from bus_middleware.testing.local import local_bus
 from bus_middleware.transport.link import batches
@@ -66,7 +67,7 @@ class Replay:
         """A result for each decision. With state in play they run one at a time, and some wait for a later page."""
         if self._stateful:
             # Hosts batch by hook, so a result may be stored ahead of the call that it came from.
-            ordered = sorted([*self._waiting, *records], key=lambda r: (r["at"], len(r["id"]), r["id"]))
+            ordered = sorted([*self._waiting, *records], key=time_order)
             self._page_sizes.append(len(records))
             ready = len(ordered) if last else len(ordered) - sum(self._page_sizes)
             self._waiting = ordered[ready:]
@@ -79,7 +80,7 @@ class Replay:
     async def _judge(self, record: LogRecord) -> Replayed | None:
         hook = HOOKS.get(record["hook"])
         if hook is None:
-            return Replayed(record, obstacle="malformed")
+            return None if record["hook"] == AUDIT_HOOK else Replayed(record, obstacle="malformed")
         if hook.kind == "observe":
             if self._stateful:
                 await self._emit(record)

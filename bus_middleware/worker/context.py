@@ -9,10 +9,14 @@ from bus_middleware.errors import ProtocolError
 from bus_middleware.hooks.events import HostContext
 from bus_middleware.hooks.model import Json
 from bus_middleware.masking import mask_quotes, process_masker
+from bus_middleware.protocol.audit import Complaint
 from bus_middleware.protocol.codec import unpack
 from bus_middleware.protocol.state import Placement, session_of
 from bus_middleware.protocol.wire import Call
+from bus_middleware.runtime.retrying import first_reply
 from bus_middleware.worker.state import Ask, SessionState
+
+_NAMES = ("host", "agentId", "sessionKey", "sessionId")
 
 
 class Context:
@@ -70,6 +74,12 @@ class Context:
         """
         fields = {"text": text, "idempotencyKey": idempotency_key, "ttlMs": ttl_ms, "placement": placement}
         return bool((await self.state.request("inject", **fields))["enqueued"])
+
+    async def _log_complaint(self, tool_name: str, text: str) -> None:
+        """For the script runner: gives the log a record of what this handler found wrong with a result."""
+        names = {key: value for key, value in self.wire().items() if key in _NAMES}
+        said = Complaint(eventId=self.event_id, handler=self._handler, toolName=tool_name, text=text, ctx=names)
+        await first_reply(lambda: self._ask("complaint", dict(said)), 0)
 
     def mask(self, said: Any) -> Any:
         """Text or JSON data without the secrets in it, and without any piece of a secret that the event holds."""

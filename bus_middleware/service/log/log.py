@@ -2,26 +2,28 @@
 
 import asyncio
 import logging
-import secrets
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from time import monotonic
 from weakref import WeakValueDictionary
 
-from bus_middleware.errors import BusError, UnavailableError
+from bus_middleware.errors import UnavailableError
 from bus_middleware.hooks.catalog import find_hook
+from bus_middleware.hooks.model import Json
 from bus_middleware.masking import process_masker
-from bus_middleware.protocol.approvals import ApprovalPage
-from bus_middleware.protocol.audit import AUDIT_HOOK, AuditEntry
-from bus_middleware.protocol.log import FORMAT, DroppedRecords, LogPage, LogRecord, Query, Records
-from bus_middleware.protocol.operations import READ_LOG, STORE_RECORDS
+from bus_middleware.protocol.audit import AUDIT_HOOK, AuditEntry, Complaint
+from bus_middleware.protocol.digest import digest
+from bus_middleware.protocol.log import DroppedRecords, HashPage, HashQuery, LogPage, LogRecord, Query, Records
+from bus_middleware.protocol.operations import HASH_LOG, READ_LOG, STORE_RECORDS
 from bus_middleware.protocol.status import LogSize, PartReport, Problem
-from bus_middleware.protocol.wire import Empty
+from bus_middleware.protocol.wire import Empty, validate
 from bus_middleware.runtime.clock import clock_ms
 from bus_middleware.runtime.heavy import MAX_INLINE_BYTES, off_loop_if_large
-from bus_middleware.service.log import content, index, query, records
+from bus_middleware.service.log import chain, content, index, records, verify
 from bus_middleware.service.log.conversation import without_conversation
+from bus_middleware.service.log.query import Search
+from bus_middleware.service.log.resolutions import FindApproval, Resolutions
 from bus_middleware.service.log.store import LOSS_SHOWN_MS, LogStore
 from bus_middleware.storage.streams import DEDUP_S, MAX_MESSAGE_BYTES, MESSAGE_ID, Stream
 from bus_middleware.storage.table import Table
@@ -36,11 +38,12 @@ FAULT_SHOWN_S = 10
 
 
 class Log:
-    def __init__(self, link: Link, store: LogStore, find_approval: Callable[[str], Awaitable[ApprovalPage]]) -> None:
+    def __init__(self, link: Link, store: LogStore, find_approval: FindApproval) -> None:
         self.listeners: list[Callable[[str, list[LogRecord]], None]] = []
-        """Each is given the hook and the masked records of every batch that this service stores."""
-        self._link, self._store, self._find_approval = link, store, find_approval
-        self._index = index.Index(store.events)
+        """Each is given the hook and the masked records of every batch of events that this service stores."""
+        self._link, self._store = link, store
+        self._index = index.Index(store.events, store.head)
+        self._resolutions = Resolutions(store.events, self._index, find_approval)
         self._dropped = Table(store.losses, DroppedRecords)
         self._counted: dict[str, int] = {}
         self._appending_bytes = 0
@@ -85,41 +88,39 @@ class Log:
         return {}
 
     async def audit(self, entry: AuditEntry) -> None:
-        entry_id = entry.get("id") or secrets.token_hex(7)
-        event = {"action": entry["action"], "subject": entry["subject"], "by": entry["by"]} | entry.get("details", {})
-        record = LogRecord(
-            format=FORMAT,
-            id=entry_id,
-            at=entry.get("at") or clock_ms(),
-            hook=AUDIT_HOOK,
-            outcome="allow",
-            reason=None,
-            result={},
-            warnings=[],
-            steps=[],
-            ms=0.0,
-            event=event,
-            ctx=entry.get("ctx", {}),
-            revisions={},
-        )
+        """Returns once the entry is in the log. Listeners do not hear of it, since it is not an event."""
+        record = records.audit_record(entry)
         await self._store.prepare()
         with self._store.rechecking_after_outage():
-            if "id" not in entry or not await self._has(entry_id, entry_id):
-                await self._append(AUDIT_HOOK, *await self._seal(self._store.events, entry_id, [record], 0))
+            if "id" not in entry or not await self._has(record["id"], record["id"]):
+                await self._append(AUDIT_HOOK, *await self._seal(self._store.events, record["id"], [record], 0))
+
+    async def answer_complaint(self, subject: str, body: Json) -> Json:
+        """A worker's request. The subject says whose it is."""
+        plugin, said = subject.split(".")[-2], validate(Complaint, body)
+        entry = AuditEntry(
+            id=f"{said['eventId']}-{digest([plugin, said['handler']])[:8]}",
+            action="script-complained",
+            subject=said["eventId"],
+            by=f"{plugin}/{said['handler']}",
+            details={"toolName": said["toolName"], "text": said["text"]},
+            ctx=said["ctx"],
+        )
+        await self.audit(entry)
+        return {}
 
     @answers(READ_LOG)
     async def read(self, asked: Query) -> LogPage:
-        page = query.Page(asked, self._link.max_payload, self._store.content)
+        search = Search(asked, self._store, self._index, self._resolutions.add_to, self._link.max_payload)
         await self._store.prepare()
         with self._store.rechecking_after_outage():
-            if (after := asked.get("after")) is not None:
-                reply = await query.read_forward(self._store.events, page, after)
-            else:
-                bounds = asked.get("before"), asked.get("newerThan") or 0
-                reply = await query.read_back(self._store.events, self._index, page, *bounds)
-        asks = [record for record in reply["records"] if record["outcome"] == "ask" and "approval" in record]
-        await asyncio.gather(*map(self._add_resolution, asks))
-        return reply
+            return await search.page()
+
+    @answers(HASH_LOG)
+    async def read_hashes(self, asked: HashQuery) -> HashPage:
+        await self._store.prepare()
+        with self._store.rechecking_after_outage():
+            return await verify.hash_page(self._store, asked["after"], self._link.max_payload)
 
     async def report(self) -> PartReport:
         await self._store.prepare()
@@ -138,25 +139,22 @@ class Log:
         return dropped["total"] if dropped else 0
 
     async def refresh(self) -> None:
-        """Applies a changed retention, notices a lost store, and keeps the index near the end of the log."""
+        """Applies a changed retention, notices a lost store, and keeps the index and the saved head up to date."""
         with self._store.rechecking_after_outage():
             await self._store.prepare()
             await self._index.update()
+            await self._store.head.save()
 
-    async def _add_resolution(self, record: LogRecord) -> None:
-        """An `ask` is recorded when the host gets it, and resolved later."""
-        with suppress(BusError, LookupError):
-            approval = (await self._find_approval(record["id"]))["approvals"][0]
-            ending = {k: v for k, v in approval.items() if k in ("resolution", "allowed", "by") and v is not None}
-            if "resolution" in ending:
-                record["approval"] |= ending
+    async def close(self) -> None:
+        with suppress(UnavailableError, TimeoutError):
+            await asyncio.wait_for(self._store.head.save(), 0.5)
 
     async def _seal(
         self, stream: Stream, batch_id: str, batch: list[LogRecord], size: int
     ) -> tuple[list[LogRecord], bytes, dict[str, str]]:
         """The records as they will be stored, with their message and its headers."""
-        room = min(self._link.max_payload, MAX_MESSAGE_BYTES, self._store.max_bytes[stream] // 2)
-        room -= 256 + index.HEADER_BYTES * len(batch)
+        room = min(self._link.max_payload, MAX_MESSAGE_BYTES, self._store.limits[stream].max_bytes // 2)
+        room -= 512 + chain.HEADER_BYTES + index.HEADER_BYTES * len(batch)
         batch, data = await off_loop_if_large(size, partial(records.seal, batch, process_masker(), room))
         return batch, data, {MESSAGE_ID: batch_id, **index.headers(batch)}
 
@@ -167,6 +165,8 @@ class Log:
         try:
             if await content.would_crowd(log, size, len(batch), self._appending_bytes):
                 data, headers = await self._set_aside(hook, batch, data, headers)
+            headers = headers | self._store.head.headers(clock_ms(), self._store.limits[log])
+            headers[chain.HASH] = await off_loop_if_large(len(data), partial(chain.hash_of, data, headers))
             stored = await log.publish(self._link.subjects.event(hook), data, headers)
         except UnavailableError as error:
             self._write_fault, self._write_fault_ends = str(error), monotonic() + FAULT_SHOWN_S
@@ -174,6 +174,8 @@ class Log:
         finally:
             self._appending_bytes -= size
         self._write_fault_ends = 0.0
+        if stored.is_new:
+            self._store.head.note(stored.sequence, headers)
         return stored.is_new
 
     async def _set_aside(
@@ -183,15 +185,16 @@ class Log:
         brief, stream = await off_loop_if_large(len(data), partial(records.in_brief, batch)), self._store.content
         if len(brief) >= len(data):
             return data, headers
-        if len(data) > self._store.max_bytes[stream] - 1024:  # the server counts its subject and headers too
+        if len(data) > self._store.limits[stream].max_bytes - 1024:  # the server counts its subject and headers too
             return brief, headers
         whole = await stream.publish(self._link.subjects.content(hook), data, {MESSAGE_ID: headers[MESSAGE_ID]})
-        return brief, headers | {content.WHOLE_AT: str(whole.sequence)}
+        whole_hash = await off_loop_if_large(len(data), partial(chain.hash_of, data, {}))
+        return brief, headers | {content.WHOLE_AT: str(whole.sequence), content.WHOLE_HASH: whole_hash}
 
     async def _has(self, batch_id: str, first_id: str) -> bool:
         """For a batch so old that the server may have forgotten its id."""
         state = await self._index.update()
-        for sequence in self._index.search([index.key("id", first_id)], state.last):
+        for sequence, _ in self._index.search([index.key("id", first_id)], state.first, state.last):
             message = await self._store.events.get(sequence)
             if message and message.headers.get(MESSAGE_ID) == batch_id:
                 return True

@@ -1,6 +1,6 @@
 """From a coordinator's entries to records, masked and cut to fit a message, and back from a stored message."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Literal, cast
 
 import msgpack
@@ -10,10 +10,12 @@ from bus_middleware.hooks.catalog import Hook
 from bus_middleware.hooks.events import DERIVED_FIELDS, ToolOutcome
 from bus_middleware.hooks.model import Json
 from bus_middleware.masking import MASK, Masker, mask_quotes, without_settings
+from bus_middleware.protocol.audit import AUDIT_HOOK, AuditEntry, new_entry_id
 from bus_middleware.protocol.codec import pack, unpack
 from bus_middleware.protocol.cutting import cut
 from bus_middleware.protocol.log import FORMAT, LogRecord, Records
 from bus_middleware.protocol.wire import VERSION
+from bus_middleware.runtime.clock import clock_ms
 from bus_middleware.tools.outcomes import with_failure_noted
 
 MAX_DETAILS_BYTES = 8192
@@ -72,6 +74,25 @@ def read_entries(hook: Hook, batch: Records, masker: Masker) -> list[LogRecord]:
             record["event"] = _with_bounded_details(record["event"])
         records.append(record)
     return records
+
+
+def audit_record(entry: AuditEntry) -> LogRecord:
+    said = {"action": entry["action"], "subject": entry["subject"], "by": entry["by"]}
+    return LogRecord(
+        format=FORMAT,
+        id=entry.get("id") or new_entry_id(),
+        at=entry.get("at") or clock_ms(),
+        hook=AUDIT_HOOK,
+        outcome="noted",
+        reason=None,
+        result={},
+        warnings=[],
+        steps=[],
+        ms=0.0,
+        event=said | entry.get("details", {}) | said,
+        ctx=without_settings(entry.get("ctx", {})),
+        revisions={},
+    )
 
 
 def _kept_result(hook: Hook, result: Json) -> Json:
@@ -163,10 +184,10 @@ def _changed(record: LogRecord, fields: Json, mark: Literal["masked", "cut"]) ->
     return cast(LogRecord, {**record, **fields, mark: marks}) if changed else record
 
 
-def stored_records(data: bytes, holding: bytes = b"") -> Iterable[tuple[int, LogRecord]]:
+def stored_records(data: bytes, may_want: Callable[[bytes], bool] = bool) -> Iterable[tuple[int, LogRecord]]:
     """Each record of a stored message, with its place there. What this release did not write is passed over.
 
-    Only those whose msgpack has the bytes `holding` are decoded, which takes ten times as long as passing over.
+    Only those whose msgpack passes `may_want` are decoded, which takes ten times as long as passing over.
     """
     reader, found = msgpack.Unpacker(max_buffer_size=len(data) or 1), []
     reader.feed(data)
@@ -178,7 +199,7 @@ def stored_records(data: bytes, holding: bytes = b"") -> Iterable[tuple[int, Log
             for place in range(reader.read_array_header()):
                 start = reader.tell()
                 reader.skip()
-                if holding in (packed := data[start : reader.tell()]):
+                if may_want(packed := data[start : reader.tell()]):
                     found.append((place, unpack(packed)))
         return [(place, record) for place, record in found if record["format"] == FORMAT]
     except (ProtocolError, LookupError, TypeError, ValueError, msgpack.UnpackException):

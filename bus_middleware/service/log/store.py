@@ -8,6 +8,7 @@ from typing import NamedTuple
 from bus_middleware.errors import UnavailableError
 from bus_middleware.hooks.catalog import HOOKS
 from bus_middleware.policy.model import LogSettings
+from bus_middleware.service.log.saved_head import SavedHead
 from bus_middleware.service.roster.held_policy import HeldPolicy
 from bus_middleware.service.roster.keeper import RosterKeeper
 from bus_middleware.service.roster.stored import StoredRoster
@@ -49,11 +50,12 @@ class LogStore:
         self.content = Stream(link, "content", link.subjects.content("*"))
         self.conversation = Stream(link, "conversation", link.subjects.conversation("*"), until_consumed=True)
         self.losses = Bucket(link, "losses")
+        self.head = SavedHead(self.losses)
         self.observers: set[Observer] = set()
         """Those that have a consumer."""
         self.conversation_hooks: set[str] = set()
         """The hooks whose conversation fields are published."""
-        self.max_bytes: dict[Stream, int] = {}
+        self.limits: dict[Stream, Limits] = {}
         self._subjects, self._roster, self._policy = link.subjects, roster, policy
         self._settings: LogSettings | None = None
         self._prepared_for: StoredRoster | None = None
@@ -77,7 +79,8 @@ class LogStore:
                 if settings != self._settings:
                     for stream, share in ((self.events, 1), (self.content, 4), (self.conversation, 4)):
                         limits = Limits(settings.max_age.total_seconds(), settings.max_bytes // share)
-                        self.max_bytes[stream] = (await stream.ensure(limits, update=policy is not None)).max_bytes
+                        self.limits[stream] = await stream.ensure(limits, update=policy is not None)
+                    await self.head.open((await self.events.state()).created_ms)
                 await self._follow(stored, unsure)
             self._settings, self._prepared_for = settings, stored
 

@@ -7,6 +7,7 @@ from math import inf
 from bus_middleware.errors import BusError, PolicyError
 from bus_middleware.policy import Policy
 from bus_middleware.policy.watch import watch_policy
+from bus_middleware.protocol.digest import digest
 from bus_middleware.protocol.status import Problem
 from bus_middleware.runtime.retrying import retry
 from bus_middleware.service.roster.keeper import RosterKeeper
@@ -28,6 +29,9 @@ class HeldPolicy:
         """A service with no policy file leaves the stored overrides as they are."""
         if not self.current:
             return stored
+        path, version = str(self.current.path.absolute()), self.current.overrides.policy_version
+        said = [version, *(part.file.model_dump(mode="json", exclude_defaults=True) for part in self.current.parts)]
+        stored = stored.note_policy(path, digest(said)[:12], version)
         return self._without_unloaded(stored, stored.overrides.loaded).override(self.current.overrides)
 
     async def follow(self) -> None:

@@ -2,16 +2,19 @@
 
 import secrets
 from collections.abc import Container
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, PlainSerializer
 
 from bus_middleware.errors import LimitError, RequestError
-from bus_middleware.hooks.model import Model
+from bus_middleware.hooks.model import Json, Model
+from bus_middleware.protocol.audit import Action, AuditEntry, new_entry_id
 from bus_middleware.protocol.roster import POLICY_PLUGIN, Manifest, Overrides, Roster
 from bus_middleware.protocol.trials import MAX_TRIALS, is_trial
+from bus_middleware.runtime.clock import clock_ms
 
 MAX_PLUGINS = 2_000
+MAX_UNLOGGED = 1_000
 ROSTER_LOST = (
     "the store has lost its last changes to the roster, so a plugin may be gone from it; "
     "the operator can compare `busmw plugins list` with what should run, then run `busmw accept-loss`"
@@ -36,6 +39,10 @@ class StoredRoster(Model):
     overrides: Overrides = Field(default_factory=Overrides)
     lost: list[str] = []
     """The buckets that have lost acknowledged writes, until the operator accepts that."""
+    policy_digest: str | None = None
+    """Of all that the last policy said."""
+    unlogged: Annotated[list[AuditEntry], PlainSerializer(list)] = []  # or `wire` would drop a `by` of None
+    """Each is stored in one write with the change that it tells of, so none is lost or logged twice."""
 
     def find(self, plugin: str, revision: str) -> Revision | None:
         return next((r for r in self.plugins.get(plugin, ()) if r.manifest.revision == revision), None)
@@ -104,6 +111,21 @@ class StoredRoster(Model):
 
     def accept_loss(self, buckets: list[str]) -> Self:
         return self.model_copy(update={"lost": [bucket for bucket in self.lost if bucket not in buckets]})
+
+    def note(self, action: Action, subject: str, by: str | None, details: Json | None = None) -> Self:
+        entry = AuditEntry(id=new_entry_id(), at=clock_ms(), action=action, subject=subject, by=by)
+        entry["details"] = details or {}
+        return self.model_copy(update={"unlogged": [*self.unlogged, entry][-MAX_UNLOGGED:]})
+
+    def logged(self, entries: list[AuditEntry]) -> Self:
+        return self.model_copy(update={"unlogged": [entry for entry in self.unlogged if entry not in entries]})
+
+    def note_policy(self, path: str, policy_digest: str, version: str | None) -> Self:
+        """The policy that a new store starts with is no change."""
+        was = self.policy_digest
+        changed = was != policy_digest if was else self.plugins and self.overrides.policy_version != version
+        noted = self.note("policy-changed", path, None, {"digest": policy_digest, "was": was}) if changed else self
+        return noted.model_copy(update={"policy_digest": policy_digest})
 
     def runs_policy(self, overrides: Overrides) -> bool:
         return any(overrides.is_the_policy(r.manifest) for r in self.plugins.get(POLICY_PLUGIN, [])[-1:])

@@ -39,7 +39,10 @@ def script_handler(script: Script, site: Site, options: Json | None, *, shadow: 
             # A complaint may quote the result, which the model is otherwise shown only redacted.
             text = ctx.mask(f"The result of {event.tool_name} failed a check. {reason}")
             log.warning("%r", text)
-            if session_of(ctx.wire()) and not shadow:
-                await ctx.inject(text, idempotency_key=f"{ctx.event_id}:{crc32(pack(text))}")
+            try:
+                if session_of(ctx.wire()) and not shadow:
+                    await ctx.inject(text, idempotency_key=f"{ctx.event_id}:{crc32(pack(text))}")
+            finally:
+                await ctx._log_complaint(event.tool_name, text)
 
     return before if site.hook == "before_tool_call" else after

@@ -24,7 +24,14 @@ const outcomeOf = (record, hooks) => (hooks[record.hook]?.kind === "observe" ? "
 
 export const isPending = ({ outcome, approval }) => outcome === "ask" && !approval?.resolution;
 
-function gist({ event }) {
+export const AUDIT = "audit";
+const titleOf = ({ hook, event }) => (hook === AUDIT ? event.action : (event.toolName ?? hook));
+
+function gist({ hook, event }) {
+  if (hook === AUDIT) {
+    const { resolution, toolName, subject, by, text } = event;
+    return short([resolution, toolName, subject, by && `by ${by}`, text].filter(Boolean).join(" · "));
+  }
   const values = Object.values(isObject(event.params) ? event.params : event);
   return short(values.slice(0, 6).map(short).join(" · "));
 }
@@ -40,7 +47,7 @@ export function row(record, hooks, address) {
     address,
     h("time", timeOrDay(record.at)),
     badge(outcomeOf(record, hooks)),
-    h("span.what", short(record.event.toolName ?? record.hook)),
+    h("span.what", short(titleOf(record))),
     h("span.gist", flags, h("span.call", gist(record)), record.reason && h("span.why", short(record.reason))),
     h("span.agent", short(record.ctx.agentId)),
     h("span.number", record.steps.length > 0 && duration(record.ms)),
@@ -63,12 +70,13 @@ export function explanation(record, hooks, closeAddress) {
   const outcome = outcomeOf(record, hooks);
   const filter = (name, value) =>
     typeof value === "string" && value && link(href("decisions", { [name]: value }), short(value));
-  const { params, toolName, ...others } = event;
+  const { params, ...others } = event;
+  delete others.toolName;
   return [
     h(
       "div.title",
       badge(outcome),
-      h("h2", toolName ?? record.hook),
+      h("h2", titleOf(record)),
       h("time.muted", moment(record.at)),
       set(link(closeAddress, "×"), { className: "close", ariaLabel: "Close" }),
     ),
@@ -82,7 +90,7 @@ export function explanation(record, hooks, closeAddress) {
       Host: ctx.host,
       Approval: approval?.resolution && ending(approval),
     }),
-    outcome !== "seen" &&
+    !["seen", "noted"].includes(outcome) &&
       part(
         `Decided in ${duration(record.ms)}`,
         record.steps.length ? waterfall(record) : h("p.muted", "No handler was asked."),
@@ -90,7 +98,7 @@ export function explanation(record, hooks, closeAddress) {
     rewritten(record) && part("Rewrite", rewrite(record)),
     isObject(params)
       ? [part("Parameters as sent", fields(params)), folded("Rest of the event", others)]
-      : part("Event as sent", fields(event)),
+      : part(record.hook === AUDIT ? "What was done" : "Event as sent", fields(event)),
     Object.entries(OMISSIONS).map(([key, words]) => record[key] && h("p.muted", `${words} ${record[key].join(", ")}.`)),
     folded("Context", ctx),
     folded("Result", record.result),

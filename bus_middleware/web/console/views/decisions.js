@@ -6,7 +6,7 @@ import { count, duration, rate } from "../format.js";
 import { empty, heading } from "../parts/common.js";
 import { plot } from "../parts/plot.js";
 import { href, route } from "../route.js";
-import { explanation, isPending } from "./decision.js";
+import { AUDIT, explanation, isPending } from "./decision.js";
 import { feed } from "./feed.js";
 
 const OUTCOMES = ["allow", "block", "cancel", "ask", "handled"];
@@ -84,7 +84,7 @@ export function decisions(signal) {
   async function catalog() {
     hooks ??= (await get("hooks")).hooks;
     if (controls.hook.length === 1) {
-      for (const name of Object.keys(hooks).sort())
+      for (const name of [AUDIT, ...Object.keys(hooks)].sort())
         controls.hook.add(new Option(name, name, false, name === filters.hook));
     }
     return hooks;

@@ -61,7 +61,8 @@ export function feed(filters, catalog, toggle, onRows, signal) {
   function finish(last) {
     older = last.older;
     olderButton.hidden = !older;
-    show(notice, !rows.childElementCount && nothing());
+    const damaged = "Part of the log is damaged, so records may be missing here. Run busmw log --verify.";
+    show(notice, [last.damage && h("p.callout.bad", damaged), !rows.childElementCount && nothing()]);
     onRows();
   }
 
