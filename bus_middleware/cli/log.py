@@ -134,9 +134,8 @@ async def _export(pages: Pages, filters: Query, cursor: CursorFile, show: Show, 
     """A page is printed and noted with no `await` between, so a signal to stop cannot part them."""
     cursor.save(cursor.after, cursor.mark)
     async for page in pages.forward(filters | {"after": cursor.after, "mark": cursor.mark}, follow=follow):
-        for record in page["records"]:
-            if not cursor.was_printed(record["id"]):
-                show(record)
+        for record in cursor.not_yet_printed(page["records"]):
+            show(record)
         if page["cursor"] != cursor.after or "overtaken" in page:
             cursor.save(page["cursor"], page.get("mark"))
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing_extensions import TypedDict
 
 from bus_middleware.errors import BusError
-from bus_middleware.protocol.log import Natural
+from bus_middleware.protocol.log import LogRecord, Natural
 from bus_middleware.protocol.wire import validate
 from bus_middleware.runtime.home import read_json, write_json
 
@@ -47,14 +47,11 @@ class CursorFile:
         self.after, self.mark, self._output = saved["after"], saved["mark"], saved["output"]
         self._printed = _printed_since(self._output)
 
-    def was_printed(self, record_id: str) -> bool:
-        """By a run that was killed before it could save its place."""
-        printed = record_id in self._printed
-        if printed:
-            self._printed.remove(record_id)
-        else:
-            self._printed.clear()
-        return printed
+    def not_yet_printed(self, records: list[LogRecord]) -> list[LogRecord]:
+        """Leaves out those of a run that was killed before it could save its place."""
+        new = [record for record in records if record["id"] not in self._printed]
+        self._printed = set() if new else self._printed - {record["id"] for record in records}
+        return new
 
     def save(self, after: int, mark: str | None) -> None:
         """The output reaches the disk first, so that a power cut leaves no gap."""

@@ -7,6 +7,7 @@ import shutil
 import pytest
 
 from bus_middleware import connect
+from bus_middleware.cli.common import user_name
 from tests.stateful.support import operator_link, pay
 from tests.support import eventually
 
@@ -68,6 +69,8 @@ async def test_a_restart_after_lost_writes_refuses_until_the_operator_accepts_it
         assert (await operator("token", role="host"))["token"] != old_token
 
         assert machine.json("accept-loss") == [{"accepted": ["roster", "state"]}]
+        [noted] = (await operator("log", hook="audit", subject="roster, state"))["records"]
+        assert (noted["event"]["action"], noted["event"]["by"]) == ("loss-accepted", user_name())
         await eventually(lambda: pay(bus, CTX, tool="mail"))
         assert (await pay(bus, CTX, "ask", "deploy")).outcome == "ask"
         assert await bus.report_approval(await pay(bus, CTX, "ask", "deploy"), "allow-always")

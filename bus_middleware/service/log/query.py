@@ -46,7 +46,7 @@ class Search:
         self._query, self._store, self._index, self._add_resolutions = query, store, index, add_resolutions
         self._filter, self._reader = Filter(query), Reader(store.events)
         self._records: list[LogRecord] = []
-        self._changed: list[Damage] = []
+        self._damage: list[Damage] = []
         self._room = min(PAGE_BYTES, max_payload // 2)
         self._limit = min(query.get("limit") or DEFAULT_LIMIT, MAX_PAGE)
         self._ends = monotonic() + PAGE_S
@@ -60,7 +60,7 @@ class Search:
             page["records"].sort(key=time_order)
         if self._filter.shadow:
             page["byRule"] = dict(Counter(rule for record in page["records"] for rule in shadow_rules(record)))
-        damage = self._changed
+        damage = self._damage
         if missing := self._reader.missing:
             first = (await self._store.events.state()).first
             damage += [damage_at("missing", max(m["first"], first), m["last"]) for m in missing if m["last"] >= first]
@@ -152,8 +152,10 @@ class Search:
         if not wanted.may_hold_text(data):
             return []
         if chain.is_changed(message):
-            self._changed.append(damage_at("changed", message.sequence))
+            self._damage.append(damage_at("changed", message.sequence))
             return []
+        if (named := max((link.sequence for link in chain.followed(message.headers)), default=0)) >= message.sequence:
+            self._damage.append(damage_at("cut", message.sequence, named))
         return [(place, record) for place, record in stored_records(data, wanted.may_want) if wanted.wants(record)]
 
     def _take(self, record: LogRecord) -> bool:

@@ -1,7 +1,10 @@
 """A copy of the chain's head outside the log. NATS cuts a damaged last block short, and then uses its numbers again."""
 
+from contextlib import suppress
+
+from bus_middleware.errors import BusError
 from bus_middleware.protocol.log import StoredHead
-from bus_middleware.service.log.chain import Head, join_links, parse_links
+from bus_middleware.service.log.chain import BatchLink, Head, join_links, parse_links
 from bus_middleware.storage.store import Store
 from bus_middleware.storage.table import Table
 
@@ -19,9 +22,12 @@ class SavedHead(Head):
     async def open(self, created_ms: int) -> None:
         """Starts over if the log is another than before, as in a new or a restored store."""
         if abs(created_ms - self._created_ms) > _SAME_STREAM_MS:
-            saved = await self._table.get("head")
-            self._saved = saved["links"] if saved and abs(created_ms - saved["createdMs"]) <= _SAME_STREAM_MS else ""
-            self._created_ms, self.links = created_ms, set(parse_links(self._saved))
+            links: list[BatchLink] = []
+            with suppress(BusError, ValueError):  # records must be stored even if this copy cannot be read
+                saved = await self._table.get("head")
+                if saved and abs(created_ms - saved["createdMs"]) <= _SAME_STREAM_MS:
+                    links = parse_links(saved["links"])
+            self._created_ms, self.links, self._saved = created_ms, set(links), join_links(links)
 
     async def save(self) -> None:
         head = StoredHead(createdMs=self._created_ms, links=join_links(sorted(self.links)))

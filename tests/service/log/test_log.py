@@ -22,6 +22,7 @@ POLICY = """
       named: {use: secrets, tools: [post], with: {env: [LOG_TEST_SECRET]}}
       refuse: {use: rule, priority: 10, tools: [drop], with: {deny: "true", message: "never"}}
       ask: {use: approval, tools: [deploy]}
+      trying: {use: rule, tools: [risky], onError: log, with: {deny: "event.params.n > 0", message: "too many"}}
     log: {maxAge: 2d, maxBytes: 200MB}
 """
 OUTSIDE = """
@@ -136,6 +137,52 @@ async def test_an_ask_shows_how_it_ended_and_never_its_token(running):
     assert verdict.approval["token"] not in json.dumps(record)
 
 
+async def test_text_and_time_narrow_the_log_and_a_short_list_says_so(running):
+    ctx, then = {"agentId": "searched"}, datetime(2026, 3, 1, tzinfo=UTC)
+    async with connect() as bus:
+        first, second, third = [
+            (await bus.emit("before_tool_call", tool_call(**params), ctx, now=then + timedelta(days=day))).id
+            for day, params in enumerate([{"to": "Straße ÄÖ"}, {"order": 471100}, {"deep": [{"a": "Drop Table"}]}])
+        ]
+    texts = {"STRASSE äö": [first], "471100": [second], "op tab": [third], "4711": [], "endMs": []}
+    assert {text: await ids(agent="searched", text=text) for text in texts} == texts
+    day_ms = [int((then + timedelta(days=day)).timestamp() * 1000) for day in range(3)]
+    assert await ids(since=day_ms[1], until=day_ms[2]) == [second]
+    assert await ids(after=0, since=day_ms[1], until=day_ms[2]) == [second]
+    done = running.run("log", "--until", "2026-04-01", "--since", "2026-01-01", "--text", "SEARCHED", "-n", 2)
+    assert [line.split()[2] for line in done.stdout.splitlines()] == [second, third]
+    assert "newest 2. Older records match too" in done.stderr
+
+
+async def test_refused_has_what_was_blocked_or_denied(running):
+    async with connect() as bus:
+        _, blocked, denied, approved = [
+            await bus.emit("before_tool_call", tool_call(tool), {"agentId": "refused"}, approval="ask")
+            for tool in ("read", "drop", "deploy", "deploy")
+        ]
+        await bus.report_approval(denied, "deny")
+        await bus.report_approval(approved, "allow-once")
+    assert await ids(agent="refused", refused=True) == [blocked.id, denied.id]
+
+
+async def test_shadow_counts_every_match_by_rule_however_few_are_listed(running):
+    async with connect() as bus:
+        sent = [(await bus.emit("before_tool_call", tool_call("risky", n=n))).id for n in range(4)]
+    assert (await ask("log", shadow=True))["byRule"] == {"policy/trying": 3}
+    listed, *_, counted = running.run("log", "--shadow", "-n", 1).stdout.splitlines()
+    assert sent[-1] in listed
+    assert "too many" in listed
+    assert counted.split() == ["policy/trying", "3"]
+
+
+async def test_a_session_reads_in_order_although_results_were_stored_before_their_calls(running):
+    for number, hook in enumerate(["after_tool_call", "before_tool_call"]):
+        heads = [[f"order{n:x}", 7, 0.0, "allow", None, {}, [], [], None] for n in range(15 - number, 19, 2)]
+        entries = [pack([head, {}, {"sessionKey": "ordered"}]) for head in heads]
+        await ask("records", recorder="o", number=number, ageMs=0, dropped=0, hook=hook, revisions={}, entries=entries)
+    assert await ids(session="ordered") == [f"order{n:x}" for n in range(14, 19)]
+
+
 async def test_text_from_events_cannot_drive_the_terminal(running):
     async with connect() as bus:
         verdict = await bus.emit(
@@ -199,7 +246,7 @@ async def test_retention_follows_the_policy(running):
     running.write("busmw.yaml", POLICY.replace("2d", "3d"))
 
     async def changed():
-        return (await ask("status"))["log"]["maxAgeMs"] == 3 * 86_400_000
+        return (await ask("status"))["log"]["maxAgeMs"] == 3 * 86_400_000 and await ids(hook="audit")
 
     await eventually(changed)
 
