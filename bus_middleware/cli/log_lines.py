@@ -62,7 +62,8 @@ def print_line(record: LogRecord, shadow: bool = False) -> None:
         by = record["approval"].get("by")
         detail = f"[{resolution}{f' by {by}' if by else ''}] {detail}"
     if shadow:
-        detail = "; ".join(f"{s['handler']}: {s.get('detail', '')}" for s in record["steps"] if s["status"] == "log")
+        said = {f"{s['handler']}: ": s.get("detail", "") for s in record["steps"] if s["status"] == "log"}
+        detail = "; ".join(name + words.removeprefix(name) for name, words in said.items())
     if record["hook"] == AUDIT_HOOK:
         subject, detail = _audit_words(record)
     text = "  ".join(

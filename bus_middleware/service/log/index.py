@@ -17,7 +17,7 @@ from zlib import crc32
 from bus_middleware.protocol.audit import AUDIT_HOOK, is_resolution
 from bus_middleware.protocol.log import Damage, LogRecord, shadow_rules
 from bus_middleware.service.log import chain
-from bus_middleware.service.log.reading import Reader
+from bus_middleware.service.log.reading import BatchReader
 from bus_middleware.service.log.saved_head import SavedHead
 from bus_middleware.storage.streams import Stream, StreamMessage, StreamState
 
@@ -127,7 +127,7 @@ class Index:
                 self._keys, self._columns = bytearray(), _no_columns()
             self._forget(state.first)
             while (first := max(self._last + 1, state.first)) <= state.last:
-                reader = Reader(self._stream)
+                reader = BatchReader(self._stream)
                 messages, self._last = await reader.forward(first, state.last, None)
                 self.gaps += reader.missing
                 for message in messages:

@@ -23,7 +23,7 @@ from bus_middleware.service.log import chain
 from bus_middleware.service.log.content import whole_of
 from bus_middleware.service.log.filters import Filter
 from bus_middleware.service.log.index import Index, keys_of
-from bus_middleware.service.log.reading import Reader, damage_at, merged
+from bus_middleware.service.log.reading import BatchReader, damage_at, merged
 from bus_middleware.service.log.records import stored_records
 from bus_middleware.service.log.store import LogStore
 from bus_middleware.storage.streams import StreamMessage
@@ -44,7 +44,7 @@ class Search:
         self, query: Query, store: LogStore, index: Index, add_resolutions: AddResolutions, max_payload: int
     ) -> None:
         self._query, self._store, self._index, self._add_resolutions = query, store, index, add_resolutions
-        self._filter, self._reader = Filter(query), Reader(store.events)
+        self._filter, self._reader = Filter(query), BatchReader(store.events)
         self._records: list[LogRecord] = []
         self._damage: list[Damage] = []
         self._room = min(PAGE_BYTES, max_payload // 2)

@@ -30,7 +30,7 @@ def damage_at(kind: DamageKind, first: int, last: int | None = None) -> Damage:
     return Damage(kind=kind, first=first, last=first if last is None else last)
 
 
-class Reader:
+class BatchReader:
     def __init__(self, stream: Stream) -> None:
         self.missing: list[Damage] = []
         """Retention may have taken some of these meanwhile."""

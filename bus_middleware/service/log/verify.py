@@ -9,7 +9,7 @@ from bus_middleware.runtime.heavy import off_loop_if_large
 from bus_middleware.service.log import chain, content
 from bus_middleware.service.log.chain import BatchLink
 from bus_middleware.service.log.index import count_of
-from bus_middleware.service.log.reading import Reader, damage_at, merged
+from bus_middleware.service.log.reading import BatchReader, damage_at, merged
 from bus_middleware.service.log.store import LogStore
 from bus_middleware.storage.streams import MAX_MESSAGE_BYTES, Limits, StreamMessage
 
@@ -21,7 +21,7 @@ _CLOCK_SKEW_MS = 60_000
 async def hash_page(store: LogStore, after: int, max_payload: int) -> HashPage:
     head = chain.join_links(store.head.links)  # before the state, so that the log reaches as far
     state = await store.events.state()
-    messages, end = await Reader(store.events).forward(max(after + 1, state.first), state.last, _PAGE_BYTES)
+    messages, end = await BatchReader(store.events).forward(max(after + 1, state.first), state.last, _PAGE_BYTES)
     if len(messages) > (most := max_payload // chain.HEADER_BYTES):
         messages, end = messages[:most], messages[most - 1].sequence
     batches = [await _hashed(store, message) for message in messages]
