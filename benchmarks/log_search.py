@@ -25,6 +25,7 @@ FILTERS = {
     "a time range": {"since": START_MS + 5000 * APART_MS, "until": START_MS + 9000 * APART_MS},
     "refused": {"refused": True},
     "shadow": {"shadow": True},
+    "the counts by rule of all shadow answers": {"shadow": True, "count": True},
 }
 TEXTS = {"a text in one old record": {"text": "ORDER-5000.csv"}, "a text in none": {"text": "nowhere"}}
 

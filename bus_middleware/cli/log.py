@@ -15,7 +15,7 @@ from bus_middleware.cli.log_lines import describe_damage, explain, print_line
 from bus_middleware.cli.log_pages import Pages
 from bus_middleware.errors import BusError
 from bus_middleware.hooks.verdict import Outcome
-from bus_middleware.protocol.log import MAX_PAGE, LogRecord, Query, Verification, time_order
+from bus_middleware.protocol.log import LogRecord, Query, Verification, time_order
 from bus_middleware.protocol.operations import HASH_LOG
 from bus_middleware.transport.address import locate
 from bus_middleware.transport.connection import open_link
@@ -114,9 +114,9 @@ async def _list(pages: Pages, filters: Query, limit: int, show: Show, follow: bo
             print_line(record)
     else:
         by_rule, more = Counter(newest.by_rule), False
-        async for page in pages.back(filters | {"limit": MAX_PAGE if filters["shadow"] else 1}, newest.older):
+        async for page in pages.back(filters | {"limit": 1, "count": filters["shadow"]}, newest.older):
             by_rule.update(page.get("byRule", {}))
-            more = more or bool(page["records"])
+            more = more or bool(page["records"] or page.get("byRule"))
             if more and not filters["shadow"]:
                 break
         if more and limit:

@@ -1,5 +1,7 @@
 """The log's messages and records. docs/log.md describes a stored record field by field."""
 
+from collections import Counter
+from collections.abc import Iterable
 from typing import Annotated, Final, Literal, NotRequired
 
 from pydantic import Field
@@ -60,6 +62,8 @@ class Query(TypedDict):
     text: NotRequired[Annotated[str, Field(max_length=4096)] | None]
     refused: NotRequired[bool | None]
     shadow: NotRequired[bool | None]
+    count: NotRequired[bool | None]
+    """With `shadow`, reading back: no records, and `byRule` for as many as can be counted in one page's time."""
 
 
 class LoggedStep(TypedDict):
@@ -103,6 +107,10 @@ def time_order(record: LogRecord) -> tuple[int, bool, int, str]:
 def shadow_rules(record: LogRecord) -> set[str]:
     """The shadow handlers that would have stepped in."""
     return {f"{step['plugin']}/{step['handler']}" for step in record["steps"] if step["status"] == "log"}
+
+
+def count_by_rule(records: Iterable[LogRecord]) -> Counter[str]:
+    return Counter(rule for record in records for rule in shadow_rules(record))
 
 
 DamageKind = Literal["missing", "changed", "removed", "cut", "unchained"]

@@ -6,6 +6,8 @@ a record.
 """
 
 import asyncio
+import json
+import sys
 from array import array
 from base64 import b64decode, b64encode
 from bisect import bisect_left, bisect_right
@@ -15,7 +17,7 @@ from typing import NamedTuple
 from zlib import crc32
 
 from bus_middleware.protocol.audit import AUDIT_HOOK, is_resolution
-from bus_middleware.protocol.log import Damage, LogRecord, shadow_rules
+from bus_middleware.protocol.log import Damage, LogRecord, count_by_rule
 from bus_middleware.service.log import chain
 from bus_middleware.service.log.reading import BatchReader
 from bus_middleware.service.log.saved_head import SavedHead
@@ -25,6 +27,9 @@ KEYS = "Busmw-Keys"
 COUNT = "Busmw-Records"
 TIMES = "Busmw-Times"
 RESOLVES = "Busmw-Resolves"
+BY_RULE = "Busmw-Shadow"
+_MAX_BY_RULE = 512
+FIXED_HEADER_BYTES = 512 + _MAX_BY_RULE
 _SIZE = "Nats-Msg-Size"
 _LATEST_MS = 2**63 - 1
 HEADER_BYTES = 32
@@ -61,10 +66,12 @@ def headers(records: list[LogRecord]) -> dict[str, str]:
     resolved = records[0]["event"]["subject"] if is_resolution(records[0]) else None
     if resolved or any(key("outcome", outcome) in keys for outcome in ("block", "cancel", "ask")):
         keys.add(REFUSED)
-    if any(map(shadow_rules, records)):
+    if by_rule := count_by_rule(records):
         keys.add(SHADOW)
     times = [record["at"] for record in records]
     found = {KEYS: b64encode(b"".join(keys)).decode(), COUNT: str(len(records)), TIMES: f"{min(times)} {max(times)}"}
+    if by_rule and len(counts := json.dumps(by_rule)) <= _MAX_BY_RULE:
+        found[BY_RULE] = counts
     return found | {RESOLVES: resolved} if resolved else found
 
 
@@ -112,6 +119,7 @@ class Index:
         self.gaps: list[Damage] = []
         self.resolutions: dict[str, int] = {}
         """The message that has each approval's."""
+        self._by_rule: dict[int, str] = {}
         self._stream, self._head = stream, head
         self._updating = asyncio.Lock()
         self._created_ms = self._last = 0
@@ -124,7 +132,7 @@ class Index:
             await self._head.open(state.created_ms)
             if state.created_ms != self._created_ms or state.last < self._last:
                 self._created_ms, self._last, self.gaps, self.resolutions = state.created_ms, 0, [], {}
-                self._keys, self._columns = bytearray(), _no_columns()
+                self._keys, self._columns, self._by_rule = bytearray(), _no_columns(), {}
             self._forget(state.first)
             while (first := max(self._last + 1, state.first)) <= state.last:
                 reader = BatchReader(self._stream)
@@ -153,6 +161,16 @@ class Index:
             else:
                 count = bisect_right(starts, found)
 
+    def by_rule(self, sequence: int, since: int | None, until: int | None) -> dict[str, int] | None:
+        """A message's shadow counts, if its headers have them and all its records are of that time."""
+        columns = self._columns
+        if text := self._by_rule.get(sequence):
+            row = bisect_left(columns.sequences, sequence)
+            if (since or 0) <= columns.earliest[row] and (until is None or columns.latest[row] < until):
+                with suppress(ValueError):
+                    return dict(json.loads(text))
+        return None
+
     def first_since(self, at_ms: int) -> int:
         """The first message with a record of that time or later."""
         return self._first_over(self._columns.latest, at_ms - 1)
@@ -178,6 +196,8 @@ class Index:
             column.append(value)
         self._keys += keys_of(message)
         self._head.note(sequence, headers)
+        if BY_RULE in headers:
+            self._by_rule[sequence] = sys.intern(headers[BY_RULE])
         if RESOLVES in headers:
             self.resolutions[headers[RESOLVES]] = sequence
 
@@ -189,4 +209,5 @@ class Index:
             self._keys = self._keys[offset:]
             self._columns = kept._replace(starts=array("q", (start - offset for start in kept.starts)))
             self.gaps = [gap for gap in self.gaps if gap["last"] >= first]
+            self._by_rule = {number: text for number, text in self._by_rule.items() if number >= first}
             self.resolutions = {name: number for name, number in self.resolutions.items() if number >= first}

@@ -154,7 +154,7 @@ class Log:
     ) -> tuple[list[LogRecord], bytes, dict[str, str]]:
         """The records as they will be stored, with their message and its headers."""
         room = min(self._link.max_payload, MAX_MESSAGE_BYTES, self._store.limits[stream].max_bytes // 2)
-        room -= 512 + chain.HEADER_BYTES + index.HEADER_BYTES * len(batch)
+        room -= index.FIXED_HEADER_BYTES + chain.HEADER_BYTES + index.HEADER_BYTES * len(batch)
         batch, data = await off_loop_if_large(size, partial(records.seal, batch, process_masker(), room))
         return batch, data, {MESSAGE_ID: batch_id, **index.headers(batch)}
 

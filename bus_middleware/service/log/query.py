@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import aclosing
 from time import monotonic
 
@@ -15,6 +15,7 @@ from bus_middleware.protocol.log import (
     LogPage,
     LogRecord,
     Query,
+    count_by_rule,
     shadow_rules,
     time_order,
 )
@@ -22,7 +23,7 @@ from bus_middleware.runtime.heavy import off_loop_if_large
 from bus_middleware.service.log import chain
 from bus_middleware.service.log.content import whole_of
 from bus_middleware.service.log.filters import Filter
-from bus_middleware.service.log.index import Index, keys_of
+from bus_middleware.service.log.index import SHADOW, Index, keys_of
 from bus_middleware.service.log.reading import BatchReader, damage_at, merged
 from bus_middleware.service.log.records import stored_records
 from bus_middleware.service.log.store import LogStore
@@ -47,6 +48,11 @@ class Search:
         self._filter, self._reader = Filter(query), BatchReader(store.events)
         self._records: list[LogRecord] = []
         self._damage: list[Damage] = []
+        self._counted = Counter[str]()
+        self._in_headers: list[tuple[int, dict[str, int]]] = []
+        self._only_counts = bool(query.get("count"))
+        if self._only_counts and (not self._filter.shadow or query.get("after") is not None):
+            raise RequestError("`count` needs `shadow`, and cannot go with `after`")
         self._room = min(PAGE_BYTES, max_payload // 2)
         self._limit = min(query.get("limit") or DEFAULT_LIMIT, MAX_PAGE)
         self._ends = monotonic() + PAGE_S
@@ -59,7 +65,7 @@ class Search:
         if "session" in self._filter.values:
             page["records"].sort(key=time_order)
         if self._filter.shadow:
-            page["byRule"] = dict(Counter(rule for record in page["records"] for rule in shadow_rules(record)))
+            page["byRule"] = dict(self._counted + count_by_rule(page["records"]))
         damage = self._damage
         if missing := self._reader.missing:
             first = (await self._store.events.state()).first
@@ -111,7 +117,10 @@ class Search:
         newer_than = newer_than if newer_than <= end else 0
         first, last = max(state.first, (newer_than + 1) // MAX_BATCH), (before - 1) // MAX_BATCH
         if wanted.narrows:
-            batches = self._reader.backward(self._index.search(wanted.keys, first, last, wanted.since, wanted.until))
+            found = self._index.search(wanted.keys, first, last, wanted.since, wanted.until)
+            if self._only_counts and wanted.keys == [SHADOW] and not wanted.text:
+                found = self._uncounted(found, newer_than, before)
+            batches = self._reader.backward(found)
         else:
             batches = self._reader.each(range(last, first - 1, -1))
 
@@ -127,10 +136,22 @@ class Search:
             return None
 
         older = await fill()
+        for sequence, counts in self._in_headers:
+            if sequence >= (older or 0) // MAX_BATCH:  # the reader looks ahead of where the page ends
+                self._counted.update(counts)
         reached = max(first, (older or 0) // MAX_BATCH)
         gaps = [*self._reader.missing, *self._index.gaps]
         self._reader.missing = [gap for gap in gaps if gap["last"] >= reached and gap["first"] <= last]
         return {"records": self._records[::-1], "cursor": end, "end": end, "older": older}
+
+    def _uncounted(self, found: Iterator[tuple[int, int]], newer_than: int, before: int) -> Iterator[tuple[int, int]]:
+        """Those whose counts the index cannot give."""
+        for sequence, size in found:
+            is_whole = newer_than < sequence * MAX_BATCH and _end_of(sequence) < before
+            if is_whole and (counts := self._index.by_rule(sequence, self._filter.since, self._filter.until)):
+                self._in_headers.append((sequence, counts))
+            else:
+                yield sequence, size
 
     async def _matches(self, message: StreamMessage) -> list[tuple[int, LogRecord]]:
         """The wanted records of a message, each with its cursor."""
@@ -160,6 +181,9 @@ class Search:
 
     def _take(self, record: LogRecord) -> bool:
         """False if the page is full."""
+        if self._only_counts:
+            self._counted.update(shadow_rules(record))
+            return True
         self._room -= len(pack(record))
         if len(self._records) >= self._limit or (self._records and self._room < 0):
             return False

@@ -169,6 +169,9 @@ async def test_shadow_counts_every_match_by_rule_however_few_are_listed(running)
     async with connect() as bus:
         sent = [(await bus.emit("before_tool_call", tool_call("risky", n=n))).id for n in range(4)]
     assert (await ask("log", shadow=True))["byRule"] == {"policy/trying": 3}
+    for narrower in ({}, {"tool": "risky"}):  # counted from headers, and from records
+        page = await ask("log", shadow=True, count=True, **narrower)
+        assert (page["records"], page["byRule"]) == ([], {"policy/trying": 3})
     listed, *_, counted = running.run("log", "--shadow", "-n", 1).stdout.splitlines()
     assert sent[-1] in listed
     assert "too many" in listed
