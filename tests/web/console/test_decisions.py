@@ -1,6 +1,7 @@
 import pytest
 from playwright.sync_api import expect
 
+from bus_middleware.cli.common import user_name
 from tests.support import tool_call
 from tests.web.console.browser import button, emit
 
@@ -16,6 +17,17 @@ def test_decisions_appear_as_they_happen_newest_first(console, site):
     expect(console.rows.first).to_contain_text("not today")
     emit(site, "session_start", {"sessionId": "s1"})
     expect(console.rows.first.locator(".badge")).to_have_text("seen")
+
+
+def test_an_audit_record_says_what_was_done_and_by_whom(console, site):
+    for action in ("disable", "enable"):
+        site.machine.json("plugins", action, "desk")
+    console.page.get_by_label("Hook", exact=True).select_option("audit")
+    expect(console.rows.locator(".what")).to_have_text(["plugin-enabled", "plugin-disabled"])
+    expect(console.rows.first).to_contain_text(f"desk · by {user_name()}")
+    console.rows.first.click()
+    expect(console.decision).to_contain_text("What was done")
+    expect(console.decision).not_to_contain_text("Decided in")
 
 
 def test_each_filter_narrows_the_list_and_outlasts_a_reload(console, site):
