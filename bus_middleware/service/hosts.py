@@ -20,7 +20,7 @@ class HostRequests:
         self._deciding = 0
 
     async def decide(self, hook: str, body: Json, verified_host: str | None = None, size: int = 0) -> Json:
-        """A host's event in, its verdict out. `verified_host` is the name on its token; `size` is in bytes, if known."""
+        """A host's event in, its verdict out. `verified_host` is its token's name; `size` is in bytes, if known."""
         emit = wire.validate(wire.Emit, body)
         if verified_host:
             emit.setdefault("ctx", {})["verifiedHost"] = verified_host
