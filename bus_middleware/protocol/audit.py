@@ -10,6 +10,8 @@ from bus_middleware.hooks.model import Json, Token
 from bus_middleware.protocol.log import LogRecord
 
 AUDIT_HOOK = "audit"
+CALLER_NAMES = ("host", "verifiedHost", "agentId", "sessionKey", "sessionId")
+"""The fields of a `ctx` by which a record is found."""
 
 Action = Literal[
     "approval-answered",

@@ -8,6 +8,7 @@ from bus_middleware.coordinator.bus import Bus
 from bus_middleware.hooks.model import Json
 from bus_middleware.hooks.verdict import Verdict
 from bus_middleware.protocol import wire
+from bus_middleware.protocol.codec import pack
 from bus_middleware.runtime.heavy import MAX_INLINE_BYTES
 from bus_middleware.service.side_bus import SideBus
 
@@ -19,8 +20,12 @@ class HostRequests:
         self._bus, self._side_bus = bus, side_bus
         self._deciding = 0
 
-    async def decide(self, hook: str, body: Json, verified_host: str | None = None, size: int = 0) -> Json:
-        """A host's event in, its verdict out. `verified_host` is its token's name; `size` is in bytes, if known."""
+    async def answer(self, subject: str, body: Json) -> Json:
+        """A request over NATS."""
+        return await self.decide(subject.rpartition(".")[2], body, None, len(pack(body)))
+
+    async def decide(self, hook: str, body: Json, verified_host: str | None, size: int) -> Json:
+        """A host's event in, its verdict out. `verified_host` is its token's name; `size` is in bytes."""
         emit = wire.validate(wire.Emit, body)
         if verified_host:
             emit.setdefault("ctx", {})["verifiedHost"] = verified_host

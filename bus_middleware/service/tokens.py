@@ -8,7 +8,7 @@ from typing import NamedTuple, get_args
 
 from bus_middleware.errors import LimitError, RequestError
 from bus_middleware.protocol import tokens as shapes
-from bus_middleware.protocol.audit import Action, Audit, AuditEntry
+from bus_middleware.protocol.audit import Action, Audit, AuditEntry, new_entry_id
 from bus_middleware.protocol.digest import digest
 from bus_middleware.protocol.operations import LIST_TOKENS, NAMED_TOKEN, TOKEN, TOKENS_CHANGED
 from bus_middleware.protocol.tokens import SharedRole, StoredHolder, StoredHolders, StoredTokens, TokenRole
@@ -41,8 +41,8 @@ class Tokens:
         self.on_change: Callable[[], None] = lambda: None
         self._holders: dict[str, StoredHolder] = {}  # by digest
         self._has_read = False
-        bucket = MarkedBucket(link, "tokens", self._repair)
-        self._shared, self._named = Table(bucket, StoredTokens), Table(bucket, StoredHolders)
+        self.bucket = MarkedBucket(link, "tokens", self._repair)
+        self._shared, self._named = Table(self.bucket, StoredTokens), Table(self.bucket, StoredHolders)
         self._link, self._audit = link, audit
         self._loading = asyncio.Lock()
 
@@ -131,7 +131,7 @@ class Tokens:
 
     async def _tell_of(self, action: Action, subject: str, by: str | None, details: dict[str, object]) -> None:
         self._link.announce(TOKENS_CHANGED, Empty())
-        entry = AuditEntry(id=secrets.token_hex(7), action=action, subject=subject, by=by, details=details)
+        entry = AuditEntry(id=new_entry_id(), action=action, subject=subject, by=by, details=details)
         await retry(lambda: self._audit(entry))
 
     async def _repair(self, bucket: Store) -> None:

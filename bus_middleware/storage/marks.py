@@ -37,6 +37,10 @@ def _folder(link: NatsLink) -> Path:
     return home_folder() / "marks" / digest([store, link.subjects.namespace])[:16]
 
 
+async def _newest(bucket: KeyValue) -> int:
+    return (await bucket.status()).stream_info.state.last_seq
+
+
 class _Mark:
     """The newest acknowledged revision of one bucket. Writers that come together share one write to disk."""
 
@@ -81,8 +85,10 @@ class MarkedBucket(Bucket):
         link.on_down.append(self._close)
 
     async def check(self) -> None:
+        """Also raises the mark to other services' writes, so that whichever comes back first notices their loss."""
         with self._errors():
-            await self._open()
+            newest = await _newest(await self._open())
+        await self._mark.save(max(newest, self._mark.revision))
 
     async def swap(self, key: str, value: Any, revision: int) -> int | None:
         if written := await super().swap(key, value, revision):
@@ -102,7 +108,7 @@ class MarkedBucket(Bucket):
                         await self._repair(self._plain)
                         if is_restored:
                             await self._plain.remove(_RESTORED, revision)
-                        await self._mark.save((await bucket.status()).stream_info.state.last_seq)
+                        await self._mark.save(await _newest(bucket))
                     self._opened = bucket
         return self._opened
 

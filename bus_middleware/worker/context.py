@@ -10,14 +10,12 @@ from bus_middleware.hooks.events import HostContext
 from bus_middleware.hooks.model import Json
 from bus_middleware.masking import Masker, process_masker
 from bus_middleware.masking.quotes import mask_pieces, mask_quotes, secret_pieces
-from bus_middleware.protocol.audit import Complaint
+from bus_middleware.protocol.audit import CALLER_NAMES, Complaint
 from bus_middleware.protocol.codec import unpack
 from bus_middleware.protocol.state import Placement, session_of
 from bus_middleware.protocol.wire import Call
 from bus_middleware.runtime.retrying import first_reply
 from bus_middleware.worker.state import Ask, SessionState
-
-_NAMES = ("host", "agentId", "sessionKey", "sessionId")
 
 
 class Context:
@@ -84,7 +82,7 @@ class Context:
 
     async def _log_complaint(self, tool_name: str, text: str) -> None:
         """For the script runner: gives the log a record of what this handler found wrong with a result."""
-        names = {key: value for key, value in self.wire().items() if key in _NAMES}
+        names = {key: value for key, value in self.wire().items() if key in CALLER_NAMES}
         said = Complaint(eventId=self.event_id, handler=self._handler, toolName=tool_name, text=text, ctx=names)
         await first_reply(lambda: self._ask("complaint", dict(said)), 0)
 

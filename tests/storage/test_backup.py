@@ -72,7 +72,7 @@ async def held():
     async with open_link(locate("service")) as link:
         log = log_of(link)
         messages = [await log.get(sequence) for sequence in range(1, 6)]
-        backlog = (await log.consumers())["reader"].messages
+        backlog = (await log.backlog("reader")).messages
         return sorted(await list_streams(link)), messages, backlog, await Bucket(link, "novel").get("key")
 
 
@@ -115,6 +115,8 @@ async def test_a_running_bus_comes_back_in_an_empty_home(machine, other, monkeyp
         assert (await pay(bus, CTX, "ask")).outcome == ("allow" if keeps_access else "ask")
         new_token = await operator("token", role="operator")
         assert (new_token == token) == keeps_access
+    verified = other.run("log", "--verify")
+    assert verified.returncode == 0, verified.stdout
 
     if keeps_access:
         return

@@ -108,3 +108,24 @@ async def test_a_kill_that_loses_nothing_needs_no_operator(machine):
     async with connect() as bus:
         assert "limit of 1 call" in (await pay(bus, CTX, tool="mail")).reason
     assert machine.status()["problems"] == []
+
+
+async def test_a_service_notices_the_loss_of_another_services_writes(machine):
+    store, copy, other_home = machine.folder / "store", machine.folder / "copy", machine.folder / "other-home"
+    nats, policy = machine.nats(), machine.write("busmw.yaml", POLICY)
+    writer = machine.serve(policy)
+    machine.worker(policy)
+    shutil.copytree(store, copy)
+    async with connect() as bus:
+        assert await pay(bus, CTX, tool="mail")
+    writer.kill()
+    other = machine.serve(policy, env={"BUSMW_HOME": str(other_home)})
+    await eventually(lambda: any(any(mark.read_bytes()) for mark in other_home.glob("marks/*/state")))
+    other.kill()
+    nats.kill()
+    shutil.rmtree(store)
+    copy.rename(store)
+    machine.nats(port=machine.nats_port)
+    machine.serve(policy, env={"BUSMW_HOME": str(other_home)})
+    lost = [problem["subject"] for problem in machine.status()["problemDetails"] if problem["kind"] == "writes-lost"]
+    assert "state" in lost

@@ -84,7 +84,7 @@ def certify(folder, name, *signer):
         "ec_paramgen_curve:P-256",
         "-nodes",
         "-days",
-        "1",
+        "90",
     ]
     command += ["-subj", f"/CN={name}", "-keyout", f"{name}.key", "-out", f"{name}.pem", *signer]
     subprocess.run(command, cwd=folder, check=True, capture_output=True)

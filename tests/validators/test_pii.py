@@ -113,6 +113,9 @@ def test_after_a_reload_only_the_approver_sees_an_excepted_value(machine):
         last = emit("post", to=ANN)
         until(lambda: api.get(f"/v1/log/{last['id']}").is_success, "the last record")
         log = api.get("/v1/log?limit=1000").text
+        resolutions = until(lambda: api.get(f"/v1/log?hook=audit&subject={asked['id']}").json()["records"])
+        assert {record["event"]["by"] for record in resolutions} == {"bo@corp.example"}
+        assert "the log masks such a value" in api.get("/v1/log", params={"session": ANN}).json()["error"]
 
     said = "\n".join([log, json.dumps(refused), *(process.output for process in machine.processes)])
     assert [piece for piece in ("ann.lee", "4111 1111", "41111111", "EMP-123456") if piece in said] == []

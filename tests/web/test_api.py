@@ -19,7 +19,8 @@ def send(site, head, body=b""):
     url = httpx.URL(site.url)
     connection = socket.create_connection((url.host, url.port), timeout=30)
     authorization = site.host.headers["authorization"]
-    connection.sendall(f"POST {EMIT} HTTP/1.1\r\nauthorization: {authorization}\r\n{head}".encode() + body)
+    start = f"POST {EMIT} HTTP/1.1\r\nhost: {url.host}\r\nauthorization: {authorization}\r\n"
+    connection.sendall(f"{start}{head}".encode() + body)
     return connection
 
 

@@ -5,6 +5,7 @@ A pair has one host, and one `toolCallId` or, where either lacks that, one tool 
 
 from typing import Literal, NamedTuple
 
+from bus_middleware.protocol.cutting import cut
 from bus_middleware.protocol.digest import digest
 from bus_middleware.protocol.log import LogRecord
 from bus_middleware.protocol.status import host_name
@@ -13,6 +14,7 @@ from bus_middleware.tools.outcomes import has_failed
 Fault = Literal["unguarded", "disobeyed"]
 """A tool ran with no check, or after a refusal."""
 
+_DIGESTED_BYTES = 256 * 1024
 EARLY_MS = 1000
 """A result may be dated this much before its check, since the two may be stamped by different clocks."""
 
@@ -36,8 +38,8 @@ def session(record: LogRecord) -> object:
 
 
 def params_digest(record: LogRecord) -> str:
-    """Of the parameters that the tool was to run with."""
-    return digest(record["result"].get("params") or record["event"].get("params") or {})[:16]
+    """Of the parameters that the tool was to run with. Large ones count by their outline, which is quick to read."""
+    return digest(cut(record["result"].get("params") or record["event"].get("params") or {}, _DIGESTED_BYTES))[:16]
 
 
 def is_refusal(check: LogRecord) -> bool:

@@ -3,7 +3,9 @@
 from collections.abc import Iterator
 from typing import Any, cast
 
+from bus_middleware.errors import RequestError
 from bus_middleware.hooks.catalog import find_hook
+from bus_middleware.masking import process_masker
 from bus_middleware.protocol.audit import AUDIT_HOOK, is_resolution
 from bus_middleware.protocol.codec import pack
 from bus_middleware.protocol.log import LogRecord, Query, shadow_rules
@@ -21,6 +23,9 @@ class Filter:
         self.values = {name: cast(str, value) for name in index.FILTERS if (value := query.get(name)) is not None}
         if self.values.get("hook", AUDIT_HOOK) != AUDIT_HOOK:
             find_hook(self.values["hook"])
+        for name in ("agent", "session"):
+            if process_masker().find(self.values.get(name, "")):
+                raise RequestError(f"the log masks such a value, so it cannot find this {name}; filter by time or tool")
         self.keys = [index.key(name, value) for name, value in self.values.items()]
         self.keys += [index.REFUSED] * self.refused + [index.SHADOW] * self.shadow
         self.narrows = bool(self.keys or self.text) or self.since is not None or self.until is not None

@@ -11,7 +11,7 @@ from bus_middleware.hooks.events import DERIVED_FIELDS, ToolOutcome
 from bus_middleware.hooks.model import Json
 from bus_middleware.masking import MASK, Masker, mask_quotes, without_settings
 from bus_middleware.pieces import unpack_in_pieces
-from bus_middleware.protocol.audit import AUDIT_HOOK, AuditEntry, new_entry_id
+from bus_middleware.protocol.audit import AUDIT_HOOK, CALLER_NAMES, AuditEntry, new_entry_id
 from bus_middleware.protocol.codec import pack, unpack
 from bus_middleware.protocol.cutting import cut
 from bus_middleware.protocol.log import FORMAT, LogRecord, Records
@@ -29,7 +29,7 @@ _NOT_CONVERSATION = frozenset(
 )
 """All that is kept of a result, on a hook that deals in conversation."""
 _FREE_TEXT = ("event", "ctx", "result", "reason", "warnings", "approval", "steps")
-_NAMES = ("toolName", "toolCallId", "host", "agentId", "sessionKey", "sessionId")
+_NAMES = ("toolName", "toolCallId", *CALLER_NAMES)
 _MORE = ("approval", "traceId", "unchecked", "cut")
 
 
@@ -166,8 +166,10 @@ def _message(records: list[LogRecord]) -> bytes:
 
 def _masked(record: LogRecord, masker: Masker) -> LogRecord:
     masked = {key: masker.value(value) for key, value in record.items() if key in _FREE_TEXT and key != "steps"}
-    if isinstance(approval := record.get("approval"), dict):  # an approver's name may be an e-mail address
+    if isinstance(approval := record.get("approval"), dict):  # a person's name may be an e-mail address
         masked["approval"] = masker.sparing(approval.get("by")).value(approval)
+    if record["hook"] == AUDIT_HOOK:
+        masked["event"] = masker.sparing([record["event"]["by"], record["event"]["subject"]]).value(record["event"])
     masked["steps"] = [s | {"detail": masker.value(s["detail"])} if "detail" in s else s for s in record["steps"]]
     return _changed(record, masked, "masked")
 

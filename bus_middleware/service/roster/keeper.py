@@ -265,6 +265,7 @@ class RosterKeeper:
         self._coordinators = {c: seen for c, seen in self._coordinators.items() if now - seen.at < wire.LAPSE_S}
         try:
             await self._load()
+            await self._bucket.check()
             if self._settle(self.stored) != self.stored:
                 await self.change(self._settle)
             self.store_problem = None

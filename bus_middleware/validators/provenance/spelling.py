@@ -6,7 +6,7 @@ from collections.abc import Iterator
 EMAIL = re.compile(r"[A-Za-z0-9._+'-]++@[A-Za-z0-9.-]++")
 
 _CLOSING = ".,;:!?'\"`*)]}>’”»。，、；：！？）」』"
-_WEB = re.compile(r"(?:https?://)?((?:[a-z0-9-]++\.)++[a-z0-9-]++(?::\d++)?)([/?#].*+)?", re.I | re.A | re.S)
+_WEB = re.compile(r"(?:https?://)?((?>(?:[a-z0-9-]++\.)+)[a-z0-9-]++(?::\d++)?)([/?#].*+)?", re.I | re.A | re.S)
 _WORDS = re.compile(r"[A-Za-z ]++")
 _COMMON_ENDINGS = "com|net|org|edu|gov|info|biz|io|co|ai|app|dev|xyz|top|site|online|me|ly|ru|cn|de|uk|example"
 """A name with no scheme or path is a link only with one of these, since most others are files or code."""
@@ -16,9 +16,9 @@ _LINK_START = re.compile(
     | (?:https?|ftp|wss?|mailto): (?=[/\\]?[\w\[%])        # browsers need no slashes
     | (?<![^(="'<]) // (?=[\w-]++[.@:]\w|(?:\d{{8}}|0x|\[))  # a host may be one number
     | (?<![^\W_]) www\. (?=\w)
-    | (?<=@) (?=(?:[\w-]++\.)++ [^\W\d_][\w-]++ /)       # with a path, it is no e-mail address
+    | (?<=@) (?=(?>(?:[\w-]++\.)+) [^\W\d_][\w-]++ /)       # with a path, it is no e-mail address
     | (?<![\w-]) (?<![\w.+'-]@) (?<![\w-]\.) (?=
-          (?:[\w-]++\.)++ (?:
+          (?>(?:[\w-]++\.)+) (?:
               [^\W\d_][\w-]++ (?::\d++)? (?:/|[?\#]\w)
             | (?:{_COMMON_ENDINGS}) (?![^\W_]|[@(-])
             | (?:com|net|org) \(

@@ -28,27 +28,27 @@ class Budget:
 
 
 def _plain(quote: str) -> str:
-    return rf"{quote}(?:[^{quote}]++|{quote}{quote})*+{quote}"
+    return rf"{quote}(?>(?:[^{quote}]++|{quote}{quote})*){quote}"
 
 
 def _escaped(quote: str) -> str:
-    return rf"{quote}(?:[^{quote}\\]++|\\.|{quote}{quote})*+{quote}"
+    return rf"{quote}(?>(?:[^{quote}\\]++|\\.|{quote}{quote})*){quote}"
 
 
 def _either(quote: str) -> str:
     """Ends at the same place whether or not a backslash escapes."""
-    return rf"{quote}(?:[^{quote}\\]++|\\[^{quote}]|{quote}{quote})*+{quote}"
+    return rf"{quote}(?>(?:[^{quote}\\]++|\\[^{quote}]|{quote}{quote})*){quote}"
 
 
 def _never_tripled(quote: str) -> str:
     """Three quotes open a string of another kind in BigQuery."""
-    return rf"(?!{quote * 3}){quote}(?:[^{quote}\\]++|\\[^{quote}]|{quote}{quote}(?!{quote}))*+{quote}(?!{quote})"
+    return rf"(?!{quote * 3}){quote}(?>(?:[^{quote}\\]++|\\[^{quote}]|{quote}{quote}(?!{quote}))*){quote}(?!{quote})"
 
 
 _LINE = r"[^\r\n\v\f\x85\u2028\u2029]*+(?<!\\)(?=\r?\n|\Z)"  # databases differ on what else ends or continues one
 _DOLLARS = r"(?P<tag>\$(?:[^\W\d]\w*+)?\$).*?(?P=tag)"
 # A later string would continue this one, escapes and all.
-_E_STRING = rf"""[eE]{_escaped("'")}(?!(?:\s|--[^\r\n]*+)*+')"""
+_E_STRING = rf"""[eE]{_escaped("'")}(?!(?>(?:\s|--[^\r\n]*+)*)')"""
 # In SQLite, a variable's name takes in all that follows a bracket, up to a space or a closing one.
 _TCL_VARIABLE = r"""[$@:][\w$]*+\((?![^\s)'"`\[/-]{0,64}+[\s)])"""
 
@@ -139,7 +139,7 @@ def _tokens(syntax: _Syntax, string: str) -> re.Pattern[str]:
         "word": r"""(?![eE]'|[nN]?[qQ]'|[uU]&['"])[^\W\d][\w$]*+""",
         "number": r"(?>0x[0-9a-fA-F]++|(?:[0-9][0-9_]*+\.?[0-9]*+|\.[0-9]++)(?:[eE][+-]?[0-9]++)?)(?![\w$])",
         "name": syntax.name,
-        "comment": rf"(?:{syntax.line_comment}){_LINE}|/\*(?!{syntax.runs_comments})(?:(?!/\*|\*/).)*+\*/",
+        "comment": rf"(?:{syntax.line_comment}){_LINE}|/\*(?!{syntax.runs_comments})(?>(?:(?!/\*|\*/).)*)\*/",
         "sign": rf"(?!--|/\*|\.[0-9]|{syntax.unclear})[-+*/%<>=!~^&|?:@.,(){syntax.signs}]",
         "parameter": rf"\$(?:{syntax.parameter})(?![\w$])",
         "end": r";|\Z",

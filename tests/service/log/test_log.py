@@ -294,5 +294,8 @@ async def test_replay_lists_what_would_change_and_what_it_cannot_judge(running):
     assert "4 of 9 verdicts would change: 3 allow to block, 1 block to allow." in text
     assert masked in text
     assert "its own clock" in text
-    assert (await ask("log"))["cursor"] == end
+    since_then = (await ask("log", after=end))["records"]
+    assert {record["event"].get("action") for record in since_then} <= {
+        "approval-resolved"
+    }  # an earlier test's call
     assert (await ask("approvals"))["approvals"] == []
