@@ -6,7 +6,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from bus_middleware.hooks.model import Json
 
-GUARDING = ("before_tool_call", "before_agent_run", "tool_result_persist")
+GUARDING = ("before_tool_call", "before_agent_run", "tool_result_persist", "message_sending")
 """Of the hooks that these adapters emit."""
 
 

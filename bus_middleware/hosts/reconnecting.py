@@ -3,13 +3,15 @@
 import asyncio
 from contextlib import AsyncExitStack, suppress
 from time import monotonic
-from typing import Any, Literal
+from typing import Any
 
 from bus_middleware.coordinator.bus import Bus, connect
 from bus_middleware.errors import BusError
 from bus_middleware.hooks.model import Json
+from bus_middleware.hooks.results import Resolution
 from bus_middleware.hooks.verdict import Verdict
 from bus_middleware.hosts.own_verdicts import refused_call, unchecked
+from bus_middleware.protocol.wire import ApprovalMode
 from bus_middleware.runtime.home import read_home
 from bus_middleware.runtime.home_path import local_home
 from bus_middleware.runtime.presence import is_gone
@@ -29,27 +31,32 @@ class ReconnectingBus:
 
     async def emit(self, hook: str, event: Json, ctx: Json, **options: Any) -> Verdict:
         """As `Bus.emit`, where having no bus is one more outage."""
-        is_away = self._is_away
-        if (is_away or self._cut_off) and monotonic() >= self._retry_at:
-            await asyncio.shield(self.join())
-            is_away = self._is_away
-        if self._bus and not is_away:
-            return await self._bus.emit(hook, event, ctx, **options)
+        if bus := await self._joined():
+            return await bus.emit(hook, event, ctx, **options)
         handled = None
         with suppress(OSError, ValueError):
             handled = read_home("host.json").get("hooks") if self._home else None
         return Verdict.from_json(unchecked(hook, self._problem, handled))
 
+    async def settle(self, asked: Verdict, decision: Resolution | None = None, by: str | None = None) -> Verdict:
+        """Reports the host's answer to an `ask`, if it has one, and waits for the final verdict."""
+        if not (bus := await self._joined()):
+            return Verdict.from_json(unchecked(asked.hook, self._problem))
+        verdict = await bus.report_approval(asked, decision, by=by) if decision else asked
+        return await bus.wait_for_approval(verdict) if verdict.outcome == "ask" else verdict
+
     async def decide_call(
-        self, event: Json, ctx: Json, deadline_ms: float | None = None, approval: Literal["wait", "nobody"] = "wait"
+        self, event: Json, ctx: Json, deadline_ms: float | None = None, approval: ApprovalMode = "wait"
     ) -> Verdict:
         """Emits `before_tool_call`, and again if a rewrite leads through a symlink that was not reported."""
         started = monotonic()
         for _ in range(2):
             left_ms = None if deadline_ms is None else deadline_ms - (monotonic() - started) * 1000
             verdict = await self.emit("before_tool_call", event, ctx, deadline_ms=left_ms, approval=approval)
-            if not verdict.allowed or not (again := with_new_links(event, verdict.result, ctx)):
+            if verdict.outcome == "block" or not (again := with_new_links(event, verdict.result, ctx)):
                 return verdict
+            if verdict.outcome == "ask":
+                await self.settle(verdict, "cancelled")
             event = again
         return Verdict.from_json(refused_call(UNSTABLE_REWRITE))
 
@@ -80,6 +87,13 @@ class ReconnectingBus:
     @property
     def _cut_off(self) -> bool:
         return self._bus is None or self._bus.coordinator.link.down_since is not None
+
+    async def _joined(self) -> Bus | None:
+        is_away = self._is_away
+        if (is_away or self._cut_off) and monotonic() >= self._retry_at:
+            await asyncio.shield(self.join())
+            is_away = self._is_away
+        return None if is_away else self._bus
 
     async def _join(self) -> None:
         stack, started = AsyncExitStack(), monotonic()

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar, Unpack, overload
 
 from bus_middleware.hosts.python.call import GuardedCall, GuardOptions, Tool
-from bus_middleware.hosts.python.call import Refused as Refused
+from bus_middleware.hosts.python.checked_call import Refused as Refused
 from bus_middleware.hosts.python.parameters import underlying
 from bus_middleware.hosts.python.results import async_items, deliver, deliver_async
 
@@ -23,7 +23,7 @@ def _wrap(function: Any, options: GuardOptions) -> Any:
     def plain(*args: Any, **kwargs: Any) -> Any:
         try:
             call = GuardedCall(tool, tool.signature.bind(*args, **kwargs))
-            call.decide()
+            call.ask().get()
         except Refused as refusal:
             return tool.refuse(refusal)
         return deliver(call, call.run)
@@ -31,14 +31,14 @@ def _wrap(function: Any, options: GuardOptions) -> Any:
     async def awaited(*args: Any, **kwargs: Any) -> Any:
         try:
             call = GuardedCall(tool, tool.signature.bind(*args, **kwargs))
-            await call.decide_async()
+            await call.ask()
         except Refused as refusal:
             return tool.refuse(refusal)
         return await deliver_async(call, call.run)
 
     async def start_items(*args: Any, **kwargs: Any) -> tuple[GuardedCall, Any]:
         call = GuardedCall(tool, tool.signature.bind(*args, **kwargs))
-        await call.decide_async()
+        await call.ask()
         return call, call.run()
 
     wrapper: Callable[..., Any] = plain
@@ -61,4 +61,6 @@ def guard(function: Any = None, /, **options: Unpack[GuardOptions]) -> Any:
     """
     if unknown := options.keys() - GuardOptions.__annotations__.keys():
         raise TypeError(f"guard has no option {min(unknown)!r}; it has {', '.join(GuardOptions.__annotations__)}")
+    if options.get("approval", "wait") not in ("wait", "nobody"):
+        raise TypeError('approval must be "wait" or "nobody"')
     return functools.partial(_wrap, options=options) if function is None else _wrap(function, options)

@@ -11,7 +11,8 @@ from functools import partial
 from inspect import isawaitable
 from typing import Any
 
-from bus_middleware.hosts.python.call import GuardedCall, Refused, Tool
+from bus_middleware.hosts.python.call import GuardedCall, Tool
+from bus_middleware.hosts.python.checked_call import Refused
 
 
 def deliver(call: GuardedCall, produce: Callable[[], object]) -> Any:
@@ -21,7 +22,7 @@ def deliver(call: GuardedCall, produce: Callable[[], object]) -> Any:
                 result = produce()
             if (deferred := _deferred(call, result)) is not None:
                 return deferred
-            result = call.screen(result)
+            result = call.screen(result).get()
     except Refused as refusal:
         return call.tool.refuse(refusal)
     call.report(result)
@@ -35,7 +36,7 @@ async def deliver_async(call: GuardedCall, produce: Callable[[], Awaitable[objec
                 result = await produce()
             if (deferred := _deferred(call, result)) is not None:
                 return deferred
-            result = await call.screen_async(result)
+            result = await call.screen(result)
     except Refused as refusal:
         return call.tool.refuse(refusal)
     call.report(result)
@@ -88,7 +89,7 @@ def _items(call: GuardedCall, items: Any) -> Generator[Any, Any, Any]:
                         except StopIteration as stop:
                             item = stop.value
                             break
-                    item = call.screen(item)
+                    item = call.screen(item).get()
                     try:
                         sent = yield item
                         step = items.__next__ if sent is None else partial(items.send, sent)
@@ -100,7 +101,7 @@ def _items(call: GuardedCall, items: Any) -> Generator[Any, Any, Any]:
                 if hasattr(items, "close"):
                     with call.screening_errors():
                         items.close()
-            result = call.screen(item)
+            result = call.screen(item).get()
     except Refused as refusal:
         yield call.tool.refuse(refusal)
         return None
@@ -125,7 +126,7 @@ def async_items(
                                 item = await step()
                             except StopAsyncIteration:
                                 break
-                        item = await call.screen_async(item)
+                        item = await call.screen(item)
                         try:
                             sent = yield item
                             step = items.__anext__ if sent is None else partial(items.asend, sent)
