@@ -1,8 +1,8 @@
 """One scenario for every framework. A test module subclasses `Scenario`, and gives it a fixture named `agent`.
 
 `agent(script, **options)` makes a real agent of that framework, guarded with `options`, in a new session and with the
-framework's pause available. Its model takes the steps of `script` in turn: a `(tool, params)` pair is a call, and a text is
-the final answer. Its tools are `pay`, `lookup` and `mail`, which call those of a `Desk`. The object has:
+framework's pause available. Its model takes the steps of `script` in turn: a `(tool, params)` pair is a call, and a
+text is the final answer. Its tools are `pay`, `lookup` and `mail`, which call those of a `Desk`. The object has:
 
 - `desk`, and `session`, the key that the bus should see;
 - `heard`: all that the model was sent in its last request, as one text;
