@@ -21,16 +21,17 @@ def entries_of(approval: StoredApproval) -> Iterator[AuditEntry]:
             action="approval-answered",
             subject=own,
             by=answer["by"],
-            details={"decision": answer["decision"], "toolName": approval["toolName"]},
+            details={"decision": answer["decision"], "toolName": approval["toolName"], "byToken": True},
             ctx=ctx,
         )
+    named = {"byToken": "approvers" in approval} if approval["by"] else {}  # otherwise the name is somebody's word
     ending = AuditEntry(
         id=f"{own}-resolved",
         at=approval["resolvedAt"],
         action="approval-resolved",
         subject=own,
         by=approval["by"],
-        details={key: fields[key] for key in _ENDING if key in fields},
+        details={key: fields[key] for key in _ENDING if key in fields} | named,
         ctx=ctx,
     )
     yield ending
@@ -39,5 +40,5 @@ def entries_of(approval: StoredApproval) -> Iterator[AuditEntry]:
             "id": f"{own}-granted",
             "action": "grant-made",
             "subject": grant_id_of(approval),
-            "details": {"approval": own, **fields_of(Coverage, approval)},
+            "details": {"approval": own, **fields_of(Coverage, approval), **named},
         }

@@ -1,26 +1,30 @@
 """What `allow-always` leaves: these askers, this host, agent and workspace, this tool, these exact parameters."""
 
 import asyncio
+from collections.abc import Awaitable, Callable, Iterable
 from pathlib import PurePosixPath
 from posixpath import normpath
 
+from bus_middleware.approvals import rights
 from bus_middleware.errors import LimitError, RequestError
 from bus_middleware.hooks.model import Json
 from bus_middleware.protocol.approvals import Coverage, Grant, StoredApproval, StoredGrant
 from bus_middleware.protocol.codec import bounded
+from bus_middleware.protocol.tokens import Holder
 from bus_middleware.protocol.wire import fields_of, validate
 from bus_middleware.storage.store import Store
 from bus_middleware.storage.table import Table
 
 MAX_GRANTS = 5_000
+_PREFIX = "grant."
 _SHOWN_BYTES = 4096
 _ID = 12
 """A grant's id is this much of its call's digest. A match compares all of it."""
 
 
 class Grants:
-    def __init__(self, store: Store) -> None:
-        self._table = Table(store, StoredGrant, "grant.")
+    def __init__(self, store: Store, people: Callable[[], Awaitable[Iterable[Holder]]]) -> None:
+        self._table, self._people = Table(store, StoredGrant, _PREFIX), people
 
     async def ids(self) -> list[str]:
         """Revoked ones are among them."""
@@ -31,7 +35,9 @@ class Grants:
         if stored is None or "digest" not in stored:
             return None
         grant = validate(Grant, stored)
-        return grant | {"lapsed": grant.get("lapsed", False) or "workspace" not in grant}
+        needed = grant.get("approvers")
+        is_unbacked = needed and rights.lacking(needed, rights.standing(grant.get("agreed", ()), await self._people()))
+        return grant | {"lapsed": bool(grant.get("lapsed") or "workspace" not in grant or is_unbacked)}
 
     async def match(self, call_digest: str) -> Grant | None:
         grant = await self.get(call_digest[:_ID])
@@ -52,6 +58,7 @@ class Grants:
             approval=approval["id"],
             createdAt=approval["resolvedAt"],
             lapsed=False,
+            agreed=approval.get("agreed", []),
         )
         await self._table.update(grant["id"], lambda old: old if old and old["approval"] == approval["id"] else grant)
 
@@ -61,18 +68,20 @@ class Grants:
         await self._table.update(grant_id, lambda old: old and StoredGrant(approval=old["approval"]))
         return grant
 
-    async def lapse_all(self) -> None:
-        """For a store that has lost writes, any of which may have been a revocation."""
 
-        def lapse(old: StoredGrant | None) -> StoredGrant | None:
-            if old is None or "digest" not in old:
-                return old
-            grant = validate(Grant, old)
-            grant["lapsed"] = True
-            return grant
+async def lapse_grants(store: Store) -> None:
+    """For a store that has lost writes, any of which may have been a revocation."""
 
-        for grant_id in await self.ids():
-            await self._table.update(grant_id, lapse)
+    def lapse(old: StoredGrant | None) -> StoredGrant | None:
+        if old is None or "digest" not in old:
+            return old
+        grant = validate(Grant, old)
+        grant["lapsed"] = True
+        return grant
+
+    table = Table(store, StoredGrant, _PREFIX)
+    for grant_id in await table.keys():
+        await table.update(grant_id, lapse)
 
 
 def grant_id_of(approval: StoredApproval) -> str:

@@ -51,7 +51,7 @@ class ApprovalOperations:
         notices: Notices | None = None,
     ) -> None:
         """`people` reads the approvers as they now stand."""
-        self._grants, self._link = Grants(grants), coordinator.link
+        self._grants, self._link = Grants(grants, people), coordinator.link
         self._audit, self._people, self._notices = audit, people, notices
         self.approvals = ApprovalStore(approvals, self._grants, coordinator, self._on_resolved)
         self.follow_up = FollowUp(self.approvals, coordinator, audit)
@@ -116,11 +116,12 @@ class ApprovalOperations:
         if not approval["resolution"] and (obstacle := rights.obstacle(approval, person)):
             raise RequestError(f"approval {request['id']} is not yours to answer: {obstacle}")
         if person and request["decision"] != "deny":
-            approval = await self._agree(approval, shapes.Agreement(by=by, decision=request["decision"], at=clock_ms()))
+            approval = await self._agree(approval, rights.agreement(person, request["decision"], clock_ms()))
             if not approval["resolution"]:
-                if lacking := rights.lacking(approval, people):
+                agreed = rights.standing(approval["agreed"], people)
+                if lacking := rights.lacking(approval["approvers"], agreed):
                     return {"id": request["id"], "resolution": None, "waitsFor": rights.spell_groups(lacking)}
-                decision, by = rights.joint_resolution(approval)
+                decision, by = rights.joint_resolution(agreed)
         if not approval["resolution"]:
             approval, won = await self.approvals.resolve(approval, decision, by)
         if "overruled" in approval:

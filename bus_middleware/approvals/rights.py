@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from bus_middleware.hooks.results import Resolution
-from bus_middleware.protocol.approvals import StoredApproval
+from bus_middleware.hooks.results import Choice, Resolution
+from bus_middleware.protocol.approvals import Agreement, StoredApproval
 from bus_middleware.protocol.tokens import Holder
 
 
@@ -16,20 +16,36 @@ def groups_needed(requests: Iterable[Mapping[str, Any]]) -> list[list[str]]:
 
 
 def concerns(approval: StoredApproval, person: Holder) -> bool:
-    return any(_is_in(person, groups) for groups in approval.get("approvers", ()))
+    return any(group in person["groups"] for groups in approval.get("approvers", ()) for group in groups)
 
 
-def lacking(approval: StoredApproval, people: Iterable[Holder]) -> list[list[str]]:
-    """The lists from which nobody has agreed. A yes counts only while its giver is still in the group."""
-    agreed = {answer["by"] for answer in approval.get("agreed", ())}
-    givers = [person for person in people if person["name"] in agreed]
-    return [groups for groups in approval.get("approvers", ()) if not any(_is_in(each, groups) for each in givers)]
+def agreement(person: Holder, decision: Choice, now_ms: int) -> Agreement:
+    return Agreement(
+        by=person["name"], decision=decision, at=now_ms, groups=person["groups"], tokenMadeAt=person["createdAt"]
+    )
 
 
-def joint_resolution(approval: StoredApproval) -> tuple[Resolution, str]:
+def standing(agreed: Iterable[Agreement], people: Iterable[Holder]) -> list[Agreement]:
+    """A yes counts while the token that gave it holds, and for the groups that its giver was in and still is."""
+    groups = {(person["name"], person["createdAt"]): person["groups"] for person in people}
+
+    def as_it_stands(answer: Agreement) -> Agreement:
+        now_in = groups.get((answer["by"], answer["tokenMadeAt"]), ())
+        return answer | {"groups": [group for group in answer["groups"] if group in now_in]}
+
+    return [answer for answer in map(as_it_stands, agreed) if answer["groups"]]
+
+
+def lacking(needed: list[list[str]], agreed: list[Agreement]) -> list[list[str]]:
+    """The lists from which nobody has agreed."""
+    given = {group for answer in agreed for group in answer["groups"]}
+    return [groups for groups in needed if given.isdisjoint(groups)]
+
+
+def joint_resolution(agreed: list[Agreement]) -> tuple[Resolution, str]:
     """It leaves a grant only if everyone has chosen that."""
-    always = all(answer["decision"] == "allow-always" for answer in approval["agreed"])
-    return "allow-always" if always else "allow-once", " and ".join(answer["by"] for answer in approval["agreed"])
+    always = all(answer["decision"] == "allow-always" for answer in agreed)
+    return "allow-always" if always else "allow-once", " and ".join(answer["by"] for answer in agreed)
 
 
 def obstacle(approval: StoredApproval, person: Holder | None) -> str | None:
@@ -43,7 +59,3 @@ def obstacle(approval: StoredApproval, person: Holder | None) -> str | None:
 
 def spell_groups(needed: list[list[str]]) -> str:
     return " and ".join(f"an approver in {' or '.join(groups)}" for groups in needed)
-
-
-def _is_in(person: Holder, groups: list[str]) -> bool:
-    return not set(person["groups"]).isdisjoint(groups)

@@ -16,8 +16,8 @@ from bus_middleware.approvals.recheck import is_current, recheck
 from bus_middleware.approvals.record import attended, new_approval, rechecked, require_offered, resolved, with_posts_of
 from bus_middleware.coordinator.coordinator import Coordinator
 from bus_middleware.errors import LimitError, RequestError, UnavailableError
-from bus_middleware.hooks.results import ApprovalRequest, Resolution
-from bus_middleware.masking import mask_quotes, process_masker, shorten, without_settings
+from bus_middleware.hooks.results import ApprovalRequest, Resolution, map_free_text
+from bus_middleware.masking import process_masker, quote_masker, shorten, without_settings
 from bus_middleware.protocol.approvals import (
     HOST_GONE_MS,
     MAX_PENDING,
@@ -40,6 +40,7 @@ STALL_MS = 5_000
 """A service that has not seen its store for this long has had an outage."""
 PREVIEW = 700
 _HOST_GONE = "its host has gone"
+_WRITES_LOST = "the store has gone back in time, and may have lost its answer"
 _HOST_DEADLINE = "its host's deadline passed"
 
 Index = dict[str, list[int]]
@@ -61,11 +62,13 @@ class ApprovalStore:
         """Stores a pending approval, unless a grant or the absence of any person resolves it at once."""
         source = [ask["event"], ask.get("original"), ask["ctx"]]
         masker = process_masker().sparing(ask["event"].get("params", {}))
-        request = ApprovalRequest.model_validate(mask_quotes(ask["request"], source, masker))
+        request = ApprovalRequest.model_validate(map_free_text(ask["request"], quote_masker(source, masker)))
         approval = attended(new_approval(ask, request), ask, 0)
         if "allow-always" in approval["allowedDecisions"] and (grant := await self._grants.match(approval["digest"])):
             approval = resolved(approval, "allow-always", grant["by"]) | {"grant": grant["id"]}
         elif ask["nobody"]:
+            if "approvers" in approval:  # a host may not take away their chance to refuse
+                approval["timeoutBehavior"] = "deny"
             approval = resolved(approval, "timeout", None) | {"nobody": True}
         if approval["resolution"] and not approval["untold"]:
             return approval
@@ -163,6 +166,8 @@ class ApprovalStore:
 
     def _why_abandoned(self, approval: StoredApproval) -> str | None:
         now, (since, until) = clock_ms(), self.reachable
+        if approval.get("lapsed"):
+            return _WRITES_LOST
         if approval.get("hostDeadline") and approval["expiresAt"] <= now:
             return _HOST_DEADLINE
         could_be_heard = now < until + STALL_MS and (since + HOST_GONE_MS < now or since < approval["createdAt"])
@@ -226,6 +231,13 @@ class ApprovalStore:
     def _wake(self, approval_id: str) -> None:
         if changed := self._watched.pop(approval_id, None):
             changed.set()
+
+
+async def lapse_pending(store: Store) -> None:
+    """For a store that has lost writes, any of which may have been a denial."""
+    stored, approvals = await Table(store, OpenApprovals).get("open"), Table(store, StoredApproval, "approval.")
+    for approval_id in stored["ids"] if stored else ():
+        await approvals.update(approval_id, lambda old: old if not old or old["resolution"] else old | {"lapsed": True})
 
 
 def pending(index: Index) -> list[str]:

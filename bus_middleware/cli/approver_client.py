@@ -44,7 +44,8 @@ Caller = Link | ApproverClient
 
 @asynccontextmanager
 async def open_caller() -> AsyncIterator[Caller]:
-    if os.environ.get("BUSMW_TOKEN", "").strip().startswith("busmw_approver_"):
+    token = os.environ.get("BUSMW_TOKEN", "").strip()
+    if token and not token.startswith(("busmw_host_", "busmw_operator_")):  # a mistyped one is not the operator's
         yield ApproverClient()
     else:
         async with open_link(locate("operator")) as link:

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from bus_middleware.cli.common import printable
+from bus_middleware.cli.common import printable, user_name
 from bus_middleware.cli.copying import copy_with_progress
 from bus_middleware.policy.trust import read_trusted
 from bus_middleware.runtime.home_path import local_home
@@ -29,7 +29,7 @@ def restore(
     ] = False,
 ) -> None:
     """Fill an empty BUSMW_HOME, or the empty NATS at BUSMW_URL, from a backup. Start the bus afterwards."""
-    work = partial(restore_backup, file, keep_access=keep_access)
+    work = partial(restore_backup, file, keep_access=keep_access, by=user_name())
     contents = copy_with_progress(work, "stopped before the restore was finished; run it again")
     print(printable(f"Restored the bus as it was at {contents.began}."))
     print(_GONE_BACK, _ACCESS_KEPT if keep_access else _ACCESS_ENDED, sep="\n")

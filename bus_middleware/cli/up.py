@@ -33,7 +33,7 @@ def up(
     path = policy or (DEFAULT_POLICY if DEFAULT_POLICY.exists() else None)
     if as_detached:
         with being_detached() as settings:
-            run_until_stopped(_up(Path(settings.policy) if settings.policy else None, free_port(settings.port)))
+            run_until_stopped(_up(Path(settings.policy) if settings.policy else None, settings.port, or_any_port=True))
     elif detach:
         from bus_middleware.cli import detaching
 
@@ -50,7 +50,7 @@ def forget_other_nats() -> None:
         os.environ.pop(name, None)
 
 
-async def _up(path: Path | None, port: int | None) -> None:
+async def _up(path: Path | None, port: int | None, *, or_any_port: bool = False) -> None:
     async with AsyncExitStack() as stack:
         nats = await stack.enter_async_context(private_server())
         worker = await stack.enter_async_context(worker_process(str(path)).running()) if path else None
@@ -77,6 +77,7 @@ async def _up(path: Path | None, port: int | None) -> None:
         service = await stack.enter_async_context(serving(link, policy, loaded))
         watchdog = StoreWatchdog(service.store.probe, nats, home_folder())
         await stack.enter_async_context(running(Loop(watchdog.check, CHECK_S)))
+        port = free_port(port) if port and or_any_port else port  # only now, since it is not held meanwhile
         site = await stack.enter_async_context(serving_http(service, "127.0.0.1", port))
         if worker:
             await worker.ready()

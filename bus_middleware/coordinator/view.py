@@ -12,6 +12,8 @@ from bus_middleware.protocol.wire import FRESH_S, POLL_S, Poll, PollReply
 from bus_middleware.transport.link import Link, Message, NoRespondersError
 
 _ANSWER_S = 0.5
+_TRIES_AFTER_NOTICE = 6
+"""A roster that is known to be old is kept only if no service answers for this many."""
 
 
 class View:
@@ -100,6 +102,7 @@ class LiveView(View):
         """Asks until nothing is new: the last request is what tells the service that we have the roster."""
         tries = 2  # the first request after a long sleep may go into a connection that the server has dropped
         while tries:
+            tries = max(tries, _TRIES_AFTER_NOTICE) if self._notified else tries
             asked, self._notified = monotonic(), False
             try:
                 timeout = _ANSWER_S if self.plan else 3 * _ANSWER_S

@@ -156,3 +156,26 @@ class EvaluationResult(Closed):
     metrics: dict[str, str | float | bool] | None = None
     evaluator_version: str | None = None
     mode: str | None = None
+
+
+_FIXED_WORDS = {
+    "action",
+    "allowedDecisions",
+    "approvers",
+    "decision",
+    "outcome",
+    "severity",
+    "status",
+    "timeoutBehavior",
+}
+
+
+def map_free_text(result: Json, change: Callable[[Any], Any]) -> Json:
+    """Changes a result's values, but not its field names or the words that the bus acts on: a secret may hold those."""
+
+    def changed(key: str, value: Any) -> Any:
+        if key == "requireApproval" and isinstance(value, dict):
+            return map_free_text(value, change)
+        return value if key in _FIXED_WORDS else change(value)
+
+    return {key: changed(key, value) for key, value in result.items()}

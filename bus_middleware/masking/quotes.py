@@ -1,7 +1,7 @@
 """Masks what a handler says about an event. A secret that it has cut, split or escaped has lost its form."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import groupby
 from typing import Any
 
@@ -12,18 +12,15 @@ PIECE = 8
 _TELLING = re.compile(r"\d|....@")  # the rest of an e-mail address may be an ordinary word or host
 
 
-def mask_quotes(said: Any, source: Any, masker: Masker) -> Any:
-    """`said` without its secrets, and without any piece of a secret that `source` holds. Both are JSON values."""
-    return mask_pieces(said, secret_pieces(source, masker), masker)
+def quote_masker(source: Any, masker: Masker) -> Callable[[Any], Any]:
+    """Gives a JSON value without its secrets, and without any piece of a secret that the JSON value `source` holds."""
+    pieces = {piece for text, secret in masker.secrets_in(source).items() for piece in _pieces(text, secret)}
 
+    def mask(said: Any) -> Any:
+        masked = masker.value(said)
+        return map_texts(masked, lambda text, labels: _without(pieces, text)) if pieces else masked
 
-def secret_pieces(source: Any, masker: Masker) -> set[str]:
-    return {piece for text, secret in masker.secrets_in(source).items() for piece in _pieces(text, secret)}
-
-
-def mask_pieces(said: Any, pieces: set[str], masker: Masker) -> Any:
-    masked = masker.value(said)
-    return map_texts(masked, lambda text, labels: _without(pieces, text)) if pieces else masked
+    return mask
 
 
 def _pieces(text: str, secret: Secret) -> Iterator[str]:

@@ -4,13 +4,14 @@ import os
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from bus_middleware.errors import WrongTypeError, did_you_mean
 from bus_middleware.hooks.catalog import HOOKS
 from bus_middleware.hooks.model import Json
+from bus_middleware.hooks.results import map_free_text
 from bus_middleware.policy.model import Settings, ToolHooks, ValidatorEntry, parse
 from bus_middleware.policy.parts import Inclusion, Part, blaming
 from bus_middleware.protocol.roster import OnError
@@ -82,10 +83,10 @@ class Entry:
                 result = hook.refusal.result(f"{self.site.name}: {error}")
             if result and not ctx.note and hook.refusal and result.get(hook.refusal.field):
                 ctx.note = f"Rule {self.name}.{lift}"
-            return result and {
-                key: value if key == hook.rewrites else ctx.mask(value, for_approver=key == "requireApproval")
-                for key, value in result.items()
-            }
+            if not result:
+                return result
+            said = {key: value for key, value in result.items() if key != hook.rewrites}
+            return result | map_free_text(said, partial(ctx.mask, for_approver="requireApproval" in said))
 
         return handle
 

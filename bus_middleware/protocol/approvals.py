@@ -122,6 +122,9 @@ class Agreement(TypedDict):
     by: str
     decision: Choice
     at: int
+    groups: list[str]
+    """That its giver was in."""
+    tokenMadeAt: int
 
 
 class Revoked(Named):
@@ -165,7 +168,7 @@ class ApprovalSummary(Named, Coverage):
     hostDeadline: NotRequired[bool]
     """`expiresAt` is the host's deadline, which comes before the approval's own."""
     endedSince: NotRequired[str]
-    """Why the bus cancelled it, if its host has gone or its host's deadline has passed."""
+    """Why the bus cancelled it, as when its host has gone."""
 
 
 class ListedApproval(ApprovalSummary):
@@ -197,6 +200,8 @@ class StoredApproval(ApprovalSummary):
     granting: NotRequired[bool]
     """Its grant is yet to be stored."""
     nobody: NotRequired[bool]
+    lapsed: NotRequired[bool]
+    """It was pending in a store that has lost writes."""
     attendedUntil: NotRequired[int]
     preview: NotRequired[str]
     """The start of its description, for the webhook."""
@@ -246,6 +251,7 @@ class GrantPage(TypedDict):
 
 class Grant(ListedGrant):
     digest: str
+    agreed: NotRequired[list[Agreement]]
 
 
 class StoredGrant(TypedDict):

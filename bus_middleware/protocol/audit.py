@@ -23,6 +23,7 @@ Action = Literal[
     "plugin-removed",
     "policy-changed",
     "loss-accepted",
+    "backup-restored",
     "token-made",
     "token-rotated",
     "token-changed",

@@ -180,8 +180,6 @@ class Verification(TypedDict):
 
 
 class StoredHead(TypedDict):
-    createdMs: int
-    """The log's stream's."""
     links: str
 
 

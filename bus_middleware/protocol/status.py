@@ -25,6 +25,7 @@ ProblemKind = Literal[
     "writes-lost",
     "state-full",
     "records-dropped",
+    "log-damaged",
     "observer-gave-up",
     "unguarded-tool",
     "refused-tool-ran",

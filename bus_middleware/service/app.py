@@ -7,9 +7,10 @@ from functools import partial
 from typing import NamedTuple
 
 from bus_middleware.approvals.follow_up import TICK_S
-from bus_middleware.approvals.grants import Grants
+from bus_middleware.approvals.grants import lapse_grants
 from bus_middleware.approvals.notices import Notices
 from bus_middleware.approvals.operations import ApprovalOperations
+from bus_middleware.approvals.store import lapse_pending
 from bus_middleware.coordinator.bus import open_bus
 from bus_middleware.coordinator.recorder import Recorder
 from bus_middleware.coordinator.view import View
@@ -118,15 +119,18 @@ async def serving(
         bus = await stack.enter_async_context(open_bus(link, recorder))
         coordinator = bus.coordinator
 
-        grants = MarkedBucket(link, "grants", lambda store: Grants(store).lapse_all())
-        tokens, bucket = Tokens(link, log.audit), Bucket(link, "approvals", max_age_s=KEEP_MS / 1000)
+        grants = MarkedBucket(link, "grants", lapse_grants)
+        bucket = MarkedBucket(link, "approvals", lapse_pending, max_age_s=KEEP_MS / 1000)
+        tokens = Tokens(link, log.audit)
         await retry(tokens.load, STORE_WAIT_S)
-        await start(tokens, Loop(tokens.load, POLL_S), Loop(tokens.bucket.check, POLL_S))
+        await start(tokens, Loop(tokens.load, POLL_S))
         notices = Notices(bucket, lambda: policy.current.approvals if policy.current else ApprovalSettings())
         approvals = ApprovalOperations(bucket, grants, coordinator, log.audit, tokens.approvers, notices)
         approvals.approvals.reachable = clock_ms(), clock_ms()
         stack.callback(approvals.close)
-        await start(approvals, Loop(approvals.follow_up.check_open, TICK_S), Loop(grants.check, POLL_S))
+        await start(approvals, Loop(approvals.follow_up.check_open, TICK_S))
+        marked = (Loop(each.check, POLL_S) for each in (grants, bucket, tokens.bucket))
+        await stack.enter_async_context(running(*marked))
         await start(notices, Loop(partial(notices.post_due, approvals.approvals), TICK_S))
 
         observers = supervisor.Observers(log_store, roster, coordinator, metrics)

@@ -8,11 +8,14 @@ from pathlib import Path
 from zipfile import ZipFile
 
 from bus_middleware.errors import BusError
+from bus_middleware.hooks.model import Json
 from bus_middleware.policy.trust import is_trust_file, trust_files
 from bus_middleware.runtime.home import home_folder, in_use, make_home, write_private
 from bus_middleware.runtime.home_path import local_home
 from bus_middleware.runtime.presence import is_detached
 from bus_middleware.runtime.retrying import ELECTION_S, retry
+from bus_middleware.service.roster.keeper import ROSTER_KEY
+from bus_middleware.service.roster.stored import StoredRoster
 from bus_middleware.storage.backup_file import HOME, STREAMS, BackupContents, reading_backup, writing_backup
 from bus_middleware.storage.buckets import Bucket
 from bus_middleware.storage.marks import note_restored
@@ -24,8 +27,7 @@ from bus_middleware.transport.server import has_private_store, private_server
 Progress = Callable[[str, int, int | None], None]
 """Given what is being copied, its bytes so far, and its size once that is known."""
 
-_ACCEPTED = ("roster", "state")
-"""The buckets whose repair only waits for the operator to accept the loss, as one who restores does."""
+_ACCESS = ("grants", "tokens")
 
 
 async def back_up(path: Path, progress: Progress) -> BackupContents:
@@ -59,8 +61,8 @@ async def back_up(path: Path, progress: Progress) -> BackupContents:
     return contents
 
 
-async def restore_backup(path: Path, progress: Progress, *, keep_access: bool) -> BackupContents:
-    """Unless `keep_access`, the first service treats grants and tokens as it does after any loss of writes."""
+async def restore_backup(path: Path, progress: Progress, *, keep_access: bool, by: str | None) -> BackupContents:
+    """The first service treats approvals, and unless `keep_access` grants and tokens, as after any loss of writes."""
     with reading_backup(path) as (archive, contents):
         _check(archive, contents)
         async with _store(start=local_home() is not None) as link:
@@ -70,13 +72,23 @@ async def restore_backup(path: Path, progress: Progress, *, keep_access: bool) -
                 label = _label(contents, snapshot.name, number, len(contents.streams))
                 await restorer.add(snapshot, _chunks(archive, STREAMS + snapshot.name, partial(progress, label)))
                 part = part_of(contents.namespace, snapshot.name)
-                if part and snapshot.name.startswith("KV_") and part not in _ACCEPTED and not keep_access:
-                    await retry(partial(note_restored, Bucket(link, part)), ELECTION_S)
+                if part == "approvals" or (part in _ACCESS and not keep_access):
+                    await retry(partial(note_restored, Bucket(link, str(part))), ELECTION_S)
+                elif part == "roster":
+                    details = {"began": contents.began, "keepAccess": keep_access}
+                    await retry(partial(_note_for_log, Bucket(link, "roster"), path, by, details), ELECTION_S)
             for name in contents.files:
                 (make_home() / name).parent.mkdir(parents=True, exist_ok=True)
                 write_private(home_folder() / name, archive.read(HOME + name))
             await restorer.finish()
     return contents
+
+
+async def _note_for_log(roster: Bucket, path: Path, by: str | None, details: Json) -> None:
+    def noted(old: Json | None) -> Json | None:
+        return old and StoredRoster.model_validate(old).note("backup-restored", path.name, by, details).wire()
+
+    await roster.update(ROSTER_KEY, noted)
 
 
 @asynccontextmanager

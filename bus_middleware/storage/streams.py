@@ -65,9 +65,15 @@ class StreamMessage:
     receipt: str = ""
 
 
+def tightest(*limits: Limits) -> Limits:
+    return Limits(min(each.max_age_s for each in limits), min(each.max_bytes for each in limits))
+
+
 class Stream:
     def __init__(self, link: NatsLink, name: str, subjects: str, *, until_consumed: bool = False) -> None:
         """With `until_consumed`, a message is kept only while a consumer still needs it."""
+        self.former_limits: set[Limits] = set()
+        """Those that `ensure` has replaced."""
         self._link = link
         self._name = stored_name(link, name)
         self._subjects = subjects
@@ -84,6 +90,7 @@ class Stream:
                 config = await self._create(limits)
                 limits = Limits(limits.max_age_s, config.max_bytes or 0)
             if update and _limits(config) != limits:
+                self.former_limits.add(_limits(config))
                 config = config.evolve(**_settings(limits))
                 try:
                     config = (await js.update_stream(config)).config

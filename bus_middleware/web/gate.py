@@ -54,6 +54,8 @@ class Gate:
             remedy = f"send `Authorization: Bearer TOKEN` with what `busmw token {next(iter(roles))}` prints"
             if role:
                 raise HTTPException(403, f"the {role} token may not do this: {remedy}")
+            if "busmw_approver_" in headers.get("authorization", ""):
+                remedy = "this one may have been replaced or revoked, so ask the operator for a new one"
             raise HTTPException(401, f"no valid token: {remedy}", {"WWW-Authenticate": "Bearer"})
 
 

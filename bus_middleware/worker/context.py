@@ -1,5 +1,6 @@
 """A handler's second argument."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import cached_property
@@ -8,8 +9,7 @@ from typing import Any
 from bus_middleware.errors import ProtocolError
 from bus_middleware.hooks.events import HostContext
 from bus_middleware.hooks.model import Json
-from bus_middleware.masking import Masker, process_masker
-from bus_middleware.masking.quotes import mask_pieces, mask_quotes, secret_pieces
+from bus_middleware.masking import process_masker, quote_masker
 from bus_middleware.protocol.audit import CALLER_NAMES, Complaint
 from bus_middleware.protocol.codec import unpack
 from bus_middleware.protocol.state import Placement, session_of
@@ -37,7 +37,7 @@ class Context:
         self._handler = handler
         self._ask = ask
         self._hook = hook
-        self._secret_pieces: set[str] | None = None  # finding them takes as long as reading the event
+        self._masks: dict[bool, Callable[[Any], Any]] = {}  # making one takes as long as reading the event
 
     @property
     def event_id(self) -> str:
@@ -91,19 +91,15 @@ class Context:
 
         Personal data counts as a secret if the policy has `pii`. An approver is shown that of the call's params.
         """
-        masker = process_masker()
-        if for_approver and (source := self._suspect_parts(masker)):
-            return mask_quotes(said, source, masker.sparing(source[0].get("params", {})))
-        if self._secret_pieces is None:
-            self._secret_pieces = secret_pieces(self._suspect_parts(masker), masker)
-        return mask_pieces(said, self._secret_pieces, masker)
-
-    def _suspect_parts(self, masker: Masker) -> list[Any]:
-        parts = []
-        for packed in filter(masker.suspect, (self._call["event"], self._call["ctx"])):
-            with suppress(ProtocolError):  # no handler has read what cannot be decoded
-                parts.append(unpack(packed))
-        return parts
+        if for_approver not in self._masks:
+            masker, source = process_masker(), []
+            for packed in filter(masker.suspect, (self._call["event"], self._call["ctx"])):
+                with suppress(ProtocolError):  # no handler has read what cannot be decoded
+                    source.append(unpack(packed))
+            if for_approver and source:
+                masker = masker.sparing(source[0].get("params", {}))
+            self._masks[for_approver] = quote_masker(source, masker)
+        return self._masks[for_approver](said)
 
     def wire(self) -> Json:
         """The host's fields as it sent them."""

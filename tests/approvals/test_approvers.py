@@ -185,6 +185,7 @@ async def test_an_approver_answers_in_a_terminal_and_a_python_hosts_yes_does_not
         verdict = await bus.emit("before_tool_call", tool_call("refund"), approval="ask")
         assert (await bus.report_approval(verdict, "allow-once")).outcome == "ask"
         assert verdict.id in site.machine.run("approvals", "list", env=env).stdout
+        assert "is not valid" in site.machine.run("approvals", "list", env=env | {"BUSMW_TOKEN": "mistyped"}).stderr
         assert site.machine.run("approvals", "resolve", verdict.id, "deny", "--by", "x", env=env).returncode == 0
         assert "denied by ann" in (await bus.wait_for_approval(verdict)).reason
 
@@ -197,6 +198,59 @@ def test_a_restored_token_has_lapsed_and_stays_listed_until_it_is_rotated(site, 
         assert restored.client(people["ann"].token).get("/v1/approvals").status_code == 401
         assert {"name": "ann", "lapsed": True}.items() <= other.json("token", "--list")[0].items()
         assert restored.client(restored.token("approver", "ann", "--rotate")).get("/v1/approvals").status_code == 200
+
+
+def test_a_yes_counts_only_for_the_token_and_the_groups_that_gave_it(site, people):
+    approval, dee = ask(site, "contract", by="dee")["approval"], people["new"]("dee", "finance")
+    resolve(dee, approval, "allow-once")
+    assert site.machine.run("token", "approver", "dee", "--group", "legal").returncode == 0
+    assert resolve(people["ann"], approval, "allow-once").json()["waitsFor"] == "an approver in legal"
+
+    approval = ask(site, "contract", by="dee again")["approval"]
+    resolve(dee, approval, "allow-once")
+    site.token("approver", "dee", "--rotate")
+    assert resolve(people["ann"], approval, "allow-once").json()["waitsFor"] == "an approver in legal"
+    assert resolve(people["lee"], approval, "allow-once").json()["by"] == "ann and lee"
+
+
+def test_a_grant_lapses_with_its_givers_token(site, people):
+    resolve(people["new"]("eve", "finance"), ask(site, "refund", by="eve")["approval"], "allow-always")
+    grant = ask(site, "refund", by="eve")["approval"]["grant"]
+    assert site.machine.run("token", "approver", "eve", "--revoke").returncode == 0
+    assert ask(site, "refund", by="eve")["outcome"] == "ask"
+    assert [each["lapsed"] for each in site.machine.json("approvals", "grants") if each["id"] == grant] == [True]
+
+
+def test_a_host_cannot_get_a_lenient_timeout_by_having_nobody_to_ask(site, people):
+    assert ask(site, "publish", "nobody")["outcome"] == "block"
+
+
+@pytest.mark.parametrize("word", ["description", "approvers", "timeoutBehavior", "financeboard", "requireApproval"])
+def test_a_secret_that_holds_one_of_the_buss_words_changes_no_question(site, people, word):
+    verdict = ask(site, "refund", url=f"postgres://u:Xy7{word}9Qz@db/x")
+    assert verdict["result"]["requireApproval"]["approvers"] == ["finance", "board"]
+    record = until(lambda: site.operator.get(f"/v1/log/{verdict['id']}").json().get("result"))
+    assert record["requireApproval"].keys() == verdict["result"]["requireApproval"].keys()
+
+
+def test_the_log_tells_a_name_on_a_token_from_one_that_was_typed(site, people):
+    typed, proven = ask(site, "deploy")["approval"], ask(site, "refund")["approval"]
+    resolve(site.operator, typed, "deny", by="ann")
+    resolve(people["ann"], proven, "deny")
+    for approval, by_token in ((typed, False), (proven, True)):
+        query = {"hook": "audit", "subject": approval["id"]}
+        [record] = until(lambda query=query: site.operator.get("/v1/log", params=query).json()["records"])
+        assert (record["event"]["by"], record["event"]["byToken"]) == ("ann", by_token)
+
+
+def test_a_restore_is_logged_and_revives_no_call(site, people, tmp_path):
+    approval = ask(site, "deploy", before="the backup")["approval"]
+    assert site.machine.run("backup", tmp_path / "backup").returncode == 0
+    with Machine(tmp_path) as other:
+        assert other.run("restore", "backup", "--keep-access").returncode == 0
+        restored = Site(other, other.up(POLICY.replace("approvals: {notify: $CHAT_WEBHOOK}", "")))
+        assert "gone back in time" in resolve(restored.operator, approval, "allow-once").json()["error"]
+        assert until(lambda: audited(restored, "backup"))[0][0] == "backup-restored"
 
 
 def test_a_named_host_cannot_be_spoken_for(site):

@@ -78,6 +78,11 @@ def followed(headers: Mapping[str, str]) -> list[BatchLink]:
         return []  # the batch fails its own hash
 
 
+def is_after_cut(message: StreamMessage) -> bool:
+    """Whether it names a batch of its own number or later, so that the log had lost its end before it."""
+    return any(link.sequence >= message.sequence for link in followed(message.headers))
+
+
 class Head:
     """The batches that no other is known to name."""
 

@@ -18,6 +18,7 @@ from zlib import crc32
 
 from bus_middleware.protocol.audit import AUDIT_HOOK, is_resolution
 from bus_middleware.protocol.log import Damage, LogRecord, count_by_rule
+from bus_middleware.runtime.clock import clock_ms
 from bus_middleware.service.log import chain
 from bus_middleware.service.log.reading import BatchReader
 from bus_middleware.service.log.saved_head import SavedHead
@@ -117,6 +118,8 @@ class Index:
     def __init__(self, stream: Stream, head: SavedHead) -> None:
         """It tells `head` of every message, so that this service's batches name those of the others."""
         self.gaps: list[Damage] = []
+        self.damaged_at_ms = 0
+        """When this service last found batches missing or lost from the end."""
         self.resolutions: dict[str, int] = {}
         """The message that has each approval's."""
         self._by_rule: dict[int, str] = {}
@@ -128,8 +131,9 @@ class Index:
     async def update(self) -> StreamState:
         """Takes in all that was stored before this call."""
         async with self._updating:
+            await self._head.open()
+            known = max((link.sequence for link in self._head.links), default=0)
             state = await self._stream.state()
-            await self._head.open(state.created_ms)
             if state.created_ms != self._created_ms or state.last < self._last:
                 self._created_ms, self._last, self.gaps, self.resolutions = state.created_ms, 0, [], {}
                 self._keys, self._columns, self._by_rule = bytearray(), _no_columns(), {}
@@ -140,6 +144,10 @@ class Index:
                 self.gaps += reader.missing
                 for message in messages:
                     self._add(message)
+                if reader.missing or any(map(chain.is_after_cut, messages)):
+                    self.damaged_at_ms = clock_ms()
+            if known > state.last:
+                self.damaged_at_ms = clock_ms()
             return state
 
     def search(

@@ -25,7 +25,7 @@ from bus_middleware.service.log.conversation import without_conversation
 from bus_middleware.service.log.query import Search
 from bus_middleware.service.log.resolutions import FindApproval, Resolutions
 from bus_middleware.service.log.store import LOSS_SHOWN_MS, LogStore
-from bus_middleware.storage.streams import DEDUP_S, MAX_MESSAGE_BYTES, MESSAGE_ID, Stream
+from bus_middleware.storage.streams import DEDUP_S, MAX_MESSAGE_BYTES, MESSAGE_ID, Stream, tightest
 from bus_middleware.storage.table import Table
 from bus_middleware.transport.answering import answers
 from bus_middleware.transport.link import Link
@@ -131,6 +131,9 @@ class Log:
             text = f"{dropped['total']:,} records were dropped before they reached the log"
             remedy = "keep a service running, and give the store room"
             problems.append(Problem(kind="records-dropped", subject="", text=text, remedy=remedy))
+        if clock_ms() - self._index.damaged_at_ms < LOSS_SHOWN_MS:
+            text, remedy = "the log has lost records that it had stored", "`busmw log --verify` says which"
+            problems.append(Problem(kind="log-damaged", subject="", text=text, remedy=remedy))
         size = LogSize(bytes=state.bytes, maxBytes=state.limits.max_bytes, maxAgeMs=int(state.limits.max_age_s * 1e3))
         return {"droppedRecords": dropped["total"] if dropped else 0, "log": size}, problems
 
@@ -161,11 +164,12 @@ class Log:
     async def _append(self, hook: str, batch: list[LogRecord], data: bytes, headers: dict[str, str]) -> bool:
         """False if the log had it already."""
         log, size = self._store.events, len(data)
+        former = set(log.former_limits)  # under which batches may have expired since the last was written
         self._appending_bytes += size
         try:
             if await content.would_crowd(log, size, len(batch), self._appending_bytes):
                 data, headers = await self._set_aside(hook, batch, data, headers)
-            headers = headers | self._store.head.headers(clock_ms(), self._store.limits[log])
+            headers = headers | self._store.head.headers(clock_ms(), tightest(self._store.limits[log], *former))
             headers[chain.HASH] = await off_loop_if_large(len(data), partial(chain.hash_of, data, headers))
             stored = await log.publish(self._link.subjects.event(hook), data, headers)
         except UnavailableError as error:
@@ -175,6 +179,7 @@ class Log:
             self._appending_bytes -= size
         self._write_fault_ends = 0.0
         if stored.is_new:
+            log.former_limits -= former
             self._store.head.note(stored.sequence, headers)
         return stored.is_new
 

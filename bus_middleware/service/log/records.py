@@ -9,7 +9,8 @@ from bus_middleware.errors import ProtocolError
 from bus_middleware.hooks.catalog import Hook
 from bus_middleware.hooks.events import DERIVED_FIELDS, ToolOutcome
 from bus_middleware.hooks.model import Json
-from bus_middleware.masking import MASK, Masker, mask_quotes, without_settings
+from bus_middleware.hooks.results import map_free_text
+from bus_middleware.masking import MASK, Masker, quote_masker, without_settings
 from bus_middleware.pieces import unpack_in_pieces
 from bus_middleware.protocol.audit import AUDIT_HOOK, CALLER_NAMES, AuditEntry, new_entry_id
 from bus_middleware.protocol.codec import pack, unpack
@@ -108,17 +109,15 @@ def _kept_result(hook: Hook, result: Json) -> Json:
 def _without_quoted_secrets(hook: Hook, record: LogRecord, masker: Masker) -> LogRecord:
     """A handler's words may hold a piece of a secret, and so may a host's resolved paths."""
     event, result = record["event"], record["result"]
-    said: Json = {
-        "reason": record["reason"],
-        "warnings": record["warnings"],
-        "details": [step.get("detail") for step in record["steps"]],
-        "result": {key: value for key, value in result.items() if key != hook.rewrites},
-        "event": {key: event[key] for key in DERIVED_FIELDS if key in event},
+    mask = quote_masker([event, record["ctx"]], masker)
+    said = {
+        "reason": mask(record["reason"]),
+        "warnings": mask(record["warnings"]),
+        "steps": [step | {"detail": mask(step["detail"])} if "detail" in step else step for step in record["steps"]],
+        "result": result | map_free_text({key: value for key, value in result.items() if key != hook.rewrites}, mask),
+        "event": event | {key: mask(event[key]) for key in DERIVED_FIELDS if key in event},
     }
-    said = mask_quotes(said, [event, record["ctx"]], masker)
-    details = zip(record["steps"], said.pop("details"), strict=True)
-    said["steps"] = [step if detail is None else step | {"detail": detail} for step, detail in details]
-    return _changed(record, said | {"result": result | said["result"], "event": event | said["event"]}, "masked")
+    return _changed(record, said, "masked")
 
 
 def _with_bounded_details(event: Json) -> Json:

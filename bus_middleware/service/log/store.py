@@ -80,7 +80,7 @@ class LogStore:
                     for stream, share in ((self.events, 1), (self.content, 4), (self.conversation, 4)):
                         limits = Limits(settings.max_age.total_seconds(), settings.max_bytes // share)
                         self.limits[stream] = await stream.ensure(limits, update=policy is not None)
-                    await self.head.open((await self.events.state()).created_ms)
+                    await self.head.open()
                 await self._follow(stored, unsure)
             self._settings, self._prepared_for = settings, stored
 

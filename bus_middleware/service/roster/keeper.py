@@ -26,7 +26,7 @@ from bus_middleware.transport.connection import NatsLink
 from bus_middleware.transport.link import NoRespondersError
 
 CHECK_S = wire.HEARTBEAT_S / 2
-_KEY = "roster"
+ROSTER_KEY = "roster"
 _POLICY_VERSION = re.compile("[0-9a-f]{12}-[0-9a-f]{12}")
 _NOT_THE_POLICY = (
     "it stands by, since only the policy that the service holds may serve, and this one has other validators or "
@@ -93,7 +93,7 @@ class RosterKeeper:
         """Returns once the change is stored, and every coordinator has it or will poll before it next decides."""
         async with self._writing:
             before = self._number
-            stored, number = await self._bucket.update(_KEY, lambda old: rule(self._read(old)).wire())
+            stored, number = await self._bucket.update(ROSTER_KEY, lambda old: rule(self._read(old)).wire())
             self._take(stored, number)
         if number != before:
             self._announce()
@@ -108,9 +108,9 @@ class RosterKeeper:
     async def _repair(self, bucket: Store) -> None:
         """A service that was running has the roster in memory. One that starts cannot know what is gone."""
         if self._number:
-            await bucket.update(_KEY, lambda _: self._read(None).wire())
+            await bucket.update(ROSTER_KEY, lambda _: self._read(None).wire())
         else:
-            await bucket.update(_KEY, lambda stored: self._read(stored).lose("roster").wire())
+            await bucket.update(ROSTER_KEY, lambda stored: self._read(stored).lose("roster").wire())
 
     def _read(self, stored: Json | None) -> StoredRoster:
         """A store that has lost the roster gets back the one in memory."""
@@ -128,9 +128,9 @@ class RosterKeeper:
 
     async def _load(self) -> None:
         async with self._writing:
-            stored, number = await self._bucket.get(_KEY)
+            stored, number = await self._bucket.get(ROSTER_KEY)
             if stored is None:
-                stored, number = await self._bucket.update(_KEY, lambda old: self._read(old).wire())
+                stored, number = await self._bucket.update(ROSTER_KEY, lambda old: self._read(old).wire())
             self._take(stored, number)
 
     def _announce(self) -> None:

@@ -201,13 +201,13 @@ def test_an_approval_is_answered_in_either_place(gateway, where, decision):
 def test_a_call_with_named_approvers_shows_no_prompt_and_waits_for_one_of_them(gateway):
     token = ask("named-token", role="approver", name="ann", groups=["finance"])["token"]
     for decision in ("deny", "allow-once"):
-        content, prompts = f"risky costly {decision}", str(gateway.outside.delivered).count("/approve")
+        content = f"risky costly {decision}"
         gateway.begin(write(content, content), f"Finished {decision}.")
         ask("resolve", id=until(partial(pending, content))[0]["id"], decision=decision, approverToken=token)
         gateway.delivered(f"Finished {decision}.")
         assert gateway.read(content) == (None if decision == "deny" else content)
         assert ("denied by ann" in gateway.told()[-1]) == (decision == "deny")
-        assert str(gateway.outside.delivered).count("/approve") == prompts
+        assert "/approve" not in str(gateway.outside.delivered)
 
 
 def test_an_approval_that_allows_on_timeout_does(gateway):

@@ -24,8 +24,8 @@ class Logs:
     def __init__(self, link):
         self.link, self.js, self.sent = link, link.client.jetstream(), 0
 
-    def start(self):
-        store = LogStore(self.link, SimpleNamespace(stored=StoredRoster()), SimpleNamespace(current=None))
+    def start(self, policy=None):
+        store = LogStore(self.link, SimpleNamespace(stored=StoredRoster()), SimpleNamespace(current=policy))
         return Log(self.link, store, no_approval)
 
     async def write(self, log, outcome="allow", more=None):

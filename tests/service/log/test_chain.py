@@ -1,9 +1,11 @@
 """Damage to the log is named, retention is not taken for it, and a cursor knows when it is overtaken."""
 
 import asyncio
+from types import SimpleNamespace
 
 import pytest
 
+from bus_middleware.policy.model import LogSettings
 from bus_middleware.protocol.codec import pack
 from bus_middleware.service.log import chain
 from bus_middleware.service.log.records import audit_record
@@ -67,6 +69,25 @@ async def test_a_kept_head_outlasts_a_restore_and_shows_a_log_that_was_cut_back(
     await logs.rewrite(list.pop)
     found = await logs.verify(logs.start(), head)
     assert (damage(found), found["keptHead"]) == ([("cut", 5, 5)], "broken")
+
+
+async def test_a_log_that_was_wiped_is_damaged_and_a_problem(logs, five):
+    await five.refresh()
+    assert (await five.report())[1] == []
+    await logs.js.delete_stream("busmw_log")
+    await (log := logs.start()).refresh()
+    assert damage(await logs.verify(log)) == [("cut", 1, 5)]
+    await logs.write(log)
+    await (log := logs.start()).refresh()
+    assert [problem["kind"] for problem in (await log.report())[1]] == ["log-damaged"]
+
+
+async def test_what_expired_under_a_limit_that_is_gone_is_no_damage(logs, five):
+    await five.refresh()
+    await logs.js.update_stream((await logs.js.stream_info("busmw_log")).config, max_age=5, duplicate_window=5)
+    await logs.js.purge_stream("busmw_log")
+    await logs.write(log := logs.start(SimpleNamespace(log=LogSettings())))
+    assert damage(await logs.verify(log)) == []
 
 
 async def test_a_purge_is_not_taken_for_retention_nor_retention_for_damage(logs, five, monkeypatch):

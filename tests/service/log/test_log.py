@@ -295,7 +295,5 @@ async def test_replay_lists_what_would_change_and_what_it_cannot_judge(running):
     assert masked in text
     assert "its own clock" in text
     since_then = (await ask("log", after=end))["records"]
-    assert {record["event"].get("action") for record in since_then} <= {
-        "approval-resolved"
-    }  # an earlier test's call
+    assert {record["event"].get("action") for record in since_then} <= {"approval-resolved"}  # an earlier test's call
     assert (await ask("approvals"))["approvals"] == []
