@@ -10,6 +10,7 @@ import sys
 from collections.abc import Coroutine, Iterable
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
@@ -72,13 +73,15 @@ def run_until_stopped(work: Coroutine[Any, Any, None]) -> None:
 
 
 def ask_service(operation: "Operation[Request, Reply]", request: "Request", timeout: float = 8) -> "Reply":
-    """One request to the running service, as the operator."""
+    """One request to the running service, as the operator. One that only reads gets past a frozen service."""
+    from bus_middleware.runtime.retrying import first_reply
     from bus_middleware.transport.address import locate
     from bus_middleware.transport.connection import open_link
 
     async def ask() -> "Reply":
         async with open_link(locate("operator")) as link:
-            return await link.call(operation, request, timeout)
+            call = partial(link.call, operation, request, timeout)
+            return await (first_reply(call, 1) if (operation.route or "").startswith("GET ") else call())
 
     return run(ask())
 

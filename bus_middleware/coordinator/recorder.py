@@ -5,6 +5,7 @@ import logging
 import secrets
 import time
 from collections import deque
+from functools import partial
 from itertools import count, islice
 from typing import Any
 
@@ -17,6 +18,7 @@ from bus_middleware.protocol.cutting import cut
 from bus_middleware.protocol.log import MAX_BATCH, Records
 from bus_middleware.protocol.operations import STORE_RECORDS
 from bus_middleware.protocol.roster import POLICY_PLUGIN
+from bus_middleware.runtime.retrying import first_reply
 from bus_middleware.tools.outcomes import with_failure_noted
 from bus_middleware.transport.link import Link, NoRespondersError
 
@@ -34,6 +36,7 @@ MAX_REFUSALS = 20
 """A batch that the service fails on this often, a pause apart, is dropped so that those behind it can go."""
 _SPLITS, _SPLITS_PER_S = 64, 20
 """A batch holds one hook, so exact order costs a batch at each change of hook. A busy host may start only this many."""
+_SMALL_BYTES = 64 * 1024
 _ARRAY_OF_3 = b"\x93"
 
 
@@ -107,15 +110,19 @@ class Recorder:
     async def close(self) -> None:
         """Returns once every record is stored, or the service has stored nothing for some seconds."""
         self._closing, self._stored_at = True, time.monotonic()
-        while self._queue and self._sending:
-            await asyncio.sleep(0.002)
-            absent = isinstance(self._fault, NoRespondersError) or self._link.down_since is not None
-            if time.monotonic() - self._stored_at > (ABSENT_S if absent else STALLED_S):
-                lost = sum(len(batch.entries) for batch in self._queue)
-                log.warning("%d records did not reach the log: %s", lost, self._fault or "the service is silent")
-                break
-        if self._sending:
-            self._sending.cancel()
+        try:
+            while self._queue and self._sending:
+                await asyncio.sleep(0.002)
+                absent = isinstance(self._fault, NoRespondersError) or self._link.down_since is not None
+                if time.monotonic() - self._stored_at > (ABSENT_S if absent else STALLED_S):
+                    break
+        finally:
+            if self._sending:
+                self._sending.cancel()
+            if left := sum(len(batch.entries) for batch in self._queue):
+                log.warning("%d records may not reach the log: %s", left, self._fault or "the service is silent")
+            for batch in self._queue:  # a service that is only slow will still store them
+                self._link.announce(STORE_RECORDS, self._request(batch))
 
     def _may_split(self) -> bool:
         now = time.monotonic()
@@ -146,12 +153,12 @@ class Recorder:
                 break
         return records
 
-    async def _send(self, batch: _Batch) -> None:
+    def _request(self, batch: _Batch) -> Records:
         if self._open.get(batch.hook) is batch:
             del self._open[batch.hook]
         now = time.time()  # not the monotonic clock, which stops while the machine sleeps
         batch.first_sent = batch.first_sent or now
-        body: Records = {
+        return {
             "recorder": self._id,
             "number": batch.number,
             "ageMs": int(abs(now - batch.first_sent) * 1000),
@@ -160,8 +167,12 @@ class Recorder:
             "revisions": batch.revisions,
             "entries": batch.entries,
         }
+
+    async def _send(self, batch: _Batch) -> None:
+        """A small batch that meets silence is soon sent again, since `sequence` may be waiting for a result in it."""
+        request = partial(self._link.call, STORE_RECORDS, self._request(batch), 2.5 + batch.size / 2e6)
         try:
-            await self._link.call(STORE_RECORDS, body, 2.5 + batch.size / 2e6)
+            await (first_reply(request) if batch.size < _SMALL_BYTES else request())
         except UnavailableError as error:
             self._fault = error
             return

@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Callable, Iterator
+from functools import cache
 from itertools import groupby
 from typing import Any
 
-from bus_middleware.masking.masker import MASK, Masker, Secret, map_texts
+from bus_middleware.masking.masker import MASK, Labels, Masker, Secret, map_texts
 
 PIECE = 8
 """This many characters in a row of one of the event's secrets are masked."""
@@ -14,13 +15,16 @@ _TELLING = re.compile(r"\d|....@")  # the rest of an e-mail address may be an or
 
 def quote_masker(source: Any, masker: Masker) -> Callable[[Any], Any]:
     """Gives a JSON value without its secrets, and without any piece of a secret that the JSON value `source` holds."""
-    pieces = {piece for text, secret in masker.secrets_in(source).items() for piece in _pieces(text, secret)}
 
-    def mask(said: Any) -> Any:
-        masked = masker.value(said)
-        return map_texts(masked, lambda text, labels: _without(pieces, text)) if pieces else masked
+    @cache
+    def pieces() -> set[str]:
+        """Found only once something is said, since that takes as long as reading `source`."""
+        return {piece for text, secret in masker.secrets_in(source).items() for piece in _pieces(text, secret)}
 
-    return mask
+    def without_pieces(text: str, labels: Labels) -> str:
+        return _without(pieces(), text) if len(text) >= PIECE and pieces() else text
+
+    return lambda said: map_texts(masker.value(said), without_pieces)
 
 
 def _pieces(text: str, secret: Secret) -> Iterator[str]:

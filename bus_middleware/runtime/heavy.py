@@ -2,6 +2,8 @@
 
 import asyncio
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from typing import TypeVar
 
 from bus_middleware.protocol.codec import IN_PIECES
@@ -9,14 +11,15 @@ from bus_middleware.protocol.codec import IN_PIECES
 Result = TypeVar("Result")
 
 MAX_INLINE_BYTES = 1024 * 1024
+_MAX_MODEST_BYTES = 8 * MAX_INLINE_BYTES
+_for_the_largest = ThreadPoolExecutor(2, "busmw-large")
+"""Work that takes seconds queues here, and leaves the loop's own threads to the rest."""
 
 
 async def off_loop_if_large(size: int, work: Callable[[], Result]) -> Result:
     if size <= MAX_INLINE_BYTES:
         return work()
-
-    def in_pieces() -> Result:
-        IN_PIECES.set(True)  # in the thread's copy of the context
-        return work()
-
-    return await asyncio.to_thread(in_pieces)
+    context = copy_context()
+    context.run(IN_PIECES.set, True)
+    threads = _for_the_largest if size > _MAX_MODEST_BYTES else None
+    return await asyncio.get_running_loop().run_in_executor(threads, context.run, work)

@@ -61,7 +61,7 @@ async def back_up(path: Path, progress: Progress) -> BackupContents:
     return contents
 
 
-async def restore_backup(path: Path, progress: Progress, *, keep_access: bool, by: str | None) -> BackupContents:
+async def restore_backup(path: Path, progress: Progress, *, keep_access: bool, by: str | None = None) -> BackupContents:
     """The first service treats approvals, and unless `keep_access` grants and tokens, as after any loss of writes."""
     with reading_backup(path) as (archive, contents):
         _check(archive, contents)

@@ -25,7 +25,7 @@ def has_failed(event: Json) -> bool:
 
 
 def with_failure_noted(event: Json) -> Json:
-    """For an event that is about to be cut, which may take away the field that reports the failure."""
+    """For an event that is about to be cut or masked, which may take away the field that reports the failure."""
     return event | {"failed": True} if "toolName" in event and has_failed(event) else event
 
 

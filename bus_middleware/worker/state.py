@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Hashable
+from contextlib import suppress
 from copy import deepcopy
 from datetime import timedelta
 from decimal import Decimal
@@ -9,6 +10,7 @@ from time import monotonic
 from typing import Any
 from weakref import WeakValueDictionary
 
+from bus_middleware.errors import UnavailableError
 from bus_middleware.hooks.model import Json
 from bus_middleware.protocol.codec import check
 from bus_middleware.runtime.retrying import first_reply
@@ -45,10 +47,8 @@ class SessionState:
                 value = change(deepcopy(default) if held["value"] is None else held["value"])
                 check(value)
                 swap = {"op": "swap", "key": key, "value": value, "revision": held["revision"]}
-                # It is not safe to repeat, so it goes to the service that has just answered, if that has a name.
-                service = held.get("service")
-                verb = f"state-{service}" if service else "state"
-                held = await self._ask(verb, self._origin | self._session | swap)
+                # It is not safe to repeat, so it goes to the service that has just answered.
+                held = await self._ask(_verb_for(held), self._origin | self._session | swap)
             return held["value"]
 
     async def wait(self, key: str, until: Callable[[Any], object], timeout: timedelta) -> Any:
@@ -57,7 +57,7 @@ class SessionState:
         held, seen = await self.request("get", key=key), None
         while not until(held["value"]) and held["revision"] != seen:
             seen = held["revision"]
-            held = await self.request("get", key=key, revision=seen, waitMs=max(int((end - monotonic()) * 1000), 0))
+            held = await self._changed(key, held, max(int((end - monotonic()) * 1000), 0))
             if monotonic() >= end:
                 break
         return held["value"]
@@ -93,5 +93,17 @@ class SessionState:
         body = self._origin | self._session | {"op": op} | {k: v for k, v in fields.items() if v is not None}
         return await self._repeating(body)
 
+    async def _changed(self, key: str, held: Json, wait_ms: int) -> Json:
+        """The service that has just answered is asked first, since a frozen one's silence looks like waiting."""
+        get = {"key": key, "revision": held["revision"], "waitMs": wait_ms}
+        with suppress(UnavailableError):
+            return await self._ask(_verb_for(held), self._origin | self._session | {"op": "get"} | get)
+        return await self.request("get", **get)
+
     async def _repeating(self, body: Json) -> Json:
         return await first_reply(lambda: self._ask("state", body), body.get("waitMs", 0) / 1000)
+
+
+def _verb_for(reply: Json) -> str:
+    """For a request to the service that gave this reply, if that has a name."""
+    return f"state-{reply['service']}" if reply.get("service") else "state"

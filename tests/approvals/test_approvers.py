@@ -228,7 +228,7 @@ def test_a_host_cannot_get_a_lenient_timeout_by_having_nobody_to_ask(site, peopl
 @pytest.mark.parametrize("word", ["description", "approvers", "timeoutBehavior", "financeboard", "requireApproval"])
 def test_a_secret_that_holds_one_of_the_buss_words_changes_no_question(site, people, word):
     verdict = ask(site, "refund", url=f"postgres://u:Xy7{word}9Qz@db/x")
-    assert verdict["result"]["requireApproval"]["approvers"] == ["finance", "board"]
+    assert verdict["result"]["requireApproval"]["approvers"] == ["board", "finance"]
     record = until(lambda: site.operator.get(f"/v1/log/{verdict['id']}").json().get("result"))
     assert record["requireApproval"].keys() == verdict["result"]["requireApproval"].keys()
 

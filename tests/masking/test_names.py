@@ -4,7 +4,7 @@ import time
 import msgpack
 import pytest
 
-from bus_middleware.masking import MASK, Masker, mask_quotes
+from bus_middleware.masking import MASK, Masker, quote_masker
 from tests.masking.test_masking import noise
 
 MASKER = Masker()
@@ -86,7 +86,7 @@ def test_a_name_that_ids_have_too_is_not_enough(name):
 def test_a_name_and_its_value_may_be_two_strings(holding):
     assert MASKER.value(holding(SECRET)) == holding(MASK)
     assert MASKER.suspect(msgpack.packb(holding(SECRET)))
-    assert mask_quotes(f"not {SECRET[:12]}", holding(SECRET), MASKER) == f"not {MASK}"
+    assert quote_masker(holding(SECRET), MASKER)(f"not {SECRET[:12]}") == f"not {MASK}"
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from typing import get_args
 import pytest
 from stdnum import luhn
 
-from bus_middleware.masking import MASK, Masker, PersonalRule, mask_quotes
+from bus_middleware.masking import MASK, Masker, PersonalRule, quote_masker
 from bus_middleware.masking.personal_forms import Kind
 from bus_middleware.protocol.codec import pack
 
@@ -129,7 +129,7 @@ def test_masking_ends_whatever_the_pattern():
 
 def test_a_cut_quote_is_masked_but_not_the_words_of_an_address():
     said = {"warnings": f"{CARD[:12]}… goes to example.com"}
-    assert mask_quotes(said, [CARD, "warnings@example.com"], ALL) == {"warnings": f"{MASK}… goes to example.com"}
+    assert quote_masker([CARD, "warnings@example.com"], ALL)(said) == {"warnings": f"{MASK}… goes to example.com"}
 
 
 def test_no_near_miss_raises_or_escapes_the_quick_search():

@@ -7,7 +7,7 @@ from tests.support import tool_call
 POLICY = """
 validators:
   mail: {use: limit, tools: [mail], with: {calls: 12, per: 1h, by: []}}
-  tested: {use: sequence, with: {first: run_tests, then: [publish]}}
+  tested: {use: sequence, with: {first: run_tests, then: [publish], wait: 12s}}
   deploys: {use: approval, tools: [deploy]}
 """
 
@@ -28,5 +28,8 @@ async def test_with_one_service_of_two_frozen_calls_that_need_the_store_go_on_an
 
         frozen.signal(signal.SIGSTOP)
         assert await asyncio.gather(*map(outcomes, ["mail", "run_tests", "deploy"])) == [{"allow"}, {"allow"}, {"ask"}]
+        for n in range(12):
+            await bus.emit("after_tool_call", tool_call("run_tests"), {"sessionKey": f"s{n}"})
+        assert await outcomes("publish") == {"allow"}
         frozen.signal(signal.SIGCONT)
         assert await outcomes("mail") == {"block"}

@@ -237,3 +237,17 @@ async def test_calls_of_a_python_script_overlap_in_one_process(tmp_path, kind):
     async with with_validator(tmp_path, "./v.py", {}) as bus:
         verdicts = await asyncio.gather(*(call(bus, {}) for _ in range(10)))
     assert sorted(int(verdict.reason.split()[-1]) for verdict in verdicts) == list(range(1, 11))
+
+
+async def test_calls_that_share_a_busy_process_are_run_once(tmp_path):
+    (path := tmp_path / "busy.py").write_text(
+        "import time\n"
+        "def validate(tool, params, context):\n"
+        "    print(params, file=open(context, 'a'), flush=True)\n"
+        "    while time.thread_time() < 0.06: pass\n"
+        "    return {'valid': True}\n"
+    )
+    with Script(path, path.read_bytes()) as script:
+        assert await script.start() is None
+        await asyncio.gather(*(script.call(["t", number, str(tmp_path / "runs")]) for number in range(8)))
+    assert sorted((tmp_path / "runs").read_text().split()) == list("01234567")

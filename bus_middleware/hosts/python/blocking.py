@@ -7,7 +7,7 @@ import os
 import threading
 from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import Future
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from datetime import datetime
 from typing import Any, Self, TypeVar
 
@@ -81,7 +81,8 @@ class LoopThread:
     async def _wind_down(self) -> None:
         try:
             await asyncio.sleep(0)  # work that was submitted last takes its first step
-            await asyncio.wait_for(self._finish(), CLOSE_S)
+            with suppress(TimeoutError):  # the recorder says what is left
+                await asyncio.wait_for(self._finish(), CLOSE_S)
         finally:
             others = asyncio.all_tasks() - {asyncio.current_task()}
             for task in others:

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -46,6 +47,7 @@ class Log:
         self._resolutions = Resolutions(store.events, self._index, find_approval)
         self._dropped = Table(store.losses, DroppedRecords)
         self._counted: dict[str, int] = {}
+        self._large_kept: deque[tuple[str, int]] = deque(maxlen=256)
         self._appending_bytes = 0
         self._write_fault, self._write_fault_ends = "", 0.0
         self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
@@ -58,10 +60,13 @@ class Log:
     @answers(STORE_RECORDS)
     async def keep(self, batch: Records) -> Empty:
         """A large batch is masked off the loop, and those that its recorder sent after it wait their turn."""
-        size = sum(map(len, batch["entries"])) * process_masker().cost
+        size, name = sum(map(len, batch["entries"])) * process_masker().cost, (batch["recorder"], batch["number"])
         async with self._turns.setdefault(batch["recorder"], asyncio.Lock()):
             if size > MAX_INLINE_BYTES:
-                return await self._keep(batch, size)
+                if name not in self._large_kept:  # it is sent again if masking it outlasts its recorder's patience
+                    await self._keep(batch, size)
+                    self._large_kept.append(name)
+                return {}
         return await self._keep(batch, size)
 
     async def _keep(self, batch: Records, size: int) -> Empty:

@@ -13,7 +13,7 @@ from bus_middleware.hooks.results import map_free_text
 from bus_middleware.masking import MASK, Masker, quote_masker, without_settings
 from bus_middleware.pieces import unpack_in_pieces
 from bus_middleware.protocol.audit import AUDIT_HOOK, CALLER_NAMES, AuditEntry, new_entry_id
-from bus_middleware.protocol.codec import pack, unpack
+from bus_middleware.protocol.codec import MAX_EVENT_BYTES, pack, unpack
 from bus_middleware.protocol.cutting import cut
 from bus_middleware.protocol.log import FORMAT, LogRecord, Records
 from bus_middleware.protocol.wire import VERSION
@@ -164,11 +164,15 @@ def _message(records: list[LogRecord]) -> bytes:
 
 
 def _masked(record: LogRecord, masker: Masker) -> LogRecord:
+    """Records behind this one wait for it, so what would take long to search for personal data is cut first."""
+    record = _cut(record, MAX_EVENT_BYTES // masker.cost) if masker.cost > 1 else record
     masked = {key: masker.value(value) for key, value in record.items() if key in _FREE_TEXT and key != "steps"}
     if isinstance(approval := record.get("approval"), dict):  # a person's name may be an e-mail address
         masked["approval"] = masker.sparing(approval.get("by")).value(approval)
     if record["hook"] == AUDIT_HOOK:
         masked["event"] = masker.sparing([record["event"]["by"], record["event"]["subject"]]).value(record["event"])
+    if masked["event"] != record["event"] and with_failure_noted(record["event"]).get("failed"):
+        masked["event"]["failed"] = True  # a mask may cover what said so, or leave a text that is no longer JSON
     masked["steps"] = [s | {"detail": masker.value(s["detail"])} if "detail" in s else s for s in record["steps"]]
     return _changed(record, masked, "masked")
 

@@ -6,6 +6,7 @@ then on it is sent apart from other such events, and only to a replica that has 
 
 import asyncio
 import logging
+from collections import defaultdict
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, nullcontext
 from functools import partial
@@ -78,7 +79,8 @@ class Feed:
         self._observer, self._store, self._roster = observer, store, roster
         self._coordinator, self._metrics, self._give_up = coordinator, metrics, give_up
         self._hook = HOOKS[observer.hook]
-        self._window = _Window()
+        self._windows = defaultdict[str, _Window](_Window)
+        """By handler, so that one which hangs holds up no other."""
         self._apart = asyncio.Lock()
         self._silent_at = 0.0
         self._held: dict[int, _Held] = {}  # by sequence
@@ -155,30 +157,38 @@ class Feed:
         """Returns why it was given up, if it was."""
         if record.get("unchecked"):
             return "it was past a limit, so the host did not send it"
-        names: frozenset[str] | None = None
+        faults: dict[str, str | None] = {}
+        while names := [name for name in await self._handlers_of(record) if name not in faults]:  # it may be upgraded
+            faults |= zip(names, await asyncio.gather(*(self._deliver_to(name, record) for name in names)), strict=True)
+        return next(filter(None, faults.values()), None)
+
+    async def _handlers_of(self, record: LogRecord) -> list[str]:
+        while not (plan := self._coordinator.view.plan) or self._observer.plugin not in plan.revisions:
+            await asyncio.sleep(_POLL_S)
+        route = plan.route(self._hook, record["event"].get("toolName") if self._hook.has_tool else None)
+        return [handler.name for tier in route.tiers for handler in tier if handler.plugin == self._observer.plugin]
+
+    async def _deliver_to(self, name: str, record: LogRecord) -> str | None:
         pauses, silences = iter(PAUSES_S), 0
         while True:
-            async with self._apart if silences else nullcontext(), self._window.slot():
+            async with self._apart if silences else nullcontext(), self._windows[name].slot():
                 while not self._live():
                     await asyncio.sleep(_POLL_S)
-                emission = await self._call(record, names)
-                failed = [step for step in emission.verdict.steps if step.status in FAILURES]
-                statuses, heard = {step.status for step in failed}, self._observer.plugin in emission.replicas
-                silent = "unavailable" in statuses or ("timeout" in statuses and not heard)
-                if silent:
+                emission = await self._call(record, name)
+                failed = next((step for step in emission.verdict.steps if step.status in FAILURES), None)
+                status, heard = failed and failed.status, self._observer.plugin in emission.replicas
+                if silent := status == "unavailable" or (status == "timeout" and not heard):
                     self._silent_at = monotonic()
             if emission.stage == "unchecked" or not self._was_asked(emission):
                 await asyncio.sleep(_POLL_S)
                 continue
             if not failed:
                 return None
-            if emission.verdict.allowed:  # or else `onFailure: block` ended the call before all had answered
-                names = frozenset(step.handler for step in failed)
-            why = f"{failed[0].handler} {failed[0].detail}"
+            why = f"{name} {failed.detail}"
             if silent:
                 if (silences := silences + 1) == MAX_SILENCES:
                     return why
-            elif statuses <= {"overloaded", "denied"}:
+            elif status in ("overloaded", "denied"):
                 await asyncio.sleep(PAUSES_S[1])
             elif pause_s := next(pauses, None):
                 await asyncio.sleep(pause_s)
@@ -188,14 +198,14 @@ class Feed:
     def _was_asked(self, emission: Emission) -> bool:
         return emission.plan is not None and self._observer.plugin in emission.plan.revisions
 
-    async def _call(self, record: LogRecord, names: frozenset[str] | None) -> Emission:
+    async def _call(self, record: LogRecord, name: str) -> Emission:
         emission = await self._coordinator.decide_stored(
             record["id"],
             self._hook,
             record["event"],
             record["ctx"],
             record["at"],
-            Delivery(self._observer.plugin, names),
+            Delivery(self._observer.plugin, frozenset([name])),
         )
         if steps := emission.verdict.steps:
             assert emission.plan
@@ -203,5 +213,5 @@ class Feed:
             budget_ms = min(h.budget_ms for h in emission.plan.handlers[self._hook.name] if h.plugin == steps[0].plugin)
             queued_ms = emission.ms - max(step.ms for step in steps)
             refused = any(step.status in ("overloaded", "timeout") for step in steps)
-            self._window.adjust(crowded=refused or queued_ms > budget_ms / 8)
+            self._windows[name].adjust(crowded=refused or queued_ms > budget_ms / 8)
         return emission

@@ -22,6 +22,7 @@ from bus_middleware.validators.scripts.process import Process
 
 LOAD_SECONDS = 10
 PATIENCE = 0.1  # seconds that a process may ignore a ping while calls are held up
+SILENCE = 1  # and before the calls that have begun in it are run again
 MAX_PROCESSES = 16  # for one script; with this many, calls wait behind a stalled one
 
 _MANY_DIGITS = re.compile(rb"[:,\[]-?\d{16}")
@@ -114,7 +115,7 @@ class _Lane:
         self._loop = asyncio.get_running_loop()
         self._calls: dict[int, _ScriptCall] = {}
         self._timer: asyncio.TimerHandle | None = None
-        self._pinged = False
+        self._pinged_at: float | None = None
         self.loaded: asyncio.Future[str | None] = self._loop.create_future()
         self._process = Process(script.path, self._on_message, self._on_exit)
         self._process.send(script.greeting)
@@ -164,15 +165,15 @@ class _Lane:
     def _tick(self) -> None:
         self._timer = None
         if self.loaded.done() and len(self._calls) > 1:
-            if not self._pinged:
-                self._pinged = True
+            if self._pinged_at is None:
+                self._pinged_at = monotonic()
                 self._process.send(b"[]\n")
             elif len(self._script.lanes) < MAX_PROCESSES:
-                self._on_stall()
+                self._on_stall(monotonic() - self._pinged_at)
         self.review()
 
     def _on_message(self, message: list[Any]) -> None:
-        self._pinged = False
+        self._pinged_at = None
         match message:
             case [0, {"failure": cause}]:
                 self._on_exit(cause)
@@ -186,10 +187,10 @@ class _Lane:
             case [number] if number in self._calls:
                 self._calls[number].begun = True
 
-    def _on_stall(self) -> None:
+    def _on_stall(self, silent_s: float) -> None:
         self._retire()
         started = self._move_unstarted()
-        if len(started) > 1:  # one alone keeps its process: it may only be slow
+        if len(started) > 1 and silent_s > SILENCE:  # one alone keeps its process: it may only be slow
             self.close()
             self._run_apart(started)
 

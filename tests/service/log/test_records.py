@@ -3,10 +3,11 @@
 import pytest
 
 from bus_middleware.hooks.catalog import HOOKS
-from bus_middleware.masking import MASK, Masker
+from bus_middleware.masking import MASK, Masker, PersonalRule
 from bus_middleware.protocol.codec import pack, unpack
 from bus_middleware.service.log.conversation import without_conversation
 from bus_middleware.service.log.records import read_entries, seal
+from bus_middleware.tools.outcomes import has_failed
 
 KEY = "ghp_" + "a1B2" * 9
 SAID = "what the user said"
@@ -16,9 +17,10 @@ def entry(event=None, ctx=None, result=None, reason=None, steps=(), event_id="e1
     return pack([[event_id, 1000, 0.5, "allow", reason, result or {}, [], steps, None], event or {}, ctx or {}])
 
 
-def stored(hook, *entries, limit=1_000_000, named=()):
-    whole = read_entries(HOOKS[hook], {"entries": entries, "revisions": {}}, Masker(named))
-    records, data = seal(without_conversation(HOOKS[hook], whole), Masker(named), limit)
+def stored(hook, *entries, limit=1_000_000, named=(), personal=()):
+    masker = Masker(named, personal)
+    whole = read_entries(HOOKS[hook], {"entries": entries, "revisions": {}}, masker)
+    records, data = seal(without_conversation(HOOKS[hook], whole), masker, limit)
     assert unpack(data) == {"v": 1, "records": records}
     assert len(data) <= limit
     return records
@@ -99,3 +101,17 @@ def test_a_record_too_large_is_cut_and_marked(params):
 def test_an_entry_that_cannot_be_read_does_not_lose_its_batch(bad):
     records = stored("before_tool_call", entry(event_id="a"), bad, entry(event_id="b"))
     assert [record["id"] for record in records] == ["a", "b"]
+
+
+@pytest.mark.parametrize("code", [0, 1])
+def test_a_failure_is_still_one_once_masking_has_broken_its_json(code):
+    event = {"toolName": "run_tests", "result": f'{{"exitCode": {code}, "pin": 4155552671}}'}
+    [record] = stored("after_tool_call", entry(event), named=["4155552671"])
+    assert MASK in record["event"]["result"] and has_failed(record["event"]) == bool(code)
+
+
+def test_a_large_text_of_personal_data_is_left_out_and_not_searched():
+    event = {"toolName": "export", "params": {"by": "ann@corp.example"}, "result": "bo@corp.example\n" * 100_000}
+    [record] = stored("after_tool_call", entry(event), limit=10**7, personal=[PersonalRule(("email",), (), ())])
+    assert record["event"] == {"toolName": "export", "params": {"by": MASK}, "result": "[cut: 1,600,000 characters]"}
+    assert record["cut"] == ["event"]

@@ -210,3 +210,13 @@ async def test_delivery_outlasts_the_death_of_the_service_and_the_loss_of_the_st
     machine.nats(port=machine.nats_port)
     [later] = await observer.emit({})
     await eventually(lambda: later in observer.ids())
+
+
+async def test_a_handler_that_hangs_holds_up_no_other_of_its_plugin(running):
+    observer = Observer(running, "hanging")
+    sent = await observer.emit(*[{"do": "wait"}] * 40)
+    await eventually(lambda: sorted(observer.ids()) == sorted(sent))
+    assert len(observer.ids("touchy")) < len(sent)
+    running.write("go", "")
+    await observer.catch_up()
+    (running.folder / "go").unlink()
