@@ -66,7 +66,7 @@ async def test_half_a_character_state_and_injections_work_alike(machine, probe, 
 
         counted = await asyncio.gather(*(bus.emit(HOOK, tool_call(count=True), ctx) for _ in range(40)))
         assert sorted(int(verdict.reason) for verdict in counted) == list(range(1, 41))
-        assert "no sessionKey or sessionId" in (await bus.emit(HOOK, tool_call(count=True))).reason
+        assert "the host must send ctx.sessionKey" in (await bus.emit(HOOK, tool_call(count=True))).reason
 
         assert await bus.emit(HOOK, tool_call(inject="mind the date"), ctx)
         assert "mind the date" in str((await bus.emit("agent_turn_prepare", {"prompt": "hi"}, ctx)).result)

@@ -6,6 +6,7 @@ import pytest
 
 from bus_middleware import connect
 from bus_middleware.errors import PolicyError
+from bus_middleware.validators.scripts.runner import Script
 from tests.policy.support import GITHUB_TOKEN, call, policy_bus, with_validator, write
 from tests.support import eventually
 

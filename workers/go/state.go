@@ -81,7 +81,7 @@ func (s State) read(ctx context.Context, key string) (Map, error) {
 func (s State) request(ctx context.Context, op string, body Map) (Map, error) {
 	call := s.call
 	if s.session == "" {
-		return nil, errors.New("state needs a session, and this ctx has no sessionKey or sessionId")
+		return nil, errors.New("state belongs to a session, and this event's ctx has no sessionKey or sessionId")
 	}
 	body["op"], body["session"] = op, s.session
 	body["hook"], body["eventId"], body["now"] = call.Hook, call.EventID, call.Now.UnixMilli()

@@ -60,7 +60,7 @@ export class State {
 
   private request(op: string, body: object): Promise<Record<string, unknown>> {
     if (!this.occasion.session)
-      throw new BusError("state needs a session, and this ctx has no sessionKey or sessionId");
+      throw new BusError("state belongs to a session, and this event's ctx has no sessionKey or sessionId");
     return this.ask("state", { op, ...this.occasion, ...body });
   }
 }
