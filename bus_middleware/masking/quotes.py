@@ -1,29 +1,30 @@
 """Masks what a handler says about an event. A secret that it has cut, split or escaped has lost its form."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cache
 from itertools import groupby
 from typing import Any
 
-from bus_middleware.masking.masker import MASK, Masker, Secret, map_texts
+from bus_middleware.masking.masker import MASK, Labels, Masker, Secret, map_texts
 
 PIECE = 8
 """This many characters in a row of one of the event's secrets are masked."""
 _TELLING = re.compile(r"\d|....@")  # the rest of an e-mail address may be an ordinary word or host
 
 
-def mask_quotes(said: Any, source: Any, masker: Masker) -> Any:
-    """`said` without its secrets, and without any piece of a secret that `source` holds. Both are JSON values."""
-    return mask_pieces(said, secret_pieces(source, masker), masker)
+def quote_masker(source: Any, masker: Masker) -> Callable[[Any], Any]:
+    """Gives a JSON value without its secrets, and without any piece of a secret that the JSON value `source` holds."""
 
+    @cache
+    def pieces() -> set[str]:
+        """Found only once something is said, since that takes as long as reading `source`."""
+        return {piece for text, secret in masker.secrets_in(source).items() for piece in _pieces(text, secret)}
 
-def secret_pieces(source: Any, masker: Masker) -> set[str]:
-    return {piece for text, secret in masker.secrets_in(source).items() for piece in _pieces(text, secret)}
+    def without_pieces(text: str, labels: Labels) -> str:
+        return _without(pieces(), text) if len(text) >= PIECE and pieces() else text
 
-
-def mask_pieces(said: Any, pieces: set[str], masker: Masker) -> Any:
-    masked = masker.value(said)
-    return map_texts(masked, lambda text, labels: _without(pieces, text)) if pieces else masked
+    return lambda said: map_texts(masker.value(said), without_pieces)
 
 
 def _pieces(text: str, secret: Secret) -> Iterator[str]:
