@@ -15,12 +15,21 @@ from bus_middleware.errors import BusError
 from bus_middleware.hooks.model import Json
 from bus_middleware.hosts.output import Output, joined, text_block
 from bus_middleware.hosts.output_texts import replaced, texts_in
-from bus_middleware.hosts.python.values import COLLECTIONS, DEFERRED, SCALARS, Copier, fields_of, is_record, like
+from bus_middleware.hosts.python.values import (
+    COLLECTIONS,
+    DEFERRED,
+    SCALARS,
+    Copier,
+    fields_of,
+    is_record,
+    rebuilt,
+    slot_fields,
+)
 
 _ESCAPE = re.compile(r"""(?:\\x[0-9a-f]{2})+|\\u[0-9a-f]{4}|\\U00(?:0[0-9a-f]|10)[0-9a-f]{4}|\\[nrt\\'"]""")
 _CUT_INPUT = re.compile(r"(?<=input_value=).{1,25}\.\.\..{1,25}(?=, input_type=)", re.DOTALL)
 _COPIED = (BaseModel, Mapping, Enum, str, bytes, int, float, os.PathLike, *COLLECTIONS)
-_PLAIN_MODULES = ("builtins", "collections", "enum", "pathlib", "pydantic")
+_PLAIN_MODULES = ("builtins", "collections", "enum", "langgraph", "pathlib", "pydantic")
 """Their classes print only what they hold."""
 
 
@@ -56,11 +65,13 @@ class ResultCopier(Copier):
         self._changed: set[str] = set()
         self._left: set[str] = set()
 
-    def output(self, content: list[Json], structured: Any) -> Output:
-        plain = set(texts_in(structured)) if self._hidden else set()
+    def output(self, content: list[Json], structured: Any, held: Json | None = None) -> Output:
+        """`held` is what a host's own result holds beside those, and is in the output's `extra` under that name."""
+        plain = set(texts_in([structured, held])) if self._hidden else set()
         hidden = [text for text in self._hidden if text not in plain]
         self._shown = list(dict.fromkeys([*hidden, *self._escaped, *self._escaped.values()]))
-        return Output(content, structured, {"texts": self._shown} if self._shown else None, is_error=self._is_error)
+        extra = {name: part for name, part in (("texts", self._shown), ("held", held)) if part}
+        return Output(content, structured, extra, is_error=self._is_error)
 
     def rewritten(self, output: Output, old: Any, new: Any) -> Any:
         """`new`, with the real text as the handlers left it in place of each text whose escapes hid something."""
@@ -72,11 +83,20 @@ class ResultCopier(Copier):
 
     def restore(self, original: object, old: object, new: object) -> object:
         """In the original's type, unless that brings back a text which the handlers changed or have not seen."""
-        value = original if new == old else like(original, new)
+        if new == old and self._is_screened(original):
+            return original
+        value = rebuilt(original, old, new, self._restore_part)
+        return value if self._is_screened(value) else new
+
+    def _restore_part(self, original: object, old: object, new: object) -> object:
+        """A serializer may have put something else in the part's place."""
+        return self.restore(original, old, new) if ResultCopier(is_error=True).copy(original) == old else new
+
+    def _is_screened(self, value: object) -> bool:
         again = ResultCopier(is_error=self._is_error)
         texts = {*texts_in(again.copy(value))}
-        unseen = again._hidden.keys() - texts - self._left
-        return new if unseen or self._changed & {*texts, *again._escaped.values()} else value
+        unseen = [text for text in again._hidden if text not in texts and text not in self._left]
+        return not (unseen or self._changed & {*texts, *again._escaped.values()})
 
     def printed(self, text: str) -> str:
         """Notes a text that Python made with `str` or `repr`."""
@@ -101,6 +121,12 @@ class ResultCopier(Copier):
         if isinstance(value, BaseModel):
             self._note(value)
         return super().record(value)
+
+    def other(self, value: object) -> Any:
+        kind: type = type(value)
+        if slots := slot_fields(kind):
+            return self.copy({name: getattr(value, name) for name in slots})
+        return super().other(value)
 
     def describe(self, value: object) -> str:
         """A framework may give the model either the `str` or the `repr` of an object that is not JSON."""
@@ -161,7 +187,7 @@ class ReturnedValue:
 @lru_cache(maxsize=1024)
 def _prints_itself(kind: type) -> bool:
     """Whether it is copied by what it holds, but has a `str` or `repr` of its own that may show something else."""
-    if not (issubclass(kind, _COPIED) or dataclasses.is_dataclass(kind)):
+    if not (slot_fields(kind) or issubclass(kind, _COPIED) or dataclasses.is_dataclass(kind)):
         return False
     methods = (inspect.unwrap(getattr(kind, name, repr)) for name in ("__str__", "__repr__", "__repr_args__"))
     return any(
