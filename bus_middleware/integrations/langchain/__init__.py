@@ -1,0 +1,5 @@
+"""Guards a LangChain agent, or a LangGraph `ToolNode`."""
+
+from bus_middleware.integrations.langchain.middleware import GuardMiddleware
+
+__all__ = ["GuardMiddleware"]
