@@ -32,7 +32,7 @@ config = {"configurable": {"thread_id": "example"}}
 
 state = agent.invoke({"messages": ["Pay Ann."]}, config)
 question = state["__interrupt__"][0].value
-print("a person allows", question["toolName"], question["params"])
+print("a person allows:", question["description"])
 state = agent.invoke(Command(resume={"id": question["id"], "decision": "allow-once"}), config)
 for message in state["messages"]:
     if message.text:

@@ -150,7 +150,7 @@ class TestPause:
         a = agent([[pay(500), pay(600), ("lookup", {"what": "account"})], "Done."])
         a.run("Pay.")
         pending = a.graph.get_state(a.config).interrupts
-        answers = {each.id: answer(each.value, each.value["params"]["amount"] == 600) for each in pending}
+        answers = {each.id: answer(each.value, "600" in each.value["description"]) for each in pending}
         assert (a.send(Command(resume=answers)), a.desk.done) == ("Done.", [("bo", 600)])
         assert sorted(outcomes(a, 3)) == ["allow", "ask", "ask"]
 

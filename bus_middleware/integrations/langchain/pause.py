@@ -57,8 +57,7 @@ class Pause:
     def ask(self, ticket: Json) -> tuple[Resolution, str | None]:
         """Gives the decision and who made it, or raises LangGraph's interrupt."""
         call = self._request.tool_call
-        params = ticket["verdict"]["result"].get("params", call["args"])
-        question = question_of(ticket) | {"toolName": call["name"], "params": params, "toolCallId": call["id"]}
+        question = question_of(ticket) | {"toolName": call["name"], "toolCallId": call["id"]}
         while isinstance(answer := interrupt(question), Mapping) and "id" in answer:
             if answer["id"] == question["id"]:
                 decision, by = answer.get("decision"), answer.get("by")
