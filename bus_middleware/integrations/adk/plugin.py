@@ -1,0 +1,242 @@
+"""The plugin, and its place among the app's other plugins and callbacks.
+
+ADK calls the plugins in order and then the agent's callbacks, and stops at the first that returns a value. So the guard
+is the first plugin, where none can skip it, and calls the others itself before it screens a result. A call is decided
+at the other end, where none can change it afterwards.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any, Unpack
+from weakref import WeakKeyDictionary
+
+from google.adk.agents import BaseAgent, LlmAgent
+from google.adk.agents.callback_context import CallbackContext
+from google.adk.agents.invocation_context import InvocationContext
+from google.adk.events import Event
+from google.adk.models import LlmRequest, LlmResponse
+from google.adk.plugins import BasePlugin, PluginManager
+from google.adk.tools import BaseTool, ToolContext
+from google.adk.utils._callback_pipeline import _run_callbacks, _stop_on_non_none
+from google.genai import types
+
+from bus_middleware.errors import BusError
+from bus_middleware.hooks.model import Json
+from bus_middleware.hosts.python.checked_call import Refused
+from bus_middleware.hosts.python.shared_bus import connection
+from bus_middleware.integrations.adk.limits import Limits
+from bus_middleware.integrations.adk.texts import text_of, with_text
+from bus_middleware.integrations.adk.tool_call import ToolCall, screened
+from bus_middleware.integrations.agent_guard import AgentGuard, AgentOptions
+
+_calls: WeakKeyDictionary[ToolContext, ToolCall] = WeakKeyDictionary()
+"""Those that have not finished."""
+_caller: ContextVar[tuple[ToolContext, str] | None] = ContextVar("caller", default=None)
+"""The call that this task runs, and its session. An `AgentTool` starts a run of its own there, in a scratch session."""
+
+
+@dataclass
+class _Run:
+    refusal: str | None = None
+    checked_texts: set[str] = field(default_factory=set)
+    unsaved: list[Event] = field(default_factory=list)
+
+
+class GuardPlugin(BasePlugin):
+    """Checks the prompts, tool calls, results and answers of a runner's agents. It must be the first plugin.
+
+    `unchecked` names what may run although ADK gives it no tool callback, such as "google_search" or "code_executor".
+    """
+
+    def __init__(self, *, unchecked: Iterable[str] = (), **options: Unpack[AgentOptions]) -> None:
+        super().__init__("busmw")
+        self._guard = AgentGuard("adk", options)
+        self._limits = Limits(frozenset([unchecked] if isinstance(unchecked, str) else unchecked))
+        self._last = _LastPlugin(self._limits)
+        self._runs: defaultdict[str, _Run] = defaultdict(_Run)
+
+    async def on_user_message_callback(
+        self, *, invocation_context: InvocationContext, user_message: types.Content
+    ) -> types.Content | None:
+        others = self._other_plugins(invocation_context)
+        if _is_nested(invocation_context):  # a model wrote this message
+            return None
+        ctx = self._context(invocation_context)
+        parts = [await self._screen_part(part, ctx) for part in user_message.parts or ()]
+        prompt, responses = text_of(parts), [part for part in parts if part.function_response]
+        try:
+            if (prompt or not responses) and (checked := await self._guard.check_prompt(prompt, ctx)) != prompt:
+                parts = with_text(parts, checked)
+        except Refused as refusal:
+            self._runs[invocation_context.invocation_id].refusal = refusal.reason
+            return types.Content(role="user", parts=responses or [types.Part(text="(A prompt that was refused.)")])
+        if parts == user_message.parts:
+            return None
+        message = types.Content(role="user", parts=parts)
+        changed = await others.run_on_user_message_callback(invocation_context=invocation_context, user_message=message)
+        return changed or message
+
+    async def before_run_callback(self, *, invocation_context: InvocationContext) -> types.Content | None:
+        self._other_plugins(invocation_context)
+        self._limits.check_run(invocation_context)
+        run = self._runs[invocation_context.invocation_id]
+        if run.refusal is None:
+            return None
+        run.checked_texts.add(run.refusal)
+        return types.Content(role="model", parts=[types.Part(text=run.refusal)])
+
+    async def after_run_callback(self, *, invocation_context: InvocationContext) -> None:
+        self._runs.pop(invocation_context.invocation_id, None)
+
+    async def on_run_error_callback(self, *, invocation_context: InvocationContext, error: Exception) -> None:
+        await self.after_run_callback(invocation_context=invocation_context)
+
+    async def before_agent_callback(self, *, agent: BaseAgent, callback_context: CallbackContext) -> None:
+        self._limits.check_agents(agent)
+
+    async def after_model_callback(self, *, callback_context: CallbackContext, llm_response: LlmResponse) -> None:
+        """Before ADK copies the text to `output_key` and to a workflow's next node."""
+        await self._check_answer(llm_response, callback_context.get_invocation_context(), callback_context.agent_name)
+
+    async def on_event_callback(self, *, invocation_context: InvocationContext, event: Event) -> None:
+        unsaved = self._runs[invocation_context.invocation_id].unsaved
+        while unsaved:  # here, since the runner appends nothing else meanwhile
+            await invocation_context.session_service.append_event(invocation_context.session, unsaved.pop())
+        await self._check_answer(event, invocation_context, event.author)
+
+    async def before_tool_callback(self, *, tool: BaseTool, tool_args: Json, tool_context: ToolContext) -> None:
+        invocation = tool_context.get_invocation_context()
+        self._other_plugins(invocation)
+        if type(tool) is BaseTool:  # stands for a name that no tool has, which ADK answers itself
+            return
+        self._limits.check_tool(tool)
+        _calls[tool_context] = ToolCall(
+            self._guard,
+            tool,
+            self._context(invocation),
+            can_pause=_calling_agent(tool_context) is not None and not _is_nested(invocation),
+            unsaved=self._runs[invocation.invocation_id].unsaved,
+        )
+        if _outer_session() is None:
+            _caller.set((tool_context, _own_session(invocation)))
+
+    async def on_tool_error_callback(
+        self, *, tool: BaseTool, tool_args: Json, tool_context: ToolContext, error: BaseException
+    ) -> Json | None:
+        if not isinstance(error, Exception):  # a cancellation
+            _calls.pop(tool_context, None)
+            return None
+        if (call := _calls.get(tool_context)) is None:
+            return None
+        others = self._other_plugins(tool_context.get_invocation_context())
+        reply = await others.run_on_tool_error_callback(
+            tool=tool, tool_args=tool_args, tool_context=tool_context, error=error
+        )
+        if reply is None and (agent := _calling_agent(tool_context)):
+            given: Json = {"tool": tool, "args": tool_args, "tool_context": tool_context, "error": error}
+            reply = await _run_callbacks(agent.canonical_on_tool_error_callbacks, _stop_on_non_none, **given)
+        return await call.fail(error, reply)
+
+    async def after_tool_callback(
+        self, *, tool: BaseTool, tool_args: Json, tool_context: ToolContext, result: Any
+    ) -> Any:
+        if (call := _calls.pop(tool_context, None)) is None:
+            return None
+        others, agent = self._other_plugins(tool_context.get_invocation_context()), _calling_agent(tool_context)
+        changed = await others.run_after_tool_callback(
+            tool=tool, tool_args=tool_args, tool_context=tool_context, result=result
+        )
+        if changed is None and agent:
+            given: Json = {"tool": tool, "args": tool_args, "tool_context": tool_context, "tool_response": result}
+            changed = await _run_callbacks(agent.canonical_after_tool_callbacks, _stop_on_non_none, **given)
+        result = await call.finish(result if changed is None else changed, is_for_model=agent is not None)
+        if result is None and agent:  # None would have ADK call the others again
+            return {} if tool.is_long_running else {"result": None}
+        return result
+
+    def _other_plugins(self, invocation: InvocationContext) -> PluginManager:
+        """Also keeps the guard at both ends of the runner's plugins."""
+        plugins = invocation.plugin_manager.plugins
+        if plugins[0] is not self:
+            raise BusError(f"{plugins[0].name} could skip the checks. Put GuardPlugin first in the list of plugins.")
+        others = PluginManager()
+        others.plugins = [plugin for plugin in plugins[1:] if plugin is not self._last]
+        plugins[1:] = [*others.plugins, self._last]
+        return others
+
+    def _context(self, invocation: InvocationContext, agent: str | None = None) -> Json:
+        name = agent or (invocation.agent.name if invocation.agent else None)
+        return self._guard.context(_outer_session() or _own_session(invocation), name, runId=invocation.invocation_id)
+
+    async def _screen_part(self, part: types.Part, ctx: Json) -> types.Part:
+        """A client sends the result of a long-running tool as a message. ADK's own requests are answered so too."""
+        sent = part.function_response
+        if sent is None or not sent.name or sent.name.startswith("adk_request_"):
+            return part
+        response = await screened(self._guard.call(sent.name, {}, sent.id, ctx), sent.response)
+        return part.model_copy(update={"function_response": sent.model_copy(update={"response": response})})
+
+    async def _check_answer(self, response: LlmResponse, invocation: InvocationContext, agent: str) -> None:
+        """Changes `response` in place, so that the other plugins are still called."""
+        if not response.content or not (parts := response.content.parts) or _is_nested(invocation):
+            return
+        if response.partial:  # a secret may be split between pieces; the whole text follows them
+            if not connection().bus.has_no_handler("message_sending"):
+                parts = [part.model_copy(update={"text": ""}) if part.text else part for part in parts]
+        else:
+            checked = self._runs[invocation.invocation_id].checked_texts
+            for thought in (True, False):
+                if (text := text_of(parts, thought=thought)) and text not in checked:
+                    try:
+                        shown = await self._guard.check_answer(text, self._context(invocation, agent))
+                    except Refused as refusal:
+                        shown = refusal.reason
+                    checked.add(shown)
+                    parts = parts if shown == text else with_text(parts, shown, thought=thought)
+        if parts is not response.content.parts:
+            response.content = response.content.model_copy(update={"parts": parts})
+
+
+class _LastPlugin(BasePlugin):
+    def __init__(self, limits: Limits) -> None:
+        super().__init__("busmw_last")
+        self._limits = limits
+
+    async def before_model_callback(self, *, callback_context: CallbackContext, llm_request: LlmRequest) -> None:
+        self._limits.check_request(llm_request)
+
+    async def before_tool_callback(self, *, tool: BaseTool, tool_args: Json, tool_context: ToolContext) -> Json | None:
+        agent = _calling_agent(tool_context)
+        if agent is None or not (callbacks := agent.canonical_before_tool_callbacks):
+            return await _decide(tool, tool_args, tool_context)
+        agent.before_tool_callback = [*(each for each in callbacks if each is not _decide), _decide]
+        return None
+
+
+async def _decide(tool: BaseTool, args: Json, tool_context: ToolContext) -> Json | None:
+    """Does nothing where the same agent is run without the plugin."""
+    call = _calls.get(tool_context)
+    return await call.decide(args, tool_context) if call else None
+
+
+def _calling_agent(context: ToolContext) -> LlmAgent | None:
+    """None for a tool that is a node of a workflow."""
+    agent = context.get_invocation_context().agent
+    return agent if context.node is None and isinstance(agent, LlmAgent) else None
+
+
+def _own_session(invocation: InvocationContext) -> str:
+    """An id is unique only for one user of one app."""
+    return f"{invocation.session.app_name}/{invocation.session.user_id}/{invocation.session.id}"
+
+
+def _outer_session() -> str | None:
+    """A task that outlives the call which started it is no longer part of it."""
+    caller = _caller.get()
+    return caller[1] if caller and caller[0] in _calls else None
+
+
+def _is_nested(invocation: InvocationContext) -> bool:
+    return _outer_session() not in (None, _own_session(invocation))

@@ -1,0 +1,133 @@
+"""One call of an ADK tool, from its check to the result that the model gets."""
+
+import inspect
+from copy import deepcopy
+from typing import Any
+
+from google.adk.events import Event
+from google.adk.tools import BaseTool, FunctionTool, ToolContext
+from google.genai import types
+
+from bus_middleware.errors import BusError
+from bus_middleware.hooks.model import Json
+from bus_middleware.hosts.python.checked_call import NOT_RUN, CheckedCall, Refused, refusing
+from bus_middleware.hosts.python.result_values import ReturnedValue, without_cut_inputs
+from bus_middleware.hosts.python.values import Copier
+from bus_middleware.integrations.adk.tickets import find_ticket, ticket_event
+from bus_middleware.integrations.agent_guard import AgentGuard, question_of, warnings_text
+
+
+class ToolCall:
+    def __init__(self, guard: AgentGuard, tool: BaseTool, ctx: Json, *, can_pause: bool, unsaved: list[Event]) -> None:
+        """If the call pauses, the event that holds its ticket is added to `unsaved`."""
+        self._guard, self._tool, self._ctx = guard, tool, ctx
+        self._can_pause, self._unsaved = can_pause, unsaved
+        self._allowed: CheckedCall | None = None
+        self._error: Exception | None = None
+        self._own_reply: Json | None = None
+        """A refusal or a screened error, which needs no screening unless a callback changes it."""
+
+    async def decide(self, args: Json, context: ToolContext) -> Json | None:
+        """Gives the reply for the model if the tool must not run. A rewrite is made in `args`."""
+        try:
+            with refusing(self._tool.name, NOT_RUN):
+                call = self._guard.call(self._tool.name, args, context.function_call_id, self._ctx)
+                if ticket := await self._ask(call, args, context):
+                    return self._pause(ticket, context)
+                if call.rewrite is not None:
+                    self._rewrite(args, call.rewrite)
+        except Refused as refusal:
+            return self.error_reply(refusal.reason)
+        self._allowed = call
+        return None
+
+    def error_reply(self, text: str) -> Json:
+        self._own_reply = {"error": text}
+        return dict(self._own_reply)
+
+    async def fail(self, error: Exception, reply: Json | None) -> Json:
+        """`reply` is what the app's own callbacks made of the error."""
+        self._error = error
+        if reply is not None:
+            return reply
+        try:
+            shown = await self._call().screen_error(error) or error
+        except Refused as refusal:
+            return self.error_reply(refusal.reason)
+        return self.error_reply(f"{type(shown).__name__}: {without_cut_inputs(str(shown))}")
+
+    async def finish(self, result: Any, *, is_for_model: bool) -> Any:
+        try:
+            call = self._call()
+        except Refused as refusal:
+            return {"error": refusal.reason}
+        if not (self._own_reply and isinstance(result, dict) and result == self._own_reply):
+            result = await screened(call, result, is_error=self._error is not None)
+        if self._allowed:
+            call.report(result, self._error)
+        is_pending = self._tool.is_long_running and not result
+        if is_for_model and not is_pending and (warnings := warnings_text(call)):
+            return (result if isinstance(result, dict) else {"result": result}) | {"policy_warnings": warnings}
+        return result
+
+    def _call(self) -> CheckedCall:
+        """Another callback may have answered in the tool's place, before any check."""
+        return self._allowed or self._guard.call(self._tool.name, {}, None, self._ctx)
+
+    async def _ask(self, call: CheckedCall, args: Json, context: ToolContext) -> Json | None:
+        answer = context.tool_confirmation
+        if answer is None:
+            return await self._guard.decide(call, can_pause=self._can_pause)
+        ticket = await find_ticket(context.get_invocation_context(), context.agent_name, context.function_call_id or "")
+        if ticket is None:  # ADK cannot pause a call that it is resuming
+            return await self._guard.decide(call, can_pause=False)
+        await call.resume(ticket, "allow-once" if answer.confirmed else "deny", context.user_id)
+        if not answer.confirmed:
+            raise BusError("the user did not confirm it.")
+        context.tool_confirmation = None  # a question that the tool asks while it runs has not been answered
+        if await self._tool.check_require_confirmation(call.rewrite or args, context):
+            context.tool_confirmation = answer
+        return None
+
+    def _pause(self, ticket: Json, context: ToolContext) -> Json:
+        invocation, question = context.get_invocation_context(), question_of(ticket)
+        self._unsaved.append(ticket_event(invocation, context.agent_name, context.function_call_id or "", ticket))
+        hint = "\n".join(question[key] for key in ("title", "description") if question.get(key))
+        context.request_confirmation(hint=hint, payload=question)
+        context.actions.skip_summarization = True
+        return self.error_reply(f"{self._tool.name} has not run. It waits for a person's approval.")
+
+    def _rewrite(self, args: Json, rewrite: Json) -> None:
+        if isinstance(self._tool, FunctionTool):  # ADK drops the arguments that a function does not name
+            named = inspect.signature(self._tool.func).parameters
+            if lost := rewrite.keys() - args.keys() - named.keys():
+                raise BusError(f"the policy adds the argument {min(lost)!r}, which the tool does not take.")
+        args.clear()
+        args.update(deepcopy(rewrite))
+
+
+async def screened(call: CheckedCall, result: Any, *, is_error: bool = False) -> Any:
+    """What the model may be sent of a result, or the refusal in its place."""
+    try:
+        if is_error or (isinstance(result, dict) and result.get("isError") is True):
+            call.outcome.fail()
+            with refusing(call.name, "ran and failed, but its error is withheld"):
+                returned = ReturnedValue(result)
+                returned.output.is_error = True
+                new = returned.rewritten() if await call.screen_output(returned.output) else result
+        else:
+            new = await call.screen(result)
+    except Refused as refusal:
+        return {"error": refusal.reason}
+    return result if new is result else _with_media(result, new)
+
+
+def _with_media(old: Any, new: Any) -> Any:
+    """A rewritten dict or list holds only JSON, and ADK finds images and files by their class."""
+    if isinstance(old, types.Part) and Copier().copy(old) == new:
+        return old
+    if isinstance(old, dict) and type(new) is dict:
+        return {key: _with_media(old.get(key), value) for key, value in new.items()}
+    if isinstance(old, list | tuple) and type(new) in (list, tuple) and len(old) == len(new):
+        return type(new)(map(_with_media, old, new))
+    return new
