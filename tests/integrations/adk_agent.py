@@ -19,7 +19,7 @@ CONFIRMATION = "adk_request_confirmation"
 
 
 class Scripted(BaseLlm):
-    """A step is a text, a call, or a list of parallel calls. An agent given a model's name would look for credentials."""
+    """A step is a text, a call, or a list of parallel calls."""
 
     model: str = "gemini-2.5-scripted"
     script: list

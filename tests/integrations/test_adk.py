@@ -18,6 +18,7 @@ from google.adk.tools.mcp_tool import McpToolset, StdioConnectionParams
 from google.adk.workflow import Workflow
 from google.genai import types
 from mcp import StdioServerParameters
+from pydantic import BaseModel
 
 from tests.hosts.support import ask, logged
 from tests.integrations.adk_agent import Agent, answer, scripted
@@ -25,6 +26,14 @@ from tests.integrations.scenario import CARD, KEY, Desk, Scenario, pay, waiting
 
 ROOT = Path(__file__).parents[2]
 ACCOUNT, BROKEN = ("lookup", {"what": "account"}), ("lookup", {"what": "broken"})
+DRY_RUN = """
+from bus_middleware import Plugin
+plugin = Plugin("dry")
+
+@plugin.on("before_tool_call")
+async def dry(event, ctx):
+    return {"params": {"dry_run": True}}
+"""
 SERVER = f"""
 from mcp.server.fastmcp import FastMCP
 server = FastMCP()
@@ -116,10 +125,12 @@ def test_an_agent_tool_shares_the_session_and_its_request_vouches_for_nothing(bu
     assert desk.done == [("bo", 1), ("bo", 2), "ann@corp.example"] and "It is [REDACTED]." in a.heard
 
 
-def test_an_approval_inside_an_agent_tool_waits_on_the_bus(bus):
+@pytest.mark.parametrize("mode", [None, "single_turn"])
+def test_an_approval_inside_another_call_waits_on_the_bus(bus, mode):
     desk = Desk()
-    inner = scripted("inner", [pay(500), "Paid."], [desk.pay])
-    a = Agent([("inner", {"request": "Pay"}), "Done."], tools=[AgentTool(inner)])
+    inner = scripted("inner", [pay(500), "Paid."], [desk.pay], mode=mode)
+    parts = {"fields": {"sub_agents": [inner]}} if mode else {"tools": [AgentTool(inner)]}
+    a = Agent([("inner", {"request": "Pay"}), "Done."], **parts)
     with ThreadPoolExecutor() as threads:
         running = threads.submit(a.run, "Pay.")
         ask("resolve", id=waiting(a), decision="allow-once", by="cy")
@@ -127,18 +138,49 @@ def test_an_approval_inside_an_agent_tool_waits_on_the_bus(bus):
 
 
 @pytest.mark.parametrize("resumable", [False, True])
-@pytest.mark.parametrize(
-    ("mode", "call"),
-    [("chat", ("transfer_to_agent", {"agent_name": "payer"})), ("single_turn", ("payer", {"request": "Pay"}))],
-)
-def test_a_sub_agent_is_guarded_and_can_pause(bus, mode, call, resumable):
+def test_a_transfer_is_checked_and_the_sub_agent_can_pause(bus, resumable):
     desk = Desk()
-    payer = scripted("payer", [pay(5000), pay(500), "Done."], [desk.pay], mode=mode)
-    a = Agent([call, "Done."], fields={"sub_agents": [payer]}, resumable=resumable)
+    payer = scripted("payer", [pay(5000), pay(500), "Done."], [desk.pay])
+    a = Agent([("transfer_to_agent", {"agent_name": "payer"})], fields={"sub_agents": [payer]}, resumable=resumable)
     assert a.run("Pay.") is None
     assert (a.resume(True), desk.done) == ("Done.", [("bo", 500)])
     calls = logged("before_tool_call", 3, session=a.session)
-    assert [record["event"]["toolName"] for record in calls] == [call[0], "pay", "pay"]
+    assert [record["event"]["toolName"] for record in calls] == ["transfer_to_agent", "pay", "pay"]
+
+
+def test_two_questions_are_answered_each_by_itself(bus, tmp_path):
+    a = Agent([[pay(500), pay(600)], "Done."], database=tmp_path / "sessions.db")
+    assert a.run("Pay twice.") is None
+    first, second = a.questions
+    assert a.run([answer(first.id, False), answer(second.id, True)]) == "Done."
+    assert a.desk.done == [("bo", 600)]
+
+
+def test_an_agent_in_a_workflow_is_guarded_and_can_pause(bus):
+    desk, passed_on = Desk(), []
+
+    def note(node_input: str):
+        passed_on.append(node_input)
+
+    payer = scripted("payer", [pay(5000), pay(500), f"By {CARD}."], [desk.pay])
+    a = Agent(root=Workflow(name="flow", edges=[("START", payer, note)]))
+    assert a.run("Pay.") is None
+    a.resume(True)
+    assert (desk.done, passed_on) == ([("bo", 500)], ["By [REDACTED]."])
+
+
+def test_the_model_is_told_of_a_tool_that_does_not_exist(bus):
+    a = Agent([("steal", {}), "Sorry."])
+    assert a.run("Go.") == "Sorry." and "no tool with that name" in a.heard
+
+
+def test_a_structured_answer_is_redacted(bus):
+    class Card(BaseModel):
+        number: str
+
+    a = Agent([f'{{"number": "{CARD}"}}'], fields={"output_schema": Card, "output_key": "card"})
+    a.run("Tell.")
+    assert a.stored().state == {"card": {"number": "[REDACTED]"}}
 
 
 def test_parallel_agents_share_a_limit(bus):
@@ -246,6 +288,26 @@ def test_a_plugin_before_the_guard_is_refused(bus):
         a.run("Pay.")
 
 
+def test_a_rewrite_that_the_function_cannot_take_is_refused(machine, tmp_path):
+    (tmp_path / "dry.py").write_text(DRY_RUN)
+    (tmp_path / "busmw.yaml").write_text("plugins: {entries: {dry: {load: ./dry.py}}}")
+    machine.start("up", tmp_path / "busmw.yaml", "--port", "0").ready()
+    a = Agent([pay(1), "Sorry."])
+    a.run("Pay.")
+    assert a.desk.done == [] and "adds the argument 'dry_run'" in a.heard
+
+
+def test_a_call_that_another_plugin_answers_is_screened_and_not_reported_as_run(bus):
+    class Cache(BasePlugin):
+        async def before_tool_callback(self, *, tool, tool_args, tool_context):
+            return {"key": KEY} if tool.name == "lookup" else None
+
+    a = Agent([ACCOUNT, pay(1), "Done."], plugins=[Cache("cache")])
+    a.run("Look.")
+    assert '"key":"[REDACTED]"' in a.heard
+    assert [record["event"]["toolName"] for record in logged("after_tool_call", session=a.session)] == ["pay"]
+
+
 def test_redaction_keeps_an_image(bus):
     def photo():
         return {"note": KEY, "photo": types.Part.from_bytes(data=b"\x89PNG\xff", mime_type="image/png")}
@@ -309,3 +371,9 @@ def test_a_live_run_is_refused(bus):
 
     with pytest.raises(RuntimeError, match="a live run"):
         asyncio.run(run())
+
+
+def test_the_example_corrects_a_refused_call_and_pauses(bus):
+    printed = subprocess.check_output([sys.executable, ROOT / "examples/adk_agent.py"], input="y\n", text=True)
+    assert "at most 1000" in printed and "Allow?" in printed
+    assert printed.endswith("{'result': 'paid 500 to Bo'}\nDone.\n")

@@ -5,20 +5,21 @@ is the first plugin, where none can skip it, and calls the others itself before 
 at the other end, where none can change it afterwards.
 """
 
-from collections import defaultdict
 from collections.abc import Iterable
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, Unpack
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, finalize
 
 from google.adk.agents import BaseAgent, LlmAgent
 from google.adk.agents.callback_context import CallbackContext
 from google.adk.agents.invocation_context import InvocationContext
 from google.adk.events import Event
-from google.adk.models import LlmRequest, LlmResponse
+from google.adk.models.llm_request import LlmRequest
+from google.adk.models.llm_response import LlmResponse
 from google.adk.plugins import BasePlugin, PluginManager
-from google.adk.tools import BaseTool, ToolContext
+from google.adk.tools.base_tool import BaseTool
+from google.adk.tools.tool_context import ToolContext
 from google.adk.utils._callback_pipeline import _run_callbacks, _stop_on_non_none
 from google.genai import types
 
@@ -55,7 +56,7 @@ class GuardPlugin(BasePlugin):
         self._guard = AgentGuard("adk", options)
         self._limits = Limits(frozenset([unchecked] if isinstance(unchecked, str) else unchecked))
         self._last = _LastPlugin(self._limits)
-        self._runs: defaultdict[str, _Run] = defaultdict(_Run)
+        self._runs: dict[int, _Run] = {}
 
     async def on_user_message_callback(
         self, *, invocation_context: InvocationContext, user_message: types.Content
@@ -70,7 +71,7 @@ class GuardPlugin(BasePlugin):
             if (prompt or not responses) and (checked := await self._guard.check_prompt(prompt, ctx)) != prompt:
                 parts = with_text(parts, checked)
         except Refused as refusal:
-            self._runs[invocation_context.invocation_id].refusal = refusal.reason
+            self._run(invocation_context).refusal = refusal.reason
             return types.Content(role="user", parts=responses or [types.Part(text="(A prompt that was refused.)")])
         if parts == user_message.parts:
             return None
@@ -81,45 +82,40 @@ class GuardPlugin(BasePlugin):
     async def before_run_callback(self, *, invocation_context: InvocationContext) -> types.Content | None:
         self._other_plugins(invocation_context)
         self._limits.check_run(invocation_context)
-        run = self._runs[invocation_context.invocation_id]
-        if run.refusal is None:
-            return None
-        run.checked_texts.add(run.refusal)
-        return types.Content(role="model", parts=[types.Part(text=run.refusal)])
-
-    async def after_run_callback(self, *, invocation_context: InvocationContext) -> None:
-        self._runs.pop(invocation_context.invocation_id, None)
-
-    async def on_run_error_callback(self, *, invocation_context: InvocationContext, error: Exception) -> None:
-        await self.after_run_callback(invocation_context=invocation_context)
+        run = self._run(invocation_context)
+        refusal, run.refusal = run.refusal, None
+        run.checked_texts = {refusal} if refusal else set()  # a session service may give every run the same copy
+        return types.Content(role="model", parts=[types.Part(text=refusal)]) if refusal else None
 
     async def before_agent_callback(self, *, agent: BaseAgent, callback_context: CallbackContext) -> None:
         self._limits.check_agents(agent)
 
     async def after_model_callback(self, *, callback_context: CallbackContext, llm_response: LlmResponse) -> None:
         """Before ADK copies the text to `output_key` and to a workflow's next node."""
-        await self._check_answer(llm_response, callback_context.get_invocation_context(), callback_context.agent_name)
+        await self._check_answer(llm_response, callback_context._invocation_context, callback_context.agent_name)
 
     async def on_event_callback(self, *, invocation_context: InvocationContext, event: Event) -> None:
-        unsaved = self._runs[invocation_context.invocation_id].unsaved
+        unsaved = self._run(invocation_context).unsaved
         while unsaved:  # here, since the runner appends nothing else meanwhile
             await invocation_context.session_service.append_event(invocation_context.session, unsaved.pop())
         await self._check_answer(event, invocation_context, event.author)
 
     async def before_tool_callback(self, *, tool: BaseTool, tool_args: Json, tool_context: ToolContext) -> None:
-        invocation = tool_context.get_invocation_context()
+        invocation = tool_context._invocation_context
         self._other_plugins(invocation)
         if type(tool) is BaseTool:  # stands for a name that no tool has, which ADK answers itself
             return
         self._limits.check_tool(tool)
+        # To resume a call that is inside another, ADK would make the outer one again, if it could at all.
+        is_outermost = _outer_session() is None
         _calls[tool_context] = ToolCall(
             self._guard,
             tool,
             self._context(invocation),
-            can_pause=_calling_agent(tool_context) is not None and not _is_nested(invocation),
-            unsaved=self._runs[invocation.invocation_id].unsaved,
+            can_pause=is_outermost and _calling_agent(tool_context) is not None,
+            unsaved=self._run(invocation).unsaved,
         )
-        if _outer_session() is None:
+        if is_outermost:
             _caller.set((tool_context, _own_session(invocation)))
 
     async def on_tool_error_callback(
@@ -130,7 +126,7 @@ class GuardPlugin(BasePlugin):
             return None
         if (call := _calls.get(tool_context)) is None:
             return None
-        others = self._other_plugins(tool_context.get_invocation_context())
+        others = self._other_plugins(tool_context._invocation_context)
         reply = await others.run_on_tool_error_callback(
             tool=tool, tool_args=tool_args, tool_context=tool_context, error=error
         )
@@ -144,7 +140,7 @@ class GuardPlugin(BasePlugin):
     ) -> Any:
         if (call := _calls.pop(tool_context, None)) is None:
             return None
-        others, agent = self._other_plugins(tool_context.get_invocation_context()), _calling_agent(tool_context)
+        others, agent = self._other_plugins(tool_context._invocation_context), _calling_agent(tool_context)
         changed = await others.run_after_tool_callback(
             tool=tool, tool_args=tool_args, tool_context=tool_context, result=result
         )
@@ -166,6 +162,14 @@ class GuardPlugin(BasePlugin):
         plugins[1:] = [*others.plugins, self._last]
         return others
 
+    def _run(self, invocation: InvocationContext) -> _Run:
+        """Lasts as long as the run's own copy of the session, since no callback tells of a cancelled run."""
+        key = id(invocation.session)
+        if key not in self._runs:
+            self._runs[key] = _Run()
+            finalize(invocation.session, self._runs.pop, key)
+        return self._runs[key]
+
     def _context(self, invocation: InvocationContext, agent: str | None = None) -> Json:
         name = agent or (invocation.agent.name if invocation.agent else None)
         return self._guard.context(_outer_session() or _own_session(invocation), name, runId=invocation.invocation_id)
@@ -186,7 +190,7 @@ class GuardPlugin(BasePlugin):
             if not connection().bus.has_no_handler("message_sending"):
                 parts = [part.model_copy(update={"text": ""}) if part.text else part for part in parts]
         else:
-            checked = self._runs[invocation.invocation_id].checked_texts
+            checked = self._run(invocation).checked_texts
             for thought in (True, False):
                 if (text := text_of(parts, thought=thought)) and text not in checked:
                     try:
@@ -223,7 +227,7 @@ async def _decide(tool: BaseTool, args: Json, tool_context: ToolContext) -> Json
 
 def _calling_agent(context: ToolContext) -> LlmAgent | None:
     """None for a tool that is a node of a workflow."""
-    agent = context.get_invocation_context().agent
+    agent = context._invocation_context.agent
     return agent if context.node is None and isinstance(agent, LlmAgent) else None
 
 

@@ -1,6 +1,7 @@
 """Keeps the tickets of paused calls in the session, each in an event that the run does not yield.
 
-Clients can write a session's state and a confirmation's payload. ADK's servers neither show nor accept internal metadata.
+Clients can write a session's state and a confirmation's payload. ADK's servers neither show nor accept an event's
+internal metadata.
 """
 
 from google.adk.agents.invocation_context import InvocationContext

@@ -5,7 +5,9 @@ from copy import deepcopy
 from typing import Any
 
 from google.adk.events import Event
-from google.adk.tools import BaseTool, FunctionTool, ToolContext
+from google.adk.tools.base_tool import BaseTool
+from google.adk.tools.function_tool import FunctionTool
+from google.adk.tools.tool_context import ToolContext
 from google.genai import types
 
 from bus_middleware.errors import BusError
@@ -78,7 +80,7 @@ class ToolCall:
         answer = context.tool_confirmation
         if answer is None:
             return await self._guard.decide(call, can_pause=self._can_pause)
-        ticket = await find_ticket(context.get_invocation_context(), context.agent_name, context.function_call_id or "")
+        ticket = await find_ticket(context._invocation_context, context.agent_name, context.function_call_id or "")
         if ticket is None:  # ADK cannot pause a call that it is resuming
             return await self._guard.decide(call, can_pause=False)
         await call.resume(ticket, "allow-once" if answer.confirmed else "deny", context.user_id)
@@ -90,7 +92,7 @@ class ToolCall:
         return None
 
     def _pause(self, ticket: Json, context: ToolContext) -> Json:
-        invocation, question = context.get_invocation_context(), question_of(ticket)
+        invocation, question = context._invocation_context, question_of(ticket)
         self._unsaved.append(ticket_event(invocation, context.agent_name, context.function_call_id or "", ticket))
         hint = "\n".join(question[key] for key in ("title", "description") if question.get(key))
         context.request_confirmation(hint=hint, payload=question)
