@@ -8,7 +8,7 @@ workers/node/node_modules/.ready: workers/node/package.json
 	touch $@
 
 node-sdk: workers/node/node_modules/.ready
-	cd workers/node && npx tsc
+	cd workers/node && npm run --silent build
 
 # Leaves the examples in .tools/go/bin.
 go-sdk: setup

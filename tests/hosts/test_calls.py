@@ -78,10 +78,11 @@ def run(request, world):
         yield (lambda *call: through_guard(workspace, *call)) if request.param == "guard" else through_hook
 
 
-def test_every_case_has_its_outcome(world, run):
-    def is_right(case, got):
-        return got == case.runs_with if case.runs_with is not None else isinstance(got, str) and "outage" not in got
+def is_right(case, got):
+    return got == case.runs_with if case.runs_with is not None else isinstance(got, str) and "outage" not in got
 
+
+def test_every_case_has_its_outcome(world, run):
     assert [(case, got) for case in world[2] if not is_right(case, got := run(case.tool, case.params))] == []
     assert run("write_file", {"path": "wander"}) == UNSTABLE_REWRITE
 

@@ -1,5 +1,9 @@
+export { guardTools, type GuardOptions } from "./ai/guard.js";
+export type { TicketStore } from "./ai/tickets.js";
 export type { Context } from "./context.js";
 export { BusError } from "./errors.js";
+export { connect, type Bus, type ConnectOptions } from "./host/bus.js";
+export { Refused, type Verdict } from "./host/verdict.js";
 export { definePluginEntry } from "./plugin.js";
 export type { Handler, HandlerOptions, HookName, PluginApi, PluginEntry } from "./plugin.js";
 export type * as protocol from "./protocol.js";

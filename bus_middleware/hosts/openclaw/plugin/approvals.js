@@ -1,6 +1,7 @@
 // Turns an `ask` verdict into OpenClaw's own approval. Whichever side is answered first, the other is told.
 
 import { setTimeout as sleep } from "node:timers/promises";
+import { postOn } from "./calls.js";
 import { shorten } from "./shorten.js";
 
 const CHOICES = ["allow-once", "allow-always", "deny"];
@@ -11,8 +12,6 @@ const EARLY_MS = 1000;
 /** OpenClaw denies at every timeout, so where silence allows, its prompt must stay until the bus says so. */
 const LATE_MS = 15_000;
 const POLL_MS = 20_000;
-const ATTENDED_POLL_MS = 2000;
-const ANSWER_MS = 3000;
 const RETRY_MS = 500;
 const TRIES = 60;
 /** OpenClaw spells these out before it counts, so they are spelled out here, before the cut. */
@@ -61,41 +60,6 @@ export function askInOpenClaw(client, { result, approval }, host) {
     onResolution,
   };
   return { ...result, requireApproval };
-}
-
-/** The final verdict of a call that only named approvers may allow. `end` is by `performance.now()`. */
-export async function waitForApprovers(client, verdict, end, signal) {
-  let reply = {};
-  try {
-    while (!reply.resolution) {
-      const deadlineMs = Math.max(Math.floor(end - performance.now()), 0);
-      const body = { waitMs: ATTENDED_POLL_MS, attended: true, deadlineMs };
-      const until = AbortSignal.any([AbortSignal.timeout(deadlineMs + ANSWER_MS), ...(signal ? [signal] : [])]);
-      reply = await postOn(client, verdict.approval, "wait", body, ATTENDED_POLL_MS, { signal: until });
-    }
-  } catch (error) {
-    cancelApproval(client, verdict.approval).catch(() => {});
-    throw error;
-  }
-  const { requireApproval, ...result } = verdict.result;
-  if (reply.allowed) return { ...verdict, outcome: "allow", result };
-  return { ...verdict, outcome: "block", reason: reply.reason, result: { block: true, blockReason: reply.reason } };
-}
-
-/** Ends an approval that nobody will be prompted for. */
-export function cancelApproval(client, approval) {
-  return postOn(client, approval, "report", { decision: "cancelled" }, 0);
-}
-
-async function postOn(client, { id, token }, verb, body, waitMs, options) {
-  for (let tries = 1; ; tries++) {
-    try {
-      return await client.post(`/v1/approvals/${id}/${verb}`, { token, ...body }, waitMs + ANSWER_MS, options);
-    } catch (error) {
-      if ((error.status ?? 503) !== 503 || tries === TRIES) throw error;
-      await sleep(RETRY_MS, undefined, { ref: false, signal: options?.signal });
-    }
-  }
 }
 
 /** Answers this plugin's own prompt, the one whose description ends in `label`, as a chat channel's button would. */

@@ -1,12 +1,13 @@
 // One registration of the plugin. OpenClaw makes several, each from a fresh copy of these modules.
 
-import { askInOpenClaw, cancelApproval, waitForApprovers } from "./approvals.js";
+import { askInOpenClaw } from "./approvals.js";
 import { BlockingClient } from "./blocking.js";
-import { OBSERVING, OUTGOING, UNSTABLE_REWRITE } from "./catalog.js";
+import { emitCall, waitForApprovers } from "./calls.js";
+import { OBSERVING, OUTGOING } from "./catalog.js";
 import { Client, defaultHome, unchecked } from "./client.js";
 import { describe } from "./events.js";
 import { obey } from "./hooks.js";
-import { expandHome, withNewLinks } from "./paths.js";
+import { expandHome } from "./paths.js";
 
 const DEFAULTS = { timeoutMs: 30_000, syncTimeoutMs: 2000, approvals: "openclaw", skipHooks: [] };
 const OBSERVING_MS = 4000;
@@ -59,7 +60,7 @@ export class Bridge {
       const end = performance.now() + this.#timeoutMs(hook, true);
       // Only on a tool call does the signal mean that the event itself is off.
       const verdict = await (hook === "before_tool_call"
-        ? this.#emitCall(client, body, timeoutMs, ctx.abortSignal)
+        ? emitCall(client, body, timeoutMs, ctx.abortSignal, (line) => this.#warn(hook, line))
         : client.emit(hook, body, timeoutMs));
       if (hook === "before_tool_call" && !verdict.id && verdict.outcome === "block" && event.toolCallId) {
         stopped.add(callKey(event));
@@ -99,22 +100,6 @@ export class Bridge {
     connections.delete(this.#home);
     connection.client.close();
     connection.blocking.close();
-  }
-
-  /** Asks once more if a rewrite leads through a symlink that the validators were not told of. */
-  async #emitCall(client, body, timeoutMs, signal) {
-    const hook = "before_tool_call";
-    const end = performance.now() + timeoutMs;
-    for (let round = 0, { event } = body; round < 2; round++) {
-      const verdict = await client.emit(hook, { ...body, event }, end - performance.now(), signal);
-      event = withNewLinks(event, verdict.result, body.ctx);
-      if (!event) return verdict;
-      if (verdict.outcome === "ask") {
-        const warn = (error) => this.#warn(hook, `approval ${verdict.approval.id} is left to expire: ${error.message}`);
-        cancelApproval(client, verdict.approval).catch(warn);
-      }
-    }
-    return { outcome: "block", reason: UNSTABLE_REWRITE };
   }
 
   #connect() {
