@@ -7,7 +7,7 @@ AI_SCRIPTS := tests/hosts/ai/*.mjs examples/vercel_ai_agent.mts benchmarks/frame
 ai: setup node-sdk | .tools/node24/bin/node
 	$(WITH_NODE) scripts/get-program ip iproute2
 	mkdir -p $(AI) && rm -rf $(AI)/node_modules/bus-middleware $(AI)/node_modules/.package-lock.json
-	cd $(AI) && npm pack --silent --ignore-scripts ../../workers/node
+	cd $(AI) && npm pack --silent --ignore-scripts ../../workers/node >/dev/null
 	$(WITH_NODE) npm install --prefix $(AI) --silent --no-audit --no-fund --no-package-lock --no-save --ignore-scripts \
 		--prefer-offline $(AI_PACKAGES) $(CURDIR)/$(AI)/bus-middleware-*.tgz
 

@@ -1,7 +1,7 @@
 // For test_calls.py: node calls.mjs ADAPTER WORKSPACE < CALLS. Prints what each call ran with, or why it was refused.
 
 import { json } from "node:stream/consumers";
-import { jsonSchema, tool } from "ai";
+import { dynamicTool, jsonSchema, tool } from "ai";
 import { connect, guardTools } from "bus-middleware";
 import { run, scripted } from "./scripted.mjs";
 
@@ -17,9 +17,14 @@ async function outcome(name, params) {
       (error) => error.message,
     );
   }
-  const tools = { [name]: tool({ inputSchema: jsonSchema({ type: "object" }), execute }) };
+  const tools = {
+    [name]: (adapter === "dynamic" ? dynamicTool : tool)({ inputSchema: jsonSchema({ type: "object" }), execute }),
+  };
   const settings = { model: scripted([[name, params], "Done."]), tools, prompt: "Go." };
-  const { parts } = await run(adapter, guardTools(settings, { ctx: { cwd } }));
+  const { parts } = await run(
+    adapter === "streamText" ? adapter : "generateText",
+    guardTools(settings, { ctx: { cwd } }),
+  );
   return ran ?? parts.find(({ type }) => type === "tool-error").error.message;
 }
 

@@ -29,6 +29,18 @@ function answering({ parts, messages }, approved) {
   return [user("Go."), ...messages, { role: "tool", content }];
 }
 
+function loseTheBus(t) {
+  const { BUSMW_HOME } = process.env;
+  t.after(() => (process.env.BUSMW_HOME = BUSMW_HOME));
+  process.env.BUSMW_HOME = mkdtempSync("home");
+}
+
+function ticketMap() {
+  const stored = new Map();
+  const take = async (key) => [stored.get(key), stored.delete(key)][0];
+  return { stored, put: async (key, ticket) => stored.set(key, ticket), take };
+}
+
 for (const mode of ["generateText", "streamText"]) {
   const go = (settings, options) => run(mode, guardTools({ messages: [user("Go.")], ...settings }, options));
 
@@ -70,13 +82,30 @@ for (const mode of ["generateText", "streamText"]) {
       assert.deepEqual(done, [1, 2]);
     });
 
+    test("a prompt is checked before a prefilled answer, and in a sub-agent", async () => {
+      const messages = [user("The forbidden thing."), { role: "assistant", content: "Sure," }];
+      const ask = async () => (await go({ model: scripted(["", "Done."]), messages })).text;
+      assert.match(await ask(), /not that prompt/);
+      const model = scripted([["delegate", {}], "Done."]);
+      await go({ model, tools: { delegate: toolOf(ask) } });
+      assert.match(model.heard, /not that prompt/);
+    });
+
+    test("a yes that cannot reach the bus runs nothing", async (t) => {
+      const { done, ...settings } = desk([pay(500)]);
+      const tickets = ticketMap();
+      const messages = answering(await go(settings, { tickets }), true);
+      loseTheBus(t);
+      await go({ ...settings, messages }, { tickets, deadlineMs: 100 });
+      assert.deepEqual(done, []);
+      assert.match(settings.model.heard, /Validator outage/);
+    });
+
     test("one yes runs one call, in the session that paused, and the messages hold no token", async () => {
       const { done, ...settings } = desk([pay(500), pay(1), pay(2)]);
-      const stored = new Map();
-      const take = async (key) => [stored.get(key), stored.delete(key)][0];
-      const tickets = { put: async (key, ticket) => stored.set(key, ticket), take };
+      const tickets = ticketMap();
       const paused = await go(settings, { tickets });
-      const { token } = JSON.parse([...stored.values()][0]).verdict.approval;
+      const { token } = JSON.parse([...tickets.stored.values()][0]).verdict.approval;
       assert.ok(!JSON.stringify(paused).includes(token));
       await go({ ...settings, messages: answering(paused, true) }, { tickets });
       assert.deepEqual(done, [500, 1]);
@@ -217,8 +246,6 @@ test("an error is passed on as it is, or as a copy with nothing of the redacted 
 });
 
 test("with no bus, a call is refused", async (t) => {
-  const { BUSMW_HOME } = process.env;
-  t.after(() => (process.env.BUSMW_HOME = BUSMW_HOME));
-  process.env.BUSMW_HOME = mkdtempSync("home");
+  loseTheBus(t);
   await assert.rejects(connect().call("pay", pay(1)[1], assert.fail), /busmw up/);
 });

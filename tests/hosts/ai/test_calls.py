@@ -13,11 +13,21 @@ __all__ = ["world"]
 pytestmark = pytest.mark.slow
 
 
+def outcomes_of(world, project, adapter, calls):
+    machine, workspace, _ = world
+    command = [NODE, project / "calls.mjs", adapter, workspace]
+    return json.loads(subprocess.check_output(command, input=json.dumps(calls), text=True, env=machine.env))
+
+
 @pytest.mark.parametrize("adapter", ["connect", "generateText", "streamText"])
 def test_every_case_has_its_outcome(world, project, adapter):
-    machine, workspace, cases = world
-    calls = json.dumps([*(case[:2] for case in cases), ("write_file", {"path": "wander"})])
-    command = [NODE, project / "calls.mjs", adapter, workspace]
-    *outcomes, wandering = json.loads(subprocess.check_output(command, input=calls, text=True, env=machine.env))
-    assert [(case, got) for case, got in zip(cases, outcomes, strict=True) if not is_right(case, got)] == []
+    calls = [*(case[:2] for case in world[2]), ("write_file", {"path": "wander"})]
+    *outcomes, wandering = outcomes_of(world, project, adapter, calls)
+    assert [(case, got) for case, got in zip(world[2], outcomes, strict=True) if not is_right(case, got)] == []
     assert wandering == UNSTABLE_REWRITE
+
+
+def test_an_mcp_tool_needs_an_absolute_path(world, project):
+    inside = {"path": str(world[1] / "a")}
+    relative, absolute = outcomes_of(world, project, "dynamic", [("write_file", {"path": "a"}), ("write_file", inside)])
+    assert "absolute path" in relative and absolute == inside

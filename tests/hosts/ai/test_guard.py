@@ -30,3 +30,8 @@ def test_the_examples_compile_and_print_what_their_page_says(project, machine):
     tsc = ROOT / "workers/node/node_modules/typescript/bin/tsc"
     node(project, machine, tsc, "--noEmit", "--strict", "--skipLibCheck", "--module", "nodenext", *examples)
     assert [node(project, machine, example) for example in examples] == blocks(PAGE, "text")
+
+
+def test_text_streams_at_once_where_no_handler_reads_it(project, machine):
+    machine.up("validators: {large: {use: approval, tools: [pay]}}")
+    assert node(project, machine, "live.mjs") == "Well,\n"

@@ -65,5 +65,5 @@ export async function ownStatus(toolApproval: any, question: ApprovalQuestion): 
   if (typeof toolApproval === "function") status = await toolApproval(question);
   else if (entry(toolApproval)) status = await resolve(entry(toolApproval), { toolContext: context, runtimeContext });
   else if (await resolve(entry(tools)?.needsApproval, { context })) status = "user-approval";
-  return typeof status === "object" ? status : { type: status ?? "not-applicable" };
+  return status && typeof status === "object" ? status : { type: status ?? "not-applicable" };
 }

@@ -161,16 +161,22 @@ class Guard {
     const { stepNumber, initialMessages, experimental_steeringMessages: steering = [] } = step;
     if (stepNumber === 0) await this.#reportDenials(initialMessages);
     const session = this.#sessionOf(initialMessages);
-    // A sub-agent's prompt is a model's words, and `provenance` would trust them as the user's.
-    const messages = parentSession.getStore() ? [] : [...(stepNumber === 0 ? initialMessages : []), ...steering];
-    for (const prompt of newPrompts(messages)) {
-      await this.#check("The prompt was not run", "before_agent_run", { prompt }, session);
+    for (const prompt of newPrompts([...(stepNumber === 0 ? initialMessages : []), ...steering])) {
+      // A sub-agent's prompt is a model's words. In the real session, `provenance` would trust them as the user's.
+      const apart = parentSession.getStore() ? { sessionKey: randomUUID(), sessionId: undefined } : {};
+      await this.#check(
+        "The prompt was not run",
+        "before_agent_run",
+        { prompt },
+        { ...this.#context(session), ...apart },
+      );
     }
     const own = await prepareStep?.(step);
     const toolsContext = { ...(own?.toolsContext ?? step.toolsContext) };
     this.#sessions.set(toolsContext, session);
     const check = async (content: string) =>
-      (await this.#check("The answer is withheld", "message_sending", { content }, session)).content ?? content;
+      (await this.#check("The answer is withheld", "message_sending", { content }, this.#context(session))).content ??
+      content;
     const model = checkedModel(own?.model ?? step.model, check, this.#connection.hasNoHandler("message_sending"));
     return { ...own, model, toolsContext };
   }
@@ -182,8 +188,8 @@ class Guard {
     }
   }
 
-  async #check(effect: string, hook: string, event: Json, session: string): Promise<Json> {
-    const { outcome, reason, result } = await this.#connection.emit(hook, event, this.#context(session));
+  async #check(effect: string, hook: string, event: Json, ctx: Json): Promise<Json> {
+    const { outcome, reason, result } = await this.#connection.emit(hook, event, ctx);
     if (outcome !== "allow") throw new Refused(`${effect}. ${reason ?? ""}`.trim());
     return result;
   }

@@ -7,7 +7,9 @@ const partsOf = ({ content }: Message): Part[] =>
 
 /** The text of each user message since the model last spoke. */
 export function newPrompts(messages: Message[]): string[] {
-  const unanswered = messages.slice(messages.findLastIndex(({ role }) => role === "assistant") + 1);
+  // An assistant's message at the very end is the start of an answer, written by the program.
+  const asked = messages.slice(0, messages.findLastIndex(({ role }) => role !== "assistant") + 1);
+  const unanswered = asked.slice(asked.findLastIndex(({ role }) => role === "assistant") + 1);
   return unanswered
     .filter(({ role }) => role === "user")
     .map((message) => partsOf(message).flatMap((part) => (part.type === "text" ? [part.text] : [])))
