@@ -1,0 +1,81 @@
+"""The checks of the prompt and of the answer."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from agents import (
+    Agent,
+    AgentHookContext,
+    AgentHooks,
+    GuardrailFunctionOutput,
+    InputGuardrail,
+    InputGuardrailResult,
+    InputGuardrailTripwireTriggered,
+    ModelResponse,
+    OutputGuardrail,
+    OutputGuardrailResult,
+    OutputGuardrailTripwireTriggered,
+)
+from openai.types.responses import ResponseOutputMessage, ResponseOutputText
+
+from bus_middleware.hosts.python.checked_call import Refused
+from bus_middleware.hosts.python.shared_bus import Check
+from bus_middleware.integrations.agent_guard import AgentGuard
+from bus_middleware.integrations.openai_agents.run import Run, current_run
+
+_NAME = "bus_middleware"
+
+
+def check_prompt(guard: AgentGuard, agent: Agent[Any], run: Run) -> Check[str]:
+    """To be run under `as_input_tripwire`."""
+    prompt, run.prompt = run.prompt, ""
+    return guard.check_prompt(prompt, guard.context(run.session, agent.name))
+
+
+@contextmanager
+def as_input_tripwire() -> Iterator[None]:
+    try:
+        yield
+    except Refused as refusal:
+        output = GuardrailFunctionOutput(refusal.reason, tripwire_triggered=True)
+        error = InputGuardrailTripwireTriggered(InputGuardrailResult(InputGuardrail(lambda *_: output, _NAME), output))
+        error.args = (refusal.reason,)
+        raise error from None
+
+
+async def check_messages(guard: AgentGuard, agent: Agent[Any], response: ModelResponse) -> None:
+    """Rewrites them in place, so that the final output, the run's items and the session all have the new text."""
+    for message in response.output:
+        if not isinstance(message, ResponseOutputMessage):
+            continue
+        if not (text := "".join(part.text or "" for part in message.content if part.type == "output_text")):
+            continue
+        shown = ""
+        try:
+            shown = await _checked_answer(guard, agent, text)
+        finally:
+            if shown != text:
+                others = [part for part in message.content if part.type != "output_text"]
+                message.content = [ResponseOutputText(type="output_text", text=shown, annotations=[]), *others]
+
+
+async def check_tool_answer(guard: AgentGuard, agent: Agent[Any], output: object) -> None:
+    """For a result that `tool_use_behavior` made the final output, which the SDK lets nobody replace."""
+    if await _checked_answer(guard, agent, str(output)) != str(output):
+        raise _output_tripwire(agent, "The answer is withheld. The policy changes it, and it is a tool's own result.")
+
+
+async def _checked_answer(guard: AgentGuard, agent: Agent[Any], text: str) -> str:
+    try:
+        return await guard.check_answer(text, guard.context(current_run().session, agent.name))
+    except Refused as refusal:
+        raise _output_tripwire(agent, refusal.reason) from None
+
+
+def _output_tripwire(agent: Agent[Any], reason: str) -> OutputGuardrailTripwireTriggered:
+    output = GuardrailFunctionOutput(reason, tripwire_triggered=True)
+    guardrail: OutputGuardrail[Any] = OutputGuardrail(lambda *_: output, _NAME)
+    error = OutputGuardrailTripwireTriggered(OutputGuardrailResult(guardrail, None, agent, output))
+    error.args = (reason,)
+    return error
