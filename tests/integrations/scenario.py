@@ -133,7 +133,7 @@ class Scenario:
         a = agent([pay(1), pay(2), f"It is {CARD}."])
         a.desk.done = _Stopping(up)
         shown = a.run("Pay twice.")
-        assert a.desk.done == [("bo", 1)] and "busmw doctor" in a.heard + shown and "4111" not in shown
+        assert a.desk.done == [("bo", 1)] and "Validator outage" in a.heard + shown and "4111" not in shown
 
 
 class _Stopping(list):

@@ -1,6 +1,6 @@
 """Puts the guard on an agent, on the agents that it leads to, and on the SDK's runner."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import Any, ClassVar, TypeVar, Unpack
 
 from agents import (
@@ -22,6 +22,7 @@ from agents import (
     ToolSearchTool,
     UserError,
 )
+from agents._public_agent import get_public_agent
 from agents.run import AgentRunner, get_default_agent_runner, set_default_agent_runner
 
 from bus_middleware.integrations.agent_guard import AgentGuard, AgentOptions
@@ -66,26 +67,29 @@ class _Guard(AgentGuard):
 
     def add(self, agent: Agent[Any]) -> None:
         """In place, since `as_tool` and `handoff` hold on to the agent. As a subclass, since `clone` keeps that."""
-        if isinstance(agent, _GuardedAgent):
-            return
-        for tool in agent.tools:
-            self.tool(agent, tool)
-        kind = type(agent)
-        agent.__class__ = type(kind.__name__, (_GuardedAgent, kind), {"bus_guard": self, "__module__": kind.__module__})
-        agent.hooks = agent.hooks
-        for other in _reached_from(agent):
-            self.add(other)
+        new = [] if isinstance(agent, _GuardedAgent) else [agent]
+        for each in new:  # nothing is changed until every tool is known to be one that can be guarded
+            for tool in each.tools:
+                self.tool(each, tool)
+            for other in _reached_from(each):
+                if not isinstance(other, _GuardedAgent) and all(other is not known for known in new):
+                    new.append(other)
+        for each in new:
+            kind, hooks = type(each), each.hooks
+            fields = {"bus_guard": self, "__module__": kind.__module__}
+            each.__class__ = type(kind.__name__, (_GuardedAgent, kind), fields)
+            each.hooks = hooks  # which `__setattr__` now wraps
 
     def tool(self, agent: Agent[Any], tool: Tool) -> Tool:
         match tool:
             case FunctionTool():
                 return GuardedFunction(self, agent, tool).tool()
             case ShellTool() if tool.executor is not None:
-                return guard_shell(self, agent.name, tool)
+                return self._lasting_copy(agent, tool, guard_shell)
             case LocalShellTool():
                 return guard_local_shell(self, agent.name, tool)
             case ApplyPatchTool():
-                return guard_patch(self, agent.name, tool)
+                return self._lasting_copy(agent, tool, guard_patch)
             case CustomTool():
                 return guard_custom(self, agent.name, tool)
             case ComputerTool():
@@ -98,6 +102,13 @@ class _Guard(AgentGuard):
                 f"Remove it, or accept that with guard_agent(agent, unchecked=[{tool.name!r}])."
             )
         return tool
+
+    def _lasting_copy(self, agent: Agent[Any], tool: Tool, make: Callable[[AgentGuard, str, Any], Tool]) -> Tool:
+        """The SDK resumes a shell or patch call only with the very object that it paused with."""
+        copies: dict[int, tuple[object, Tool]] = vars(get_public_agent(agent)).setdefault("bus_tools", {})
+        if id(tool) not in copies or copies[id(tool)][0] != vars(tool):
+            copies[id(tool)] = dict(vars(tool)), make(self, agent.name, tool)
+        return copies[id(tool)][1]
 
 
 def _reached_from(agent: Agent[Any]) -> Iterator[Agent[Any]]:

@@ -53,7 +53,9 @@ class _GuardedComputer:
             return None
         params = {"action": action, **dict(zip(names, args, strict=True)), **kwargs}
         try:
-            call = await ToolCall(self._guard, self._agent, self._context, "computer", params, secrets.token_hex(8)).start()
+            call = await ToolCall(
+                self._guard, self._agent, self._context, "computer", params, secrets.token_hex(8)
+            ).start()
             if call.rewrite is not None:
                 with refusing("computer", f"{NOT_RUN}, since it cannot take the policy's rewrite"):
                     kwargs = dict(call.rewrite)

@@ -6,8 +6,6 @@ from typing import Any
 
 from agents import (
     Agent,
-    AgentHookContext,
-    AgentHooks,
     GuardrailFunctionOutput,
     InputGuardrail,
     InputGuardrailResult,

@@ -11,13 +11,16 @@ from agents.tool_context import ToolContext
 from agents.util._approvals import evaluate_function_tool_approval, parse_function_tool_arguments
 
 from bus_middleware.hooks.model import Json
-from bus_middleware.hosts.output import Output, joined, text_block
-from bus_middleware.hosts.python.checked_call import NOT_RUN, CheckedCall, Refused
+from bus_middleware.hosts.python.checked_call import NOT_RUN, CheckedCall, Refused, refusing
+from bus_middleware.hosts.python.result_values import ReturnedValue
 from bus_middleware.integrations.agent_guard import AgentGuard, warnings_text
 from bus_middleware.integrations.openai_agents.calls import ToolCall, invoked, resolved, screened, with_warnings
 from bus_middleware.integrations.openai_agents.run import current_run
 
 AnyTool = TypeVar("AnyTool")
+
+_FAILURE = "bus_failure"
+"""Set on a call's context if its result tells of a failure: the exception, where there was one."""
 
 
 def changed(tool: AnyTool, **fields: object) -> AnyTool:
@@ -32,8 +35,9 @@ class GuardedFunction:
 
     def __init__(self, guard: AgentGuard, agent: Agent[Any], tool: FunctionTool) -> None:
         self._guard, self._agent, self.original = guard, agent, tool
-        self._errors: dict[int, Exception] = {}
-        """Those that the SDK has turned into a result, by the id of the call's context."""
+        server: Any = tool._mcp_server_ref and tool._mcp_server_ref()
+        if server and not isinstance(own := getattr(server, "custom_data_extractor", None), _NotesMcpErrors):
+            server.custom_data_extractor = _NotesMcpErrors(own)
 
     def tool(self) -> FunctionTool:
         return changed(self.original, on_invoke_tool=self, needs_approval=self._needs_approval)
@@ -60,18 +64,17 @@ class GuardedFunction:
         if (params := parse_function_tool_arguments(arguments or "{}")) is None:
             raise Refused(f"{tool.name} {NOT_RUN}: send its arguments as one JSON object.")
         # The SDK asks this again before a call only of the tools that are in `agent.tools`, and a copy is not.
-        if not (await resolved(tool.is_enabled(context, self._agent)) if callable(tool.is_enabled) else tool.is_enabled):
+        if not (
+            await resolved(tool.is_enabled(context, self._agent)) if callable(tool.is_enabled) else tool.is_enabled
+        ):
             raise Refused(f"{tool.name} {NOT_RUN}: it is disabled.")
         pending = self._call(context, params, context.tool_call_id)
         call = await pending.start()
         if call.rewrite is not None:
             arguments = context.tool_arguments = json.dumps(call.rewrite)
-        try:
-            result = await invoked(call, lambda: self._invoker()(context, arguments))
-        finally:
-            error = self._errors.pop(id(context), None)
-        if error is not None:
-            return with_warnings(call, await _screened_failure(call, str(result), error))
+        result = await invoked(call, lambda: self._invoker()(context, arguments))
+        if _FAILURE in vars(context):
+            return self._warned(call, await _screened_failure(call, result, vars(context).pop(_FAILURE)))
         if tool._is_agent_tool and _has_paused(context):
             pending.save(call)
             return None
@@ -86,7 +89,7 @@ class GuardedFunction:
         return bind(noting)  # type: ignore[no-any-return]
 
     async def _failed(self, context: RunContextWrapper[Any], error: Exception) -> str | None:
-        self._errors[id(context)] = error
+        vars(context)[_FAILURE] = error
         return await maybe_invoke_function_tool_failure_error_function(
             function_tool=self.original, context=context, error=error
         )
@@ -124,10 +127,25 @@ def _has_paused(context: ToolContext[Any]) -> bool:
     return bool(getattr(nested, "interruptions", None))
 
 
-async def _screened_failure(call: CheckedCall, text: str, error: Exception) -> str:
-    output = Output([text_block(text)], is_error=True)
+async def _screened_failure(call: CheckedCall, result: object, error: Exception | None) -> object:
+    """For a result that tells of an error."""
+    call.outcome.fail()
     try:
-        await call.screen_output(output)
+        with refusing(call.name, "ran and failed, but its error is withheld"):
+            returned = ReturnedValue(result)
+            returned.output.is_error = True
+            return returned.rewritten() if await call.screen_output(returned.output) else result
     finally:
-        call.report(None, error)
-    return joined(output.content)
+        call.report(None if error else result, error)
+
+
+class _NotesMcpErrors:
+    """An MCP server's `custom_data_extractor`, which is the only place where the SDK shows a result's `isError`."""
+
+    def __init__(self, own: Callable[[Any], object] | None) -> None:
+        self._own = own
+
+    def __call__(self, result: Any) -> object:
+        if result.is_error:
+            vars(result.run_context)[_FAILURE] = None
+        return self._own and self._own(result)

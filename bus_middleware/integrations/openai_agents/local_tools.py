@@ -109,7 +109,9 @@ def guard_local_shell(guard: AgentGuard, agent: str, tool: LocalShellTool) -> Lo
             return tool.executor(replace(request, data=request.data.model_copy(update={"action": action})))
 
         try:
-            return with_warnings(*await checks.run(request.ctx_wrapper, request.data.action, request.data.call_id, execute))
+            return with_warnings(
+                *await checks.run(request.ctx_wrapper, request.data.action, request.data.call_id, execute)
+            )
         except Refused as refusal:  # from this tool alone, an exception would end the run
             return refusal.reason
 
