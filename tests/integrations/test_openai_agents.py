@@ -19,6 +19,7 @@ from agents import (
     handoff,
 )
 from agents.mcp import MCPServerStdio
+from agents.run import AgentRunner, get_default_agent_runner, set_default_agent_runner
 from pydantic import BaseModel
 
 from bus_middleware.integrations.openai_agents import guard_agent
@@ -200,6 +201,23 @@ def test_the_session_keeps_nothing_that_was_refused_or_redacted(how):
         a.run(prompt)
     history = str(asyncio.run(a.history.get_items()))
     assert "[REDACTED]" in history and "4111 " not in history and "forbidden" not in history
+
+
+def test_a_streamed_run_with_no_session_has_its_prompt_checked():
+    a = Driver(["Done."], "streamed")
+    a.history = None
+    assert "not that prompt" in a.run([{"role": "user", "content": [{"type": "input_text", "text": "forbidden"}]}])
+    assert a.heard == ""
+
+
+def test_a_runner_that_replaces_the_guards_is_an_error():
+    a, ours = Driver([pay(1), "Done."]), get_default_agent_runner()
+    set_default_agent_runner(AgentRunner())
+    try:
+        with pytest.raises(UserError, match="call guard_agent after"):
+            a.run("Pay Bo.")
+    finally:
+        set_default_agent_runner(ours)
 
 
 def test_a_structured_answer_is_redacted():

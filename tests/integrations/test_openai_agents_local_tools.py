@@ -8,10 +8,15 @@ from agents import (
     ComputerTool,
     CustomTool,
     LocalShellTool,
+    RunConfig,
+    Runner,
     ShellCommandOutput,
     ShellResult,
     ShellTool,
 )
+from agents.sandbox import SandboxAgent, SandboxRunConfig
+from agents.sandbox.capabilities import Shell
+from agents.testing import scripted_sandbox_session
 from openai.types.responses import (
     ResponseApplyPatchToolCall,
     ResponseComputerToolCall,
@@ -20,7 +25,8 @@ from openai.types.responses import (
 )
 from openai.types.responses.response_output_item import LocalShellCall
 
-from tests.integrations.openai_agents_support import Driver
+from bus_middleware.integrations.openai_agents import guard_agent
+from tests.integrations.openai_agents_support import Driver, heard_by, scripted
 from tests.integrations.scenario import KEY
 from tests.support import Machine
 
@@ -31,7 +37,9 @@ validators:
   typing:
     use: rule
     tools: [computer, note]
-    with: {deny: "event.params.exists(key, key in ['text', 'input'] && event.params[key] == 'rude')", message: be polite}
+    with:
+      deny: event.params.exists(key, key in ['text', 'input'] && event.params[key] == 'rude')
+      message: be polite
   reviewed: {use: approval, tools: [apply_patch, note], when: "event.params.input.contains('review')"}
   secrets: {use: secrets}
 plugins:
@@ -123,6 +131,15 @@ def test_apply_patch():
     assert a.run("Go.") is None
     assert a.resume(True) == "Done."
     assert made == [("a.txt", "+hello\n"), ("b.txt", "+review")] and "files: " in a.heard and "line break" in a.heard
+
+
+async def test_the_tools_of_a_sandbox_agent():
+    model = scripted(("exec_command", {"cmd": "wipe"}), "Done.")
+    agent = guard_agent(SandboxAgent("coder", model=model, capabilities=[Shell()]))
+    sandbox = scripted_sandbox_session([{"method": "exec", "error": OSError()}])
+    config = RunConfig(sandbox=SandboxRunConfig(session=sandbox))
+    assert (await Runner.run(agent, "Go.", run_config=config)).final_output == "Done."
+    assert "commands: " in heard_by(model)
 
 
 def test_a_custom_tool():
