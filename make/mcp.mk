@@ -1,9 +1,10 @@
-# The MCP proxy, between the official SDK's client and the published filesystem server.
-MCP_SERVER := .tools/mcp/node_modules/.bin/mcp-server-filesystem
+# The MCP proxy, between the official clients and real servers.
+MCP_PACKAGES := server-filesystem@2026.8.31 client@2.6.0 sdk@1.32.3
 
-$(MCP_SERVER):
-	npm install --prefix .tools/mcp --silent --ignore-scripts @modelcontextprotocol/server-filesystem@2026.8.31
+.tools/mcp/installed: make/mcp.mk
+	npm install --prefix .tools/mcp --silent --ignore-scripts $(addprefix @modelcontextprotocol/,$(MCP_PACKAGES))
+	touch $@
 
 .PHONY: test-mcp
-test-mcp: setup $(MCP_SERVER)
-	$(BIN)/pytest -q -m slow tests/hosts/mcp/test_mcp.py tests/tools
+test-mcp: setup .tools/mcp/installed
+	$(BIN)/pytest -q -m slow tests/hosts/mcp tests/tools

@@ -24,7 +24,7 @@ COMMANDS = {
     "restore": "Fill an empty home or NATS from a backup.",
     "top": "Watch rates, latencies and refusals by handler.",
     "replay": "List the logged verdicts that a new policy would change.",
-    "mcp": "Guard a stdio MCP server.",
+    "mcp": "Guard an MCP server, local or remote.",
     "token": "Print a token for the HTTP API.",
     "serve": "Run the service on any NATS.",
     "worker": "Serve a policy file or a Python plugin.",

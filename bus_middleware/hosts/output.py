@@ -24,6 +24,11 @@ def joined(content: "list[Any]") -> str:
     return "\n".join(filter(None, map(_text_of, content)))
 
 
+def warning_lines(warnings: "list[str]") -> str:
+    """To add to the result that the model gets."""
+    return "\n".join(f"Warning: {warning}" for warning in dict.fromkeys(warnings))
+
+
 def _text_of(block: object) -> str | None:
     text = block.get("text") if isinstance(block, dict) else None
     return text if isinstance(text, str) else None

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Literal, TypedDict
 
 from bus_middleware.hooks.model import Json
+from bus_middleware.hosts.output import warning_lines
 from bus_middleware.hosts.python.checked_call import NOT_RUN, CheckedCall, Refused, refusing
 from bus_middleware.hosts.python.shared_bus import Check, Steps, connection, context
 from bus_middleware.hosts.python.values import Copier
@@ -71,4 +72,4 @@ def question_of(ticket: Json) -> Json:
 
 def warnings_text(call: CheckedCall) -> str | None:
     """To add to the result that the model gets."""
-    return "\n".join(f"Warning: {warning}" for warning in dict.fromkeys(call.warnings)) or None
+    return warning_lines(call.warnings) or None

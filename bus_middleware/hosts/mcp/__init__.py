@@ -1,1 +1,1 @@
-"""`busmw mcp`: a proxy in front of a stdio MCP server."""
+"""`busmw mcp`: a proxy in front of an MCP server, local or remote."""

@@ -3,10 +3,12 @@
 import json
 
 from bus_middleware.hooks.model import Json
-from bus_middleware.hosts.output import text_block
 
 PARSE_ERROR, INVALID_REQUEST, INVALID_PARAMS, INTERNAL_ERROR = -32700, -32600, -32602, -32603
 Id = str | int | float
+MAX_BYTES = 128 * 1024 * 1024
+SESSION_KEY = "busmw/sessionKey"
+"""In a request's `_meta`."""
 
 _ENVELOPE = ("id", "method", "params")
 _CALL = ("name", "arguments")
@@ -21,8 +23,26 @@ def id_of(message: object, key: str = "id") -> Id | None:
     return found if isinstance(found, Id) else None
 
 
+def object_at(holder: object, *keys: str) -> Json:
+    """Empty if there is none."""
+    for key in keys:
+        holder = holder.get(key) if isinstance(holder, dict) else None
+    return holder if isinstance(holder, dict) else {}
+
+
+def method_of(message: Json) -> str:
+    """As the most lenient server would read it."""
+    return str(message.get("method", "")).strip().lower()
+
+
 def is_call(message: Json) -> bool:
-    return bool(message.get("method", "").strip().lower() == "tools/call")
+    return method_of(message) == "tools/call"
+
+
+def revision_of(request: object) -> str | None:
+    """Each request names its revision from 2026-07-28, and none does before that."""
+    revision = object_at(request, "params", "_meta").get("io.modelcontextprotocol/protocolVersion")
+    return revision if isinstance(revision, str) else None
 
 
 def fault_in(message: object) -> tuple[int, str] | None:
@@ -30,6 +50,9 @@ def fault_in(message: object) -> tuple[int, str] | None:
         return INVALID_REQUEST, "a message is an object whose method is a string"
     if _misspells(message, _ENVELOPE):
         return INVALID_REQUEST, "id, method and params are spelled in lower case"
+    session = object_at(message, "params", "_meta").get(SESSION_KEY)
+    if session is not None and not (session and isinstance(session, str)):
+        return INVALID_PARAMS, f"{SESSION_KEY} must be a string that is not empty"
     if not is_call(message):
         return None
     params = message.get("params")
@@ -49,10 +72,6 @@ def error(request_id: Id | None, code: int, text: str) -> Json:
     return {"jsonrpc": "2.0", "id": request_id, "error": {"code": code, "message": f"busmw: {text}"}}
 
 
-def refusal(request: Json, reason: str) -> Json:
-    """A tool's error and not the protocol's, so that the model reads it."""
-    result: Json = {"content": [text_block(reason)], "isError": True}
-    meta = request["params"].get("_meta")
-    if isinstance(meta, dict) and "io.modelcontextprotocol/protocolVersion" in meta:
-        result["resultType"] = "complete"  # required from 2026-07-28, which puts the version in every request
-    return {"jsonrpc": "2.0", "id": request.get("id"), "result": result}
+def response(request: Json, result: Json) -> Json:
+    kind = {"resultType": "complete"} if revision_of(request) else {}
+    return {"jsonrpc": "2.0", "id": request.get("id"), "result": result | kind}

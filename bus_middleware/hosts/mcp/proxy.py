@@ -1,64 +1,49 @@
-"""Decides the tool calls that go to a server and screens their results. Any other line passes as it came."""
+"""Routes messages: calls are decided, and what the model may read is screened. Any other line passes as it came."""
 
 import asyncio
 import json
 import logging
-import secrets
-from collections.abc import Awaitable, Callable, Coroutine
-from dataclasses import dataclass, field
-from itertools import count
-from time import monotonic
+from collections.abc import Callable, Coroutine
 from typing import Any
 
 from bus_middleware.errors import BusError
 from bus_middleware.hooks.model import Json
-from bus_middleware.hooks.verdict import Verdict
 from bus_middleware.hosts.mcp import messages, results
-from bus_middleware.hosts.mcp.messages import Id, encode, id_of
+from bus_middleware.hosts.mcp.checks import Checks, Exchange
+from bus_middleware.hosts.mcp.messages import Id, encode, id_of, method_of, object_at
+from bus_middleware.hosts.mcp.output_schema import fitted
+from bus_middleware.hosts.mcp.progress import sending_progress
+from bus_middleware.hosts.mcp.recent import MAX_CALLS, Recent
+from bus_middleware.hosts.mcp.refusals import Refusals
+from bus_middleware.hosts.mcp.replies import Replies
 from bus_middleware.hosts.mcp.root import Root
-from bus_middleware.hosts.output import Output
-from bus_middleware.hosts.own_verdicts import unchecked
-from bus_middleware.hosts.reconnecting import ReconnectingBus
+from bus_middleware.hosts.mcp.tool_list import ToolList, is_tool_list
+from bus_middleware.hosts.output import Output, warning_lines
 from bus_middleware.protocol.strict_json import read_json
-from bus_middleware.tools.links import as_run, tool_call
 
 log = logging.getLogger(__name__)
 
-MAX_CALLS = 4096
-"""In flight. As many cancelled calls and tasks are remembered, for results that come later."""
 _TASK_METHODS = ("tasks/get", "tasks/result", "tasks/list", "tasks/cancel", "tasks/update")
-
-
-@dataclass
-class _ToolRequest:
-    event: Json
-    deciding: asyncio.Task[None] | None = None
-    started: float = 0.0
-    reported: bool = False
-
-
-@dataclass
-class _RequestBatch:
-    waiting: set[Id] = field(default_factory=set)
-    replies: list[Json] = field(default_factory=list)
+_READ_METHODS = ("resources/read", "prompts/get")
+_CANCELLED = "notifications/cancelled"
+_TOOLS_CHANGED = "notifications/tools/list_changed"
 
 
 class Proxy:
     def __init__(
         self,
-        bus: ReconnectingBus,
-        ctx: Json,
+        checks: Checks,
+        tools: ToolList,
         root: Root,
         to_client: Callable[[bytes], None],
         to_server: Callable[[bytes], None],
     ) -> None:
-        self._bus, self._root, self._to_client, self._to_server = bus, root, to_client, to_server
-        self._session = secrets.token_hex(6)
-        self._ctx = {"host": "mcp", "sessionKey": f"mcp:{self._session}"} | ctx
-        self._numbers = count(1)
-        self._calls: dict[Id | None, _ToolRequest] = {}
-        self._later: dict[tuple[str, Id | None], _ToolRequest] = {}
-        self._batches: dict[Id | None, _RequestBatch] = {}
+        self._checks, self._tools, self._root = checks, tools, root
+        self._to_client, self._to_server = to_client, to_server
+        self._replies, self._refusals = Replies(to_client), Refusals()
+        self._open: dict[Id | None, Exchange] = {}
+        self._cancelled: Recent[Id | None, Exchange] = Recent()
+        self._tasks: Recent[Id | None, Exchange] = Recent()
         self._notices = asyncio.Lock()
         self.working: set[asyncio.Task[None]] = set()
         """Calls being decided, and results being screened."""
@@ -76,8 +61,10 @@ class Proxy:
                 self._root.note_roots(each)
         if not isinstance(message, list):
             self._request(message, line)
-        elif any(map(self._concerns_us, message)):
-            self._split(message)
+        elif any(map(self._concerns_us, message)):  # each call has its own verdict in its own time
+            self._replies.expect_batch(message)
+            for each in message:
+                self._request(each, encode(each))
         else:
             self._to_server(line)
 
@@ -99,171 +86,133 @@ class Proxy:
             self._to_client(line)
 
     def _concerns_us(self, message: Any) -> bool:
-        if messages.fault_in(message) or messages.is_call(message) or id_of(message) in self._calls:
+        if messages.fault_in(message) or id_of(message) in self._open:
             return True
-        return message.get("method") in ("notifications/cancelled", *_TASK_METHODS)
+        return method_of(message) in ("tools/call", "tools/list", _CANCELLED, *_TASK_METHODS, *_READ_METHODS)
 
     def _is_awaited(self, message: Any) -> bool:
-        return id_of(message) in self._calls or id_of(message) in self._batches or results.looks_like_output(message)
-
-    def _split(self, requests: list[Any]) -> None:
-        """Each call has its own verdict in its own time, so the server gets them singly. The client gets one list."""
-        batch = _RequestBatch()
-        for request in requests:
-            request_id = id_of(request)
-            if request_id is not None and "method" in request and request_id not in self._batches:
-                batch.waiting.add(request_id)
-                self._batches[request_id] = batch
-        for request in requests:
-            self._request(request, encode(request))
+        request_id = id_of(message)
+        if request_id in self._open or request_id in self._cancelled or self._replies.is_in_batch(request_id):
+            return True
+        is_about_tools = is_tool_list(message) or method_of(object_at(message)) == _TOOLS_CHANGED
+        return is_about_tools or results.looks_like_output(message)
 
     def _request(self, message: Any, line: bytes) -> None:
         request_id = id_of(message)
         if fault := messages.fault_in(message):
-            self._reply(messages.error(request_id, *fault))
-        elif "method" in message and request_id in self._calls:
+            self._replies.send(messages.error(request_id, *fault))
+        elif "method" in message and request_id in self._open:
             self._to_client(encode(messages.error(None, messages.INVALID_REQUEST, "that id is still in use")))
+        elif method_of(message) in _TASK_METHODS and (answer := self._refusals.answer(message)):
+            self._replies.send(answer)
         elif not messages.is_call(message):
             self._follow(message)
             self._to_server(line)
-        elif max(len(self._calls), len(self.working)) >= MAX_CALLS:
-            self._reply(messages.refusal(message, f"Past the limit of {MAX_CALLS} calls at once. Try again later."))
+        elif max(len(self._open), len(self.working)) >= MAX_CALLS:
+            reason = f"Past the limit of {MAX_CALLS} calls at once. Try again later."
+            self._replies.send(self._refusals.refuse(message, reason))
         else:
-            name, params = message["params"]["name"], message["params"].get("arguments") or {}
-            call = _ToolRequest(
-                {"toolName": name, "params": params, "toolCallId": f"{self._session}-{next(self._numbers)}"}
-            )
+            call = self._checks.exchange(message, message["params"]["name"])
             call.deciding = self._spawn(self._decide(call, message, line))
             if request_id is not None:
-                self._calls[request_id] = call
+                self._open[request_id] = call
 
     def _follow(self, message: Json) -> None:
-        method, params = message.get("method"), message.get("params")
-        if method == "notifications/cancelled":
+        method, params, request_id = method_of(message), message.get("params"), id_of(message)
+        if method == _CANCELLED:
             self._cancel(id_of(params, "requestId"))
-        elif method in _TASK_METHODS and (request_id := id_of(message)) is not None:
-            self._calls[request_id] = self._call_of_task(id_of(params, "taskId"))
-
-    def _call_of_task(self, task_id: Id | None) -> _ToolRequest:
-        """A task may be older than this proxy. It is screened all the same, with no tool's name."""
-        return self._later.get(("task", task_id)) or _ToolRequest({}, reported=True)
+        elif request_id is not None and method in _READ_METHODS:
+            self._open[request_id] = self._checks.exchange(message, method)
+        elif request_id is not None and method in _TASK_METHODS:
+            # A task may be older than this proxy. It is screened all the same, with no tool's name.
+            self._open[request_id] = self._tasks.get(id_of(params, "taskId")) or self._checks.exchange(message)
 
     def _cancel(self, request_id: Id | None) -> None:
-        self._settle(request_id, None)
-        if not (call := self._calls.pop(request_id, None)):
+        self._replies.stop_expecting(request_id)
+        if not (exchange := self._open.pop(request_id, None)):
             return
-        if call.deciding:
-            call.deciding.cancel()
+        if exchange.deciding:
+            exchange.deciding.cancel()
         else:
-            self._remember(("cancelled", request_id), call)
-            self._spawn(self._report(call, {"error": "cancelled by the client"}))
+            self._cancelled[request_id] = exchange
+            self._spawn(self._checks.report(exchange, {"error": "cancelled by the client"}))
 
-    async def _decide(self, call: _ToolRequest, request: Json, line: bytes) -> None:
-        original = call.event["params"]
-        folders = self._root.ctx(original)
-        verdict = await self._verdict("before_tool_call", self._decide_in(folders, call))
-        # A rewrite, or roots that came meanwhile, may have made the folder unknown.
-        if verdict["outcome"] == "allow" and folders != (now := self._root.ctx(original, verdict["result"])):
-            verdict = await self._verdict("before_tool_call", self._decide_in(now, call))
-        call.deciding, call.started = None, monotonic()
-        if verdict["outcome"] != "allow":
-            if self._calls.pop(id_of(request), None):
-                self._reply(messages.refusal(request, verdict["reason"]))
-        elif (params := verdict["result"].get("params")) is None:
-            self._to_server(line)
-        else:
-            call.event, request["params"]["arguments"] = as_run(call.event, params), params
+    async def _decide(self, call: Exchange, request: Json, line: bytes) -> None:
+        with sending_progress(request, self._to_client):
+            reason = await self._tools.refusal(request) or await self._checks.decide(call, request["params"])
+            reason = reason or await self._tools.refusal(request)  # the tool may have changed while a person decided
+        call.deciding = None
+        if reason or not call.allowance:
+            if self._open.pop(id_of(request), None):
+                self._replies.send(self._refusals.refuse(request, reason or "refused by the policy"))
+            await self._checks.report(call, {"error": reason})
+        elif rewritten := call.allowance.rewritten:
+            request["params"]["arguments"] = rewritten["params"]
             self._to_server(encode(request))
-
-    async def _decide_in(self, folders: Json, call: _ToolRequest) -> Verdict:
-        call.event |= tool_call(call.event["toolName"], call.event["params"], folders)
-        return await self._bus.decide_call(call.event, self._ctx | folders)
+        else:
+            self._to_server(line)
 
     def _response(self, message: Any, line: bytes) -> None:
+        is_list = is_tool_list(message) and id_of(message) not in self._open
+        if is_list and (shown := self._tools.note_list(message)) is not message:
+            message, line = shown, encode(shown)
         if isinstance(message, dict) and results.is_task_notice(message):
             self._spawn(self._screen_notice(message, line))
             return
         if not isinstance(message, dict) or ("method" in message and "result" not in message):
+            if method_of(object_at(message)) == _TOOLS_CHANGED:
+                self._tools.note_change()
             self._to_client(line)
             return
         request_id = id_of(message)
-        call = self._calls.get(request_id)
-        call = self._calls.pop(request_id) if call and not call.deciding else None
-        call = call or self._later.pop(("cancelled", request_id), None)
-        if call and (task_id := results.task_id_of(message.get("result"))) is not None:
-            self._remember(("task", task_id), call)
-        if call or results.looks_like_output(message):
-            self._spawn(self._screen(call or self._call_of_task(None), message, line))
+        exchange = self._open.get(request_id)
+        exchange = self._open.pop(request_id) if exchange and not exchange.deciding else None
+        exchange = exchange or self._cancelled.pop(request_id, None)
+        if exchange and (task_id := results.task_id_of(message.get("result"))) is not None:
+            self._tasks[task_id] = exchange
+        if self._tools.is_own(message):
+            self._tools.take_own(message)
+        elif exchange or results.looks_like_output(message):
+            self._spawn(self._screen(exchange or self._checks.exchange({}), message, line))
         else:
-            self._reply(message, line)
+            self._replies.send(message, line)
 
-    async def _screen(self, call: _ToolRequest, message: Json, line: bytes) -> None:
-        screening = self._screening(call)
+    async def _screen(self, exchange: Exchange, message: Json, line: bytes) -> None:
         try:
-            message = await screening.message(message)
-            self._reply(message, None if screening.changed else line)
+            screened, shown = await self._screened(exchange, message)
+            if results.wants_input(result := object_at(screened, "result")):
+                self._checks.expect_resend(exchange, result)
+            self._replies.send(shown, line if shown is message else None)
         except RecursionError:
-            message = messages.error(id_of(message), messages.INTERNAL_ERROR, "the result is nested too deeply")
-            self._reply(message)
-        if outcome := results.outcome_of(message):
-            await self._report(call, outcome)
+            screened = messages.error(id_of(message), messages.INTERNAL_ERROR, "the result is nested too deeply")
+            self._replies.send(screened)
+        if outcome := results.outcome_of(screened):
+            await self._checks.report(exchange, outcome)
 
     async def _screen_notice(self, message: Json, line: bytes) -> None:
-        screening = self._screening(self._call_of_task(None))
         async with self._notices:  # so that an older status never follows a newer one
             try:
-                message = await screening.message(message)
-                self._to_client(encode(message) if screening.changed else line)
+                _, shown = await self._screened(self._checks.exchange({}), message)
+                self._to_client(line if shown is message else encode(shown))
             except RecursionError:
                 log.warning("dropped a task's status: it is nested too deeply")
 
-    def _screening(self, call: _ToolRequest) -> results.Screening:
-        def ask(output: Output, task_id: Id | None) -> Awaitable[Json]:
-            owner = self._later.get(("task", task_id), call)
-            return self._emit("tool_result_persist", output.event(owner.event))
+    async def _screened(self, exchange: Exchange, message: Json) -> tuple[Json, Json]:
+        """As the handlers left it, and as the client gets it. Each is `message` itself if nothing has changed."""
+        warnings = list(exchange.warnings)
 
-        return results.Screening(ask)
+        async def ask(output: Output, task_id: Id | None) -> Json:
+            verdict = await self._checks.screen(self._tasks.get(task_id, exchange), output)
+            warnings.extend(verdict["warnings"])
+            return verdict
 
-    async def _report(self, call: _ToolRequest, outcome: Json) -> None:
-        if not call.reported:
-            call.reported = True
-            await self._emit(
-                "after_tool_call", call.event | outcome | {"durationMs": (monotonic() - call.started) * 1000}
-            )
-
-    async def _emit(self, hook: str, event: Json) -> Json:
-        return await self._verdict(hook, self._bus.emit(hook, event, self._ctx | self._root.ctx()))
-
-    async def _verdict(self, hook: str, deciding: Awaitable[Verdict]) -> Json:
-        try:
-            verdict = await deciding
-        except BusError as error:
-            return {"outcome": "block", "reason": f"This cannot be checked: {error}"}
-        except Exception as error:
-            log.exception("deciding %s failed", hook)
-            return unchecked(hook, f"the proxy failed ({type(error).__name__})")
-        for warning in verdict.warnings if hook != "after_tool_call" else ():
-            log.warning("%r", warning)
-        return {"outcome": verdict.outcome, "reason": verdict.reason, "result": verdict.result}
-
-    def _reply(self, message: Json, line: bytes | None = None) -> None:
-        if not self._settle(id_of(message), message):
-            self._to_client(line or encode(message))
-
-    def _settle(self, request_id: Id | None, reply: Json | None) -> bool:
-        """Whether the request is one of a batch."""
-        if not (batch := self._batches.pop(request_id, None)):
-            return False
-        batch.waiting.discard(request_id)
-        batch.replies += [reply] if reply else []
-        if batch.replies and not batch.waiting:
-            self._to_client(encode(batch.replies))
-        return True
-
-    def _remember(self, key: tuple[str, Id | None], call: _ToolRequest) -> None:
-        self._later[key] = call
-        if len(self._later) > MAX_CALLS:
-            del self._later[next(iter(self._later))]
+        screening = results.Screening(ask)
+        screened = await screening.message(message)
+        if screening.changed:
+            shown = fitted(screened, message, self._tools.schema(exchange.event.get("toolName"), "outputSchema"))
+        else:
+            screened = shown = message
+        return screened, results.with_note(shown, warning_lines(warnings)) if warnings else shown
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         task = asyncio.create_task(work)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from bus_middleware.hosts.mcp.stdio import MAX_LINE_BYTES
+from bus_middleware.hosts.mcp.messages import MAX_BYTES
 from tests.hosts.support import ask, logged, pending
 from tests.support import BUSMW, until
 
@@ -269,7 +269,7 @@ def test_requests_from_a_file_are_all_answered_and_the_exit_code_is_the_servers(
 
 
 def test_a_line_past_the_limit_ends_the_proxy_with_one_line(bus):
-    done = bus.run("mcp", "--", "head", "-c", str(MAX_LINE_BYTES + 1), "/dev/zero", input="")
+    done = bus.run("mcp", "--", "head", "-c", str(MAX_BYTES + 1), "/dev/zero", input="")
     assert (done.returncode, done.stderr) == (1, "busmw: a message is past the limit of 134,217,728 bytes\n")
 
 
