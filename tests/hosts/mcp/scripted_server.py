@@ -1,14 +1,25 @@
-"""An MCP server that answers as each call's `reply` argument says, and otherwise with the line that it was sent."""
+"""An MCP server that answers as each call's `reply` argument says, and otherwise with the line that it was sent.
+
+It lists the tools in the file that TOOLS names, one a page.
+"""
 
 import json
+import os
 import sys
+from pathlib import Path
 
 
 def answer(request, line):
     params = request.get("params", {})
     if request["method"] == "exit":
         sys.exit(7)
+    if request["method"] == "tools/list" and "reply" not in params:
+        tools, at = json.loads(Path(os.environ["TOOLS"]).read_text()), int(params.get("cursor", 0))
+        more = {"nextCursor": str(at + 1)} if tools[at + 1 :] else {}
+        return {"jsonrpc": "2.0", "id": request["id"], "result": {"tools": tools[at : at + 1]} | more}
     arguments = params.get("arguments", params)
+    if "inputResponses" in params:
+        arguments = {}
     reply = json.loads(bytes.fromhex(arguments["reply"])) if "reply" in arguments else {"result": {"line": line}}
     return {"jsonrpc": "2.0", "id": request["id"]} | reply
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from bus_middleware import connect_blocking
 from bus_middleware.hosts.mcp.messages import MAX_BYTES
 from tests.hosts.support import ask, logged, pending
 from tests.support import BUSMW, until
@@ -17,10 +18,9 @@ FILESYSTEM = HERE.parents[2] / ".tools/mcp/node_modules/.bin/mcp-server-filesyst
 
 
 class Wire(subprocess.Popen):
-    def __init__(self, machine, *options):
-        super().__init__(
-            [*SCRIPTED[:2], *options, *SCRIPTED[2:]], env=machine.env, cwd=machine.folder, stdin=-1, stdout=-1
-        )
+    def __init__(self, machine, *options, env=None, stderr=None):
+        command = [*SCRIPTED[:2], *options, *([] if "--url" in options else SCRIPTED[2:])]
+        super().__init__(command, env=machine.env | (env or {}), cwd=machine.folder, stdin=-1, stdout=-1, stderr=stderr)
 
     def send(self, message):
         self.stdin.write((message if isinstance(message, bytes) else json.dumps(message).encode()) + b"\n")
@@ -172,6 +172,116 @@ def test_a_withheld_result_keeps_what_the_protocol_needs(wire):
 def test_a_tasks_status_notification_is_screened(wire):
     notice = {"method": "notifications/tasks/status", "params": task(statusMessage="a swordfish")}
     assert wire.ask(request("ping", reply=scripted(**notice)))["params"] == task(statusMessage="a ***")
+
+
+READINGS = {
+    "resources/read": lambda text: {
+        "contents": [{"uri": "a:b", "text": text}, as_blob(text)["resource"]],
+        "_meta": {"said": text},
+        "ttlMs": 0,
+        "cacheScope": "private",
+    },
+    "prompts/get": lambda text: {
+        "description": text,
+        "messages": [{"role": "assistant", "content": blocks(text)[0]}, {"role": "user", "content": as_blob(text)}],
+    },
+}
+
+
+@pytest.mark.parametrize("method", [*READINGS, "ping"])
+@pytest.mark.parametrize("shape", READINGS.values(), ids=READINGS)
+def test_resources_and_prompts_are_screened_and_keep_their_shape(wire, method, shape):
+    def answer(text):
+        return wire.ask(request(method, reply=scripted(result=shape(text))))
+
+    assert answer("a herring")["result"] == shape("a herring")
+    assert answer("a swordfish")["result"] == shape("a ***")
+    withheld = {"code": -32603, "message": "that result is withheld"}
+    assert answer("a classified") == {"jsonrpc": "2.0", "id": 1, "error": withheld}
+    shrunk = str(answer("x" * 6000)["result"])
+    assert "(too long)" in shrunk and "xxx" not in shrunk
+
+
+@pytest.mark.parametrize("method", READINGS)
+def test_the_error_of_a_resource_or_a_prompt_is_screened(wire, method):
+    reply = wire.ask(request(method, reply=scripted(error={"code": 1, "message": "a swordfish"})))
+    assert reply["error"]["message"] == "a ***"
+
+
+@pytest.mark.parametrize("message", [{"role": "swordfish", "content": {}}, {"content": "swordfish"}, "swordfish"])
+def test_a_malformed_prompt_is_screened(wire, message):
+    assert "swordfish" not in str(wire.ask(request("prompts/get", reply=scripted(result={"messages": [message]}))))
+
+
+def test_the_proxy_answers_for_the_task_of_a_refused_call(wire):
+    created = wire.ask(request("tools/call", name="say", arguments={"text": "forbidden"}, task={}))["result"]["task"]
+    assert wire.ask(request("tasks/get", taskId=created["taskId"]))["result"] == created
+    result = wire.ask(request("tasks/result", taskId=created["taskId"]))["result"]
+    assert (result["content"], result["isError"]) == (blocks("that word is forbidden"), True)
+    assert wire.ask(request("tasks/cancel", taskId=created["taskId"]))["error"]["code"] == -32602
+
+
+@pytest.mark.parametrize(
+    ("field", "sent", "received"),
+    [
+        ({"format": "email"}, "swordfish@swordfish.example", "redacted@redacted.invalid"),
+        ({"anyOf": [{"type": "string", "format": "uri"}, {"type": "null"}]}, "swordfish:a", "redacted:redacted"),
+        ({"type": "string"}, "a [swordfish]", "a [***]"),
+        ({"$ref": "absent.json"}, "swordfish", "***"),
+        ({"enum": ["swordfish"]}, "swordfish", None),
+    ],
+)
+def test_a_redacted_result_fits_its_schema_or_becomes_text(wire, field, sent, received):
+    tool = {"name": "say", "outputSchema": {"properties": {"a": {"items": field}}}}
+    wire.ask(request("tools/list", reply=scripted(result={"tools": [tool]})))
+    result = wire.ask(answered_with(result={"content": [], "structuredContent": {"a": [sent]}}))["result"]
+    wire.ask(request("tools/list", reply=scripted(result={"tools": [{"name": "say"}]})))
+    if received:
+        assert (result["structuredContent"], result["isError"]) == ({"a": [received]}, False)
+    else:
+        assert result["isError"] and "structuredContent" not in result and '["***"]' in result["content"][0]["text"]
+
+
+def test_progress_rises_while_a_person_is_asked_and_stays_below_the_servers(wire):
+    wire.send(request("tools/call", name="say", arguments={"text": "risky wait"}, _meta={"progressToken": 0}))
+    first, second = wire.read()["params"], wire.read()["params"]
+    assert first["progressToken"] == 0 and first["progress"] < second["progress"] < 0
+    ask("resolve", id=until(lambda: pending("risky wait"))[0]["id"], decision="deny")
+    assert until(lambda: wire.read().get("result"))["isError"]
+
+
+def test_a_request_names_its_session_and_its_trace(wire):
+    trace = f"00-{'1' * 32}-{'2' * 16}-01"
+    wire.ask(request("tools/call", name="traced", _meta={"busmw/sessionKey": "chat-7", "traceparent": trace}))
+    for hook in ("before_tool_call", "tool_result_persist", "after_tool_call"):
+        [record] = logged(hook, session="chat-7")
+        assert record["ctx"]["traceparent"] == trace
+    assert wire.ask(request("tools/call", name="say", _meta={"busmw/sessionKey": 7}))["error"]["code"] == -32602
+
+
+def test_a_rule_spans_a_local_tool_and_a_servers_and_the_operators_session_wins(machine, monkeypatch):
+    machine.use(monkeypatch).up("validators: {tainted: {use: sequence, with: {after: [fetch], never: [say]}}}")
+    with connect_blocking() as local:
+        assert local.emit("before_tool_call", {"toolName": "fetch", "params": {}}, {"sessionKey": "chat"})
+
+    def is_refused(wire, session):
+        return "isError" in wire.ask(request("tools/call", name="say", _meta={"busmw/sessionKey": session}))["result"]
+
+    with Wire(machine) as free, Wire(machine, "--session", "chat") as bound:
+        assert [is_refused(free, "other"), is_refused(free, "chat"), is_refused(bound, "other")] == [False, True, True]
+
+
+def test_a_warning_follows_a_result_an_error_and_a_tasks_result(machine):
+    machine.up("validators: {odd: {use: rule, onError: warn, with: {deny: 'true', message: careful}}}")
+    warning, done = "Warning: odd: careful", {"content": blocks("ok")}
+    warned = {"content": blocks("ok") + blocks(warning)}
+    with Wire(machine) as wire:
+        assert wire.ask(answered_with(result=done))["result"] == warned
+        assert wire.ask(answered_with(error={"code": 1, "message": "no"}))["error"]["message"] == f"no\n{warning}"
+        assert wire.ask(answered_with(result={"task": task()}))["result"] == {"task": task()}
+        assert wire.ask(request("tasks/result", taskId="older", reply=scripted(result=done)))["result"] == warned
+        fetched = wire.ask(request("tasks/get", taskId="older", reply=scripted(result=task(result=done))))
+        assert fetched["result"]["result"] == warned
 
 
 def refusal_of(wire, path):
