@@ -135,7 +135,9 @@ def report() -> None:
     thread.close()
 
 
-def main() -> None:
+@contextmanager
+def own_bus() -> Iterator[None]:
+    """A bus with one handler, in a scratch folder that this process moves to."""
     for name in [name for name in os.environ if name.startswith("BUSMW_")]:
         del os.environ[name]
     with tempfile.TemporaryDirectory() as folder:
@@ -146,8 +148,9 @@ def main() -> None:
             assert b"ready" in up.stdout.readline()
             with running(BIN / "busmw", "worker", "plugin.py") as worker:
                 assert b"ready" in worker.stdout.readline()
-                report()
+                yield
 
 
 if __name__ == "__main__":
-    main()
+    with own_bus():
+        report()

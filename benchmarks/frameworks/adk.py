@@ -2,9 +2,6 @@
 
 import asyncio
 import logging
-import os
-import tempfile
-from pathlib import Path
 from statistics import median
 from time import perf_counter
 
@@ -14,7 +11,7 @@ from google.adk.models import BaseLlm, LlmResponse
 from google.adk.runners import InMemoryRunner
 from google.genai import types
 
-from benchmarks.adapters import BIN, PLUGIN, running
+from benchmarks.adapters import own_bus
 from bus_middleware.integrations.adk import GuardPlugin
 
 ROUNDS = 500
@@ -53,20 +50,7 @@ async def report() -> None:
     print(f"Google ADK, 1 KB: adds {guarded - plain:.2f} ms ({guarded:.2f} ms guarded, {plain:.2f} ms unguarded)")
 
 
-def main() -> None:
-    logging.getLogger("google_adk").setLevel(logging.ERROR)  # it warns of each reply that counts no tokens
-    for name in [name for name in os.environ if name.startswith("BUSMW_")]:
-        del os.environ[name]
-    with tempfile.TemporaryDirectory() as folder:
-        os.chdir(folder)
-        os.environ["BUSMW_HOME"] = f"{folder}/home"
-        Path("plugin.py").write_text(PLUGIN)
-        with running(BIN / "busmw", "up", "--port", "0") as up:
-            assert b"ready" in up.stdout.readline()
-            with running(BIN / "busmw", "worker", "plugin.py") as worker:
-                assert b"ready" in worker.stdout.readline()
-                asyncio.run(report())
-
-
 if __name__ == "__main__":
-    main()
+    logging.getLogger("google_adk").setLevel(logging.ERROR)  # it warns of each reply that counts no tokens
+    with own_bus():
+        asyncio.run(report())

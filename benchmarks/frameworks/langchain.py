@@ -1,9 +1,6 @@
 """What `GuardMiddleware` adds to one 1 KB tool call: the time of the graph's `tools` step."""
 
 import asyncio
-import os
-import tempfile
-from pathlib import Path
 from statistics import median
 from time import perf_counter
 
@@ -12,7 +9,7 @@ from langchain_core.language_models.fake_chat_models import FakeMessagesListChat
 from langchain_core.messages import AIMessage
 from langgraph.checkpoint.memory import InMemorySaver
 
-from benchmarks.adapters import BIN, PLUGIN, running
+from benchmarks.adapters import own_bus
 from bus_middleware.integrations.langchain import GuardMiddleware
 
 ROUNDS = 300
@@ -53,19 +50,6 @@ async def report() -> None:
         print(f"LangChain {mode}, 1 KB: adds {guarded - plain:.2f} ms ({guarded:.2f} guarded, {plain:.2f} unguarded)")
 
 
-def main() -> None:
-    for name in [name for name in os.environ if name.startswith("BUSMW_")]:
-        del os.environ[name]
-    with tempfile.TemporaryDirectory() as folder:
-        os.chdir(folder)
-        os.environ["BUSMW_HOME"] = f"{folder}/home"
-        Path("plugin.py").write_text(PLUGIN)
-        with running(BIN / "busmw", "up", "--port", "0") as up:
-            assert b"ready" in up.stdout.readline()
-            with running(BIN / "busmw", "worker", "plugin.py") as worker:
-                assert b"ready" in worker.stdout.readline()
-                asyncio.run(report())
-
-
 if __name__ == "__main__":
-    main()
+    with own_bus():
+        asyncio.run(report())

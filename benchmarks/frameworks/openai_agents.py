@@ -1,16 +1,13 @@
 """What `guard_agent` adds to one 1 KB tool call: the time from the model's call to its next request."""
 
 import asyncio
-import os
-import tempfile
-from pathlib import Path
 from statistics import median
 from time import perf_counter
 
 from agents import Agent, Model, ModelResponse, Runner, Usage, function_tool, set_tracing_disabled
 from agents.testing import assistant_message, function_call
 
-from benchmarks.adapters import BIN, PLUGIN, running
+from benchmarks.adapters import own_bus
 from bus_middleware.integrations.openai_agents import guard_agent
 
 RUNS = 300
@@ -48,20 +45,7 @@ async def report() -> None:
     print(f"OpenAI Agents: adds {guarded_ms - plain_ms:.2f} ms to a 1 KB call ({plain_ms:.2f} ms unguarded)")
 
 
-def main() -> None:
-    set_tracing_disabled(True)
-    for name in [name for name in os.environ if name.startswith("BUSMW_")]:
-        del os.environ[name]
-    with tempfile.TemporaryDirectory() as folder:
-        os.chdir(folder)
-        os.environ["BUSMW_HOME"] = f"{folder}/home"
-        Path("plugin.py").write_text(PLUGIN)
-        with running(BIN / "busmw", "up", "--port", "0") as up:
-            assert b"ready" in up.stdout.readline()
-            with running(BIN / "busmw", "worker", "plugin.py") as worker:
-                assert b"ready" in worker.stdout.readline()
-                asyncio.run(report())
-
-
 if __name__ == "__main__":
-    main()
+    set_tracing_disabled(True)
+    with own_bus():
+        asyncio.run(report())

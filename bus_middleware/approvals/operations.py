@@ -36,6 +36,7 @@ from bus_middleware.transport.answering import answers
 
 _PAGE_BYTES = 512 * 1024
 _READS = 16
+_USED = "This call's approval has been used already. Send the call again if it is still needed."
 
 Listed = TypeVar("Listed", ListedApproval, ListedGrant)
 
@@ -105,6 +106,10 @@ class ApprovalOperations:
         approval, _ = await self.approvals.resolve(approval, decision, by)
         if not decision.startswith("allow"):  # else the host may have run it, whatever the bus says
             self._uncount_if_refused(approval)
+        elif (claim := report.get("claim")) and approval.get("allowed"):
+            approval = await self.approvals.amend(approval["id"], lambda old: old | {"claim": old.get("claim", claim)})
+            if approval["claim"] != claim:
+                return _for_host(approval) | {"allowed": False, "reason": _USED}
         return _for_host(approval)
 
     @answers(operations.RESOLVE)

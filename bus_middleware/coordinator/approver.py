@@ -78,10 +78,11 @@ class Approver:
             self._give_up(held, "the host gave up")
             raise
 
-    async def report(self, verdict: Verdict, decision: Resolution, by: str | None) -> Verdict:
+    async def report(self, verdict: Verdict, decision: Resolution, by: str | None, claim: str | None) -> Verdict:
         held = _held(verdict)
+        report = Report(**held, decision=decision, by=by)
         try:
-            outcome = await self._call(REPORT, Report(**held, decision=decision, by=by))
+            outcome = await self._call(REPORT, report | {"claim": claim} if claim else report)
         except UnavailableError as error:
             outcome = self._give_up(held, f"its resolution could not be stored ({error})")
         return _conclude(verdict, outcome) if outcome["resolution"] else verdict

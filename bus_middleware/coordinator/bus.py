@@ -95,12 +95,15 @@ class Bus:
         """Takes an `ask` verdict, and returns the final one once it is resolved. Cancelling this cancels it."""
         return await self._approver.wait(verdict)
 
-    async def report_approval(self, verdict: Verdict, decision: Resolution, *, by: str | None = None) -> Verdict:
+    async def report_approval(
+        self, verdict: Verdict, decision: Resolution, *, by: str | None = None, claim: str | None = None
+    ) -> Verdict:
         """Reports what the host's own prompt decided. Obey the verdict: someone else may have decided first.
 
         If the request names `approvers`, a yes does not count, and the verdict is still `ask`.
+        If a saved `verdict` might be reported twice, give a new `claim` each time: only the first is allowed.
         """
-        return await self._approver.report(verdict, decision, by)
+        return await self._approver.report(verdict, decision, by, claim)
 
     async def close(self) -> None:
         await asyncio.gather(self._approver.close(), self._sessions.close())

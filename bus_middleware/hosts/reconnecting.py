@@ -38,11 +38,13 @@ class ReconnectingBus:
             handled = read_home("host.json").get("hooks") if self._home else None
         return Verdict.from_json(unchecked(hook, self._problem, handled))
 
-    async def settle(self, asked: Verdict, decision: Resolution | None = None, by: str | None = None) -> Verdict:
+    async def settle(
+        self, asked: Verdict, decision: Resolution | None = None, by: str | None = None, claim: str | None = None
+    ) -> Verdict:
         """Reports the host's answer to an `ask`, if it has one, and waits for the final verdict."""
         if not (bus := await self._joined()):
             return Verdict.from_json(unchecked(asked.hook, self._problem))
-        verdict = await bus.report_approval(asked, decision, by=by) if decision else asked
+        verdict = await bus.report_approval(asked, decision, by=by, claim=claim) if decision else asked
         return await bus.wait_for_approval(verdict) if verdict.outcome == "ask" else verdict
 
     async def decide_call(

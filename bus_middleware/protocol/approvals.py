@@ -71,6 +71,8 @@ class Wait(Attendance):
 class Report(Held):
     decision: Resolution
     by: NotRequired[Name | None]
+    claim: NotRequired[Token]
+    """For a saved run, which may be resumed twice. Only the first claim is told that the call is allowed."""
 
 
 class FromApprover(TypedDict):
@@ -200,6 +202,7 @@ class StoredApproval(ApprovalSummary):
     granting: NotRequired[bool]
     """Its grant is yet to be stored."""
     nobody: NotRequired[bool]
+    claim: NotRequired[str]
     lapsed: NotRequired[bool]
     """It was pending in a store that has lost writes."""
     attendedUntil: NotRequired[int]

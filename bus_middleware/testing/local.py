@@ -88,8 +88,10 @@ class LocalBus(Bus):
     async def wait_for_approval(self, verdict: Verdict) -> Verdict:
         return await self._caught_up(await super().wait_for_approval(verdict))
 
-    async def report_approval(self, verdict: Verdict, decision: Resolution, *, by: str | None = None) -> Verdict:
-        return await self._caught_up(await super().report_approval(verdict, decision, by=by))
+    async def report_approval(
+        self, verdict: Verdict, decision: Resolution, *, by: str | None = None, claim: str | None = None
+    ) -> Verdict:
+        return await self._caught_up(await super().report_approval(verdict, decision, by=by, claim=claim))
 
     def _note(self, emission: Emission) -> None:
         if emission.hook.kind == "observe" and emission.stage == "decided":

@@ -90,6 +90,13 @@ class Scenario:
         assert a.resume(True) == "Sorry."
         assert a.desk.done == []
 
+    def test_a_no_in_the_framework_beats_an_earlier_yes_on_the_bus(self, bus, agent):
+        a = agent([pay(500), "Sorry."])
+        assert a.run("Pay Bo.") is None
+        ask("resolve", id=waiting(a), decision="allow-once", by="cy")
+        assert a.resume(False) == "Sorry."
+        assert a.desk.done == []
+
     def test_a_run_can_wait_for_an_answer_on_the_bus(self, bus, agent):
         a = agent([pay(500), "Done."], approval="wait")
         with ThreadPoolExecutor() as threads:

@@ -114,9 +114,11 @@ class BlockingBus:
         """See `Bus.wait_for_approval`."""
         return self._run(lambda bus: bus.wait_for_approval(verdict))
 
-    def report_approval(self, verdict: Verdict, decision: Resolution, *, by: str | None = None) -> Verdict:
+    def report_approval(
+        self, verdict: Verdict, decision: Resolution, *, by: str | None = None, claim: str | None = None
+    ) -> Verdict:
         """See `Bus.report_approval`."""
-        return self._run(lambda bus: bus.report_approval(verdict, decision, by=by))
+        return self._run(lambda bus: bus.report_approval(verdict, decision, by=by, claim=claim))
 
     def close(self) -> None:
         """Sends the last records. Exiting does it too."""

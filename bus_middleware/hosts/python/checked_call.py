@@ -57,8 +57,11 @@ class CheckedCall:
         """
         return self._check(NOT_RUN, self._decide(approval, deadline_ms))
 
-    def resume(self, ticket: Json, decision: Resolution, by: str | None = None) -> Check[None]:
-        """Takes the answer that a person gave the host, in this process or another. An earlier one on the bus wins."""
+    def resume(self, ticket: Json, decision: Resolution, by: str | None = None) -> Check[Json]:
+        """Takes the answer that a person gave the host, in this process or another. An earlier no wins.
+
+        A ticket runs its call once. This gives one that stays good, for a tool that goes on to pause by itself.
+        """
         return self._check(NOT_RUN, self._resume(ticket, decision, by))
 
     def screen(self, result: object) -> Check[object]:
@@ -98,13 +101,17 @@ class CheckedCall:
         self._obey((yield self._bus.settle(verdict)) if verdict.outcome == "ask" else verdict)
         return None
 
-    def _resume(self, ticket: Json, decision: Resolution, by: str | None) -> Steps[None]:
+    def _resume(self, ticket: Json, decision: Resolution, by: str | None) -> Steps[Json]:
         asked = Verdict.from_json(ticket["verdict"])
         self._event |= tool_call(self.name, self._event["params"], self.ctx)
         if ticket["call"] != self._digest():
             yield self._bus.settle(asked, "cancelled")
             raise BusError("the call has changed since a person was asked about it. Send it again.")
-        self._obey((yield self._bus.settle(asked, decision, by)))
+        claim = ticket.get("claim") or secrets.token_hex(8)
+        self._obey((yield self._bus.settle(asked, decision, by, claim)))
+        if not decision.startswith("allow"):  # the bus had a yes before
+            raise BusError("the person who was asked here said no.")
+        return ticket | {"claim": claim}
 
     def _digest(self) -> str:
         """With where its paths lead, which may change during a pause."""

@@ -72,14 +72,19 @@ class Check(Generic[Value]):
 
 
 @functools.cache
-def _first_folder() -> Path:
+def _first_folder() -> str:
     """Where the process was before any guarded tool had run, so that no tool can move the workspace."""
-    return Path.cwd()
+    return os.getcwd()
+
+
+@functools.lru_cache(256)
+def _absolute(base: str, path: str | Path) -> str:
+    return str(Path(base, path))
 
 
 def context(option: Json | Callable[[], Json], known: Json) -> Json:
     """The user's `ctx` option over what the adapter knows, with absolute folders."""
     first, given = _first_folder(), option() if callable(option) else option
     cwd, workspace = given.get("cwd"), given.get("workspaceDir") or given.get("cwd")
-    folders = {"cwd": str(Path(cwd or ".").absolute()), "workspaceDir": str(first / (workspace or "."))}
+    folders = {"cwd": _absolute(os.getcwd(), cwd or "."), "workspaceDir": _absolute(first, workspace or ".")}
     return known | given | folders

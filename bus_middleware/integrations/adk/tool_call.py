@@ -84,8 +84,6 @@ class ToolCall:
         if ticket is None:  # ADK cannot pause a call that it is resuming
             return await self._guard.decide(call, can_pause=False)
         await call.resume(ticket, "allow-once" if answer.confirmed else "deny", context.user_id)
-        if not answer.confirmed:
-            raise BusError("the user did not confirm it.")
         context.tool_confirmation = None  # a question that the tool asks while it runs has not been answered
         if await self._tool.check_require_confirmation(call.rewrite or args, context):
             context.tool_confirmation = answer

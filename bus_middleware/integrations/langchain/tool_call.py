@@ -66,8 +66,7 @@ class GuardedToolCall:
         decision, by = pause.ask(ticket)
         with refusing(call.name, NOT_RUN):
             await pause.save(None)
-        await self._run.check(call.resume(ticket, decision, by))
-        return ticket
+        return await self._run.check(call.resume(ticket, decision, by))
 
     async def _execute(self, handler: Callable[..., Any], request: ToolCallRequest) -> Any:
         try:

@@ -434,6 +434,7 @@ export interface Report {
   token: string;
   decision: "allow-once" | "allow-always" | "deny" | "timeout" | "cancelled";
   by?: string | null;
+  claim?: string;
 }
 
 export interface Retry {
