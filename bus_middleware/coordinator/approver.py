@@ -80,7 +80,7 @@ class Approver:
 
     async def report(self, verdict: Verdict, decision: Resolution, by: str | None, claim: str | None) -> Verdict:
         held = _held(verdict)
-        report = Report(**held, decision=decision, by=by)
+        report = Report(id=held["id"], token=held["token"], decision=decision, by=by)
         try:
             outcome = await self._call(REPORT, report | {"claim": claim} if claim else report)
         except UnavailableError as error:
@@ -130,10 +130,9 @@ class Approver:
         async def cancel() -> None:
             if after:
                 await asyncio.wait([after])
+            report = Report(id=held["id"], token=held["token"], decision="cancelled", by=None)
             with suppress(BusError):
-                await retry(
-                    lambda: self._link.call(REPORT, Report(**held, decision="cancelled", by=None), ANSWER_S), CANCEL_S
-                )
+                await retry(lambda: self._link.call(REPORT, report, ANSWER_S), CANCEL_S)
 
         task = self._link.spawn(cancel())
         self._cancellations.add(task)
