@@ -91,6 +91,8 @@ def build_app(api: Api, gate: Gate) -> ASGIApp:
 
     async def console(scope: Scope, receive: Receive, send: Send) -> None:
         gate.admit(Request(scope), ())
+        if "\0" in scope["path"]:  # Starlette before 1.0 fails on it
+            raise HTTPException(404)
         if scope["path"].startswith("/v1/"):
             raise HTTPException(404, "no such endpoint; /openapi.json lists them")
         response = await files.get_response(files.get_path(scope), scope)
