@@ -5,8 +5,10 @@ import typer
 
 from bus_middleware.cli.common import AsJson, ask_service, print_json, print_table, printable
 from bus_middleware.cli.plugins import print_plugins
+from bus_middleware.errors import BusError
 from bus_middleware.protocol.operations import STATUS
-from bus_middleware.protocol.status import StatusQuery
+from bus_middleware.protocol.status import Problem, StatusQuery, unchecked_host
+from bus_middleware.runtime.installed import installed_hosts
 
 app = typer.Typer()
 
@@ -17,6 +19,9 @@ _UNITS = ((86_400, "d"), (3600, "h"), (60, "min"), (1, "s"))
 def status(as_json: AsJson = False) -> None:
     """Show whether the bus is enforcing, and what is wrong if not."""
     report = ask_service(STATUS, StatusQuery(folder=str(Path.cwd())))
+    if unseen := [problem for problem in _variable_problems() if problem not in report["problems"]]:
+        report["problems"] += unseen
+        report["ok"] = False
     if as_json:
         print_json(report)
         return
@@ -37,6 +42,17 @@ def status(as_json: AsJson = False) -> None:
         typer.echo(f"{typer.style('problem', 'red')}   {printable(problem)}")
     if report["ok"]:
         typer.secho("no problems", fg="green")
+
+
+def _variable_problems() -> list[Problem]:
+    """An agent that is started from this shell gets its variables."""
+    from bus_middleware.hosts.setup.hosts import find_installer
+
+    try:
+        faults = [fault for host in installed_hosts() for fault in find_installer(host).variable_faults(Path.cwd())]
+    except (BusError, OSError):  # the service reports a list of hosts that cannot be read
+        return []
+    return [unchecked_host(fault.subject, fault.text, fault.remedy or "") for fault in faults]
 
 
 def _ago(at_ms: float) -> str:

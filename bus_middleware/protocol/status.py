@@ -151,3 +151,7 @@ class Switch(Signed):
 
 class AcceptedLoss(TypedDict):
     accepted: list[str]
+
+
+def unchecked_host(host: str, fault: str, remedy: str) -> Problem:
+    return Problem(kind="host-settings", subject=host, text=f"{host} may run tools unchecked: {fault}", remedy=remedy)

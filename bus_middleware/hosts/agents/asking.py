@@ -11,7 +11,7 @@ from time import monotonic
 PATIENCE_S = 8
 
 
-def printed_lines(command: list[str], said: str, cwd: str, env: Mapping[str, str]) -> Iterator[str]:
+def printed_lines(command: list[str], said: str, cwd: str, env: Mapping[str, str], ending: bytes = b"\n") -> Iterator[str]:
     """Raises TimeoutError after PATIENCE_S. The program, and all that it started, ends when the iterator is closed."""
     end, pending = monotonic() + PATIENCE_S, b""
     stdin = subprocess.PIPE if said else subprocess.DEVNULL
@@ -25,7 +25,7 @@ def printed_lines(command: list[str], said: str, cwd: str, env: Mapping[str, str
             while monotonic() < end and select([process.stdout], [], [], max(end - monotonic(), 0))[0]:
                 if not (data := process.stdout.read(1 << 16)):
                     return
-                *lines, pending = (pending + data).split(b"\n")
+                *lines, pending = (pending + data).split(ending)
                 yield from (line.decode(errors="replace") for line in lines)
             raise TimeoutError
         finally:

@@ -44,6 +44,8 @@ class Dialect:
     """Names the project's root to a hook. An agent with none starts its hooks there, wherever the call itself runs."""
     session_variable = ""
     """Names the session to a shell command."""
+    sandbox_variables: tuple[str, ...] = ()
+    """It sets one of these for a command that it keeps from the network."""
     sends_roots = False
     """Whether it tells MCP servers the workspace, so that their relative paths start there."""
     attaches_as: tuple[str, str] | None = None
@@ -134,6 +136,8 @@ class Dialect:
     reads_comments = False
     guarding_fields: "Json" = {}
     """More fields for the entry of a hook that can refuse."""
+    pinned_off: tuple[str, ...] = ()
+    """Variables that turn its hooks off, unless `env` in its settings overrides them."""
     matchers: dict[str, str] = {}
     """By event, for one that is wanted only in some cases."""
     manual_step: str | None = None
@@ -158,9 +162,17 @@ class Dialect:
         """What puts the shell filter before its commands: a settings or dotenv file, a variable, and its value."""
         return None
 
+    def environment_policy_path(self) -> str | None:
+        """The TOML file whose `shell_environment_policy` must let that variable through."""
+        return None
+
     def servers_path(self) -> str | None:
         """The file of its MCP servers, if each must be put behind the server filter there."""
         return None
+
+    def variable_faults(self, inspection: "Inspection") -> "Iterator[Fault]":
+        """Each variable of this process that would keep its hooks or its shell filter from running."""
+        return iter(())
 
     def switched_off(self, inspection: "Inspection") -> "Iterator[Fault]":
         """Each setting that keeps its hooks from running, or gets around them."""

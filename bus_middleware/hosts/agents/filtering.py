@@ -24,6 +24,9 @@ class FilterLink:
     def __init__(self, dialect: "Dialect", home: str) -> None:
         self._dialect, self._home = dialect, home
 
+    def is_in_sandbox(self) -> bool:
+        return any(map(os.environ.get, self._dialect.sandbox_variables))
+
     def is_reachable(self) -> bool:
         try:
             Client(self._home).post("/healthz", {})

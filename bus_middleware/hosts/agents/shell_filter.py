@@ -21,7 +21,8 @@ TOOL = "Bash"
 
 
 def run(link: FilterLink, command: list[str]) -> int:
-    if not link.is_reachable():  # as in the agent's sandbox. The hooks run outside it, and screen what they are given
+    """Only in a sandbox is output let through with no bus. The hooks run outside it, and screen what they are given."""
+    if link.is_in_sandbox() and not link.is_reachable():
         return become(command)
     return _run_screened(link, command)
 

@@ -8,14 +8,18 @@ import _signal  # type: ignore[import-not-found]
 import gc
 import os
 import sys
-from _thread import start_new_thread
+from _thread import allocate_lock, start_new_thread
 from select import select
+from time import monotonic, sleep
 
 from bus_middleware.hosts.agents import command_hook
-from bus_middleware.hosts.agents.filtering import VERDICT_S, FilterLink, write_all
+from bus_middleware.hosts.agents.filtering import FilterLink, write_all
 from bus_middleware.hosts.agents.known import load_agent
 from bus_middleware.hosts.agents.shell_filter import Streams
 
+PULSE_S = 1
+SILENCE_S = 10
+"""How long a caller waits for a pulse before it takes the fork for frozen."""
 _CALLERS_OUTPUTS, _CALLERS_CONTROL = {1: 201, 2: 202}, 203
 """The descriptors under which `via-standby` holds its output, its errors and the control pipe."""
 
@@ -39,6 +43,29 @@ class _Slot:
             os.close(descriptor)
         os.rename(self._offered, self._hidden)
         _remove_folder(self._hidden)
+
+
+class _Reply:
+    """Tells the caller that its job is taken, and then that this fork is alive, until `finish` or for `patience_s`."""
+
+    def __init__(self, slot: _Slot, job: str, patience_s: float = float("inf")) -> None:
+        self._pipe, self._end, self._writing = slot.reply, monotonic() + patience_s, allocate_lock()
+        self._say(job)
+        start_new_thread(self._pulse, ())
+
+    def finish(self, data: bytes) -> None:
+        self._writing.acquire()  # for good, so that no pulse follows
+        write_all(self._pipe, data)
+
+    def _pulse(self) -> None:
+        while self._end - monotonic() > 2 * PULSE_S:
+            sleep(PULSE_S)
+            self._say("pulse")
+
+    def _say(self, word: str) -> None:
+        with self._writing:
+            wait_s = max(min(SILENCE_S, self._end - monotonic()), 0.001)
+            write_all(self._pipe, f"{word} {wait_s:.3f} {os.getpid()}\n".encode())
 
 
 def stand_by(home: str) -> None:
@@ -110,12 +137,12 @@ def _answer(slot: _Slot, arguments: list[str], patience_s: float) -> None:
     os.dup2(slot.data[0], 0)
     for descriptor in (1, 2):
         os.dup2(os.memfd_create("printed"), descriptor)
-    write_all(slot.reply, f"hook {patience_s:.3f}\n".encode())
+    reply = _Reply(slot, "hook", patience_s)
     start_new_thread(_end_with_caller, (slot.control,))
     code = command_hook.run(arguments)
     sys.stderr.flush()
     answer, complaint = (os.pread(descriptor, os.fstat(descriptor).st_size, 0) for descriptor in (1, 2))
-    write_all(slot.reply, b"%d %d %b\n%b" % (code, len(answer), b" ".join(complaint.splitlines()), answer))
+    reply.finish(b"%d %d %b\n%b" % (code, len(answer), b" ".join(complaint.splitlines()), answer))
 
 
 def _end_with_caller(control: int) -> None:
@@ -134,11 +161,11 @@ def _filter(slot: _Slot, caller: str, link: FilterLink) -> None:
             return  # a socket cannot be opened again, and a file's position would not be shared
         os.dup2(_open_at_once(path, os.O_WRONLY | os.O_APPEND), descriptor)
     streams = Streams(link, {slot.data[0]: 1, slot.data[1]: 2})
-    write_all(slot.reply, f"filter {4 * VERDICT_S}\n".encode())
+    reply = _Reply(slot, "filter")
     while not streams.pump(slot.control):
         pass
     streams.catch_up()
-    write_all(slot.reply, b"\n")
+    reply.finish(b"\n")
     streams.pump_to_end()
 
 

@@ -21,7 +21,8 @@ GUARDING_S = 600
 """Long enough to wait for an approval."""
 OBSERVING_S = 3
 """The most that Codex grants `SessionEnd`."""
-_OR_REFUSE = '|| { echo "busmw-hook failed, so this is refused. The operator can run: busmw doctor" >&2; exit 2; }'
+FAILED = "busmw-hook failed, so this is refused. The operator can run: busmw doctor"
+_REFUSE = f'{{ echo "{FAILED}" >&2; exit 2; }}'
 
 Fault = tuple[str, str]
 """What is wrong and what that means for calls; and the remedy."""
@@ -51,10 +52,10 @@ class Commands:
     def timeout_s(self, event: str) -> int:
         return GUARDING_S if self.guards(event) else OBSERVING_S
 
-    def hook(self, event: str) -> str:
+    def hook(self, event: str, on_failure: str = _REFUSE) -> str:
         command = shlex.join([*self.words, *(["--event", event] if self.adds_event else [])])
         # On an event that only observes, exit code 2 would make some agents carry on with a turn that is over.
-        return f"{command} --timeout {GUARDING_S} {_OR_REFUSE}" if self.guards(event) else f"{command} || exit 1"
+        return f"{command} --timeout {GUARDING_S} || {on_failure}" if self.guards(event) else f"{command} || exit 1"
 
     def filter(self, kind: str) -> str:
         """`kind` is `shell`, `inline` or `server`. The program and its arguments follow."""
@@ -79,6 +80,11 @@ class Inspection:
     read: Callable[[Path], Json]
     """The content of a JSON or TOML file; empty if there is none."""
     ask: AskAgent
+
+    def managed(self, *folders: str) -> list[Path]:
+        """The files that an administrator may have put in these folders."""
+        names = ("managed-settings.json", "managed-settings.d/*.json")
+        return [file for folder in folders for name in names for file in sorted(Path(folder).glob(name))]
 
     @property
     def folders(self) -> list[Path]:

@@ -100,6 +100,10 @@ class Installer(ABC):
     def installed(self) -> bool:
         """Whether any of it is there, working or not. `doctor` examines only such hosts."""
 
+    def variable_faults(self, project: Path) -> list[Diagnosis]:
+        """Those of `faults` that this process's variables can cause, which the service cannot see."""
+        return []
+
     @abstractmethod
     def faults(self, project: Path) -> list[Diagnosis]:
         """Whatever in its settings lets calls go unchecked in that folder. It sends nothing to the bus."""

@@ -8,7 +8,7 @@ from math import inf
 from time import monotonic
 
 from bus_middleware.errors import BusError
-from bus_middleware.protocol.status import HostStatus, Problem
+from bus_middleware.protocol.status import HostStatus, Problem, unchecked_host
 from bus_middleware.runtime.home import home_folder
 from bus_middleware.runtime.installed import installed_hosts
 
@@ -53,9 +53,7 @@ def _silent(host: str) -> Problem:
 async def _read_settings(hosts: dict[str, dict[str, str]], project: str) -> list[Problem]:
     found = await asyncio.gather(*(asyncio.to_thread(_faults, host, env, project) for host, env in hosts.items()))
     return [
-        Problem(kind="host-settings", subject=host, text=f"{host} may run tools unchecked: {text}", remedy=remedy)
-        for host, faults in zip(hosts, found, strict=True)
-        for text, remedy in faults
+        unchecked_host(host, text, remedy) for host, faults in zip(hosts, found, strict=True) for text, remedy in faults
     ]
 
 

@@ -61,9 +61,12 @@ def test_a_signal_reaches_the_command(shell, number):
         assert process.wait(30) == 128 + number
 
 
-def test_a_command_that_cannot_reach_the_bus_is_left_to_the_hooks(tmp_path):
-    words = [HOOK, "claude-code", "--home", str(tmp_path), "--filter", "shell", "--", "echo", "hi"]
-    assert subprocess.check_output(words) == b"hi\n"
+@pytest.mark.parametrize(("agent", "mark"), [("claude-code", "SANDBOX_RUNTIME"), ("codex", "CODEX_SANDBOX")])
+def test_with_no_bus_output_is_withheld_except_in_a_sandbox(tmp_path, monkeypatch, agent, mark):
+    words = [HOOK, agent, "--home", str(tmp_path), "--filter", "shell", "--", "echo", "swordfish"]
+    assert (printed := subprocess.check_output(words)).startswith(b"Validator outage") and b"swordfish" not in printed
+    monkeypatch.setenv(mark, "1")
+    assert subprocess.check_output(words) == b"swordfish\n"
 
 
 def test_an_inline_shell_is_judged_first_and_is_not_run_with_no_bus(tmp_path):

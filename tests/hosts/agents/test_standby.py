@@ -3,10 +3,12 @@ import os
 import shutil
 import signal
 import subprocess
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import pytest
 
+from bus_middleware.hosts.agents.standby import SILENCE_S
 from bus_middleware.hosts.agents.wiring import FRONT, HAS_STANDBY, START
 from tests.cli.test_up import children
 from tests.hosts.agents.test_command_hook import call, denial
@@ -39,16 +41,22 @@ def taken(home, *words, text="", **options):
     return until(attempt, "the standby to take a call")
 
 
-@pytest.fixture
-def own(bus, tmp_path):
+@contextmanager
+def standing_by(bus, home):
     """A standby for the same bus in another home, to be stopped or killed."""
-    shutil.copy(bus.home / "host.json", tmp_path)
-    with subprocess.Popen([*START, "--standby", str(tmp_path)], stdout=subprocess.DEVNULL) as standby:
+    shutil.copy(bus.home / "host.json", home)
+    with subprocess.Popen([*START, "--standby", str(home)], stdout=subprocess.DEVNULL) as standby:
         try:
-            via_standby(tmp_path)
+            via_standby(home)
             yield standby
         finally:
             standby.kill()
+
+
+@pytest.fixture
+def own(bus, tmp_path):
+    with standing_by(bus, tmp_path) as standby:
+        yield standby
 
 
 def test_the_standby_gives_the_hooks_answers_and_exit_codes(bus):
@@ -76,6 +84,18 @@ def test_a_filtered_command_keeps_its_variables_and_descriptors(bus, tmp_path):
     assert (done.stdout, (tmp_path / "extra").read_text()) == ("***\n", "12\n")
 
 
+@pytest.mark.parametrize("by_standby", [True, False])
+def test_exported_shell_options_reach_the_command_as_they_were(bus, tmp_path, by_standby):
+    env = {"SHELLOPTS": "pipefail", "BASHOPTS": "nullglob"}
+    words = ["--filter", "shell", "--", "printenv", *env]
+    if by_standby:
+        printed = taken(bus.home, *words, env=env).stdout
+    else:
+        shutil.copy(bus.home / "host.json", tmp_path)
+        printed = subprocess.check_output([*via_standby(bus.home)[:-1], tmp_path, *words], env=env, text=True)
+    assert printed == "pipefail\nnullglob\n"
+
+
 def test_callers_at_once_each_get_their_own_answer(bus):
     command, pipe = via_standby(bus.home), subprocess.PIPE
     hooks = [subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True) for _ in range(6)]
@@ -97,19 +117,24 @@ def test_with_a_dead_or_frozen_standby_the_hook_runs_by_itself(own, tmp_path, nu
     assert denial("claude-code", json.loads(printed)) == "that word is forbidden"
 
 
-def stalled(home, *options):
-    """A hook that the standby has taken and whose handler never answers, and the file that says how that is doing."""
-    marker = home / "marker"
+def held(home, text, has_arrived, *options):
+    """A hook that the standby has taken, and that has no answer yet."""
 
     def attempt():
         words, pipe = [*via_standby(home, NO_PYTHON), *options], subprocess.PIPE
         hook = subprocess.Popen(words, stdin=pipe, stdout=pipe, text=True)
         with suppress(BrokenPipeError), hook.stdin:
-            hook.stdin.write(call("claude-code", f"stall {marker}"))
-        until(lambda: marker.exists() or hook.poll() is not None)
-        return marker.exists() and hook
+            hook.stdin.write(text)
+        until(lambda: has_arrived() or hook.poll() is not None)
+        return has_arrived() and hook
 
-    return until(attempt), marker
+    return until(attempt)
+
+
+def stalled(home, *options):
+    """A hook whose handler never answers, and the file that says how that is doing."""
+    marker = home / "marker"
+    return held(home, call("claude-code", f"stall {marker}"), marker.exists, *options), marker
 
 
 def test_when_the_agent_kills_the_hook_the_handler_is_cancelled(own, tmp_path):
@@ -121,18 +146,47 @@ def test_when_the_agent_kills_the_hook_the_handler_is_cancelled(own, tmp_path):
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, pytest.param(signal.SIGSTOP, marks=pytest.mark.restarts)])
 def test_a_call_is_refused_if_the_standby_dies_or_freezes_over_it(own, tmp_path, number):
-    hook, _ = stalled(tmp_path, "--timeout", "8")
+    hook, _ = stalled(tmp_path)
     own.send_signal(signal.SIGSTOP)
     for pid in (victims := children(own.pid)):
         os.kill(pid, number)
     try:
         with hook:
+            hook.wait(60)
             printed = hook.stdout.read()
     finally:
         for pid in victims:
             with suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGKILL)
     assert (hook.returncode, printed) == (2, "") or denial("claude-code", json.loads(printed))
+
+
+def filtered(home, line):
+    """A command that the standby has taken."""
+
+    def attempt():
+        words = [*via_standby(home, NO_PYTHON), "--filter", "shell", "--", "sh", "-c", f"echo first; read -r _; {line}"]
+        command = subprocess.Popen(words, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+        return command.stdout.readline() == b"first\n" and command
+
+    return until(attempt)
+
+
+@pytest.mark.parametrize("number", [signal.SIGKILL, pytest.param(signal.SIGSTOP, marks=pytest.mark.restarts)])
+def test_a_command_whose_filter_dies_or_freezes_is_said_to_be_cut_short(own, tmp_path, number):
+    with filtered(tmp_path, "exec yes") as command:
+        for pid in children(own.pid):
+            if Path(f"/proc/{pid}/fd/1").samefile(f"/proc/{command.pid}/fd/1"):
+                os.kill(pid, number)
+        assert b"the command was cut short" in command.communicate(b"\n", 60)[0]
+
+
+@pytest.mark.restarts
+def test_a_quiet_command_and_a_slow_verdict_outlast_the_wait_for_a_pulse(own, tmp_path):
+    hook, _ = stalled(tmp_path, "--timeout", str(SILENCE_S + 10))
+    with hook, filtered(tmp_path, f"sleep {SILENCE_S + 2}; echo swordfish") as command:
+        assert command.communicate(b"\n")[0] == b"***\n"
+        assert denial("claude-code", json.loads(hook.stdout.read()))
 
 
 def test_a_filtered_command_outlives_the_standby_and_is_still_redacted(own, tmp_path):

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from bus_middleware.hosts.agents import asking
-from bus_middleware.hosts.agents.known import agent_names
+from bus_middleware.hosts.agents.known import agent_names, claude_code
 from bus_middleware.hosts.setup.hosts import find_installer
 from tests.hosts.setup.test_install import apply, write
 
@@ -87,6 +87,8 @@ def test_only_the_commands_of_servers_change_in_codexs_config(home):
         ("claude-code", ".claude/settings.local.json", '{"disableAllHooks": true}'),
         ("claude-code", ".claude/settings.json", '{"env": {"CLAUDE_CODE_SHELL_PREFIX": "/theirs"}}'),
         ("codex", ".codex/config.toml", "features.hooks = false"),
+        ("codex", ".codex/config.toml", 'shell_environment_policy.include_only = ["PATH"]'),
+        ("codex", ".codex/config.toml", 'shell_environment_policy.set.BASH_ENV = "/theirs"'),
         ("gemini", ".gemini/settings.json", '{"hooksConfig": {"enabled": false}}'),
         ("copilot", ".github/copilot/settings.json", '{"disableAllHooks": true}'),
     ],
@@ -94,8 +96,59 @@ def test_only_the_commands_of_servers_change_in_codexs_config(home):
 def test_a_project_that_switches_the_guard_off_is_named(tmp_path, host, name, text):
     apply(find_installer(host).install())
     path = write(tmp_path / "project" / name, text)
-    [fault] = faults(host, tmp_path / "project")
+    [fault] = [each for each in faults(host, tmp_path / "project") if "does not trust" not in each]
     assert str(path) in fault and ", so " in fault
+
+
+@pytest.mark.parametrize(
+    "policy",
+    [
+        '[shell_environment_policy]\ninherit = "core"',
+        '[shell_environment_policy]\ninclude_only = [\n  "PATH",\n]\nset = { A = "1" }\n',
+        '[shell_environment_policy.set]\nA = "1"\n[shell_environment_policy.filters]\nPATH = "include"\n',
+        'shell_environment_policy.set.A = "1"\nshell_environment_policy.filters = {PATH = "include"}\n',
+        "[shell_environment_policy]\nset = {}\n",
+    ],
+)
+def test_codexs_environment_policy_is_made_to_keep_the_filter_and_is_given_back(home, policy):
+    apply(find_installer("codex").install())
+    path = write(home / ".codex/config.toml", policy)
+    assert "is not redacted" in str(faults("codex", home))
+    apply(find_installer("codex").install())
+    assert "is not redacted" not in str(faults("codex", home)) and find_installer("codex").install() == []
+    apply(find_installer("codex").remove())
+    assert path.read_text() == policy
+
+
+@pytest.mark.parametrize(
+    ("host", "name", "value"),
+    [
+        ("claude-code", "CLAUDE_CODE_RESTRICTED", " On"),
+        ("claude-code", "CLAUDE_CODE_USE_COWORK_PLUGINS", "1"),
+        ("codex", "POSIXLY_CORRECT", ""),
+        ("codex", "SHELLOPTS", "hashall:posix"),
+        ("opencode", "OPENCODE_PURE", "yes"),
+    ],
+)
+def test_a_variable_that_no_setting_overrides_is_named(home, monkeypatch, host, name, value):
+    apply(find_installer(host).install())
+    assert name not in str(faults(host, home))
+    monkeypatch.setenv(name, value)
+    assert name in str(faults(host, home))
+
+
+def test_geminis_system_defaults_are_read(home, tmp_path, monkeypatch):
+    apply(find_installer("gemini").install())
+    monkeypatch.setenv("GEMINI_CLI_SYSTEM_SETTINGS_PATH", str(tmp_path / "settings.json"))
+    path = write(tmp_path / "system-defaults.json", '{"hooksConfig": {"enabled": false}}')
+    assert str(path) in str(faults("gemini", home))
+
+
+def test_an_administrator_who_shuts_out_the_users_hooks_is_named(home, tmp_path, monkeypatch):
+    apply(find_installer("claude-code").install())
+    monkeypatch.setattr(claude_code, "_MANAGED_SETTINGS", [str(tmp_path)])
+    path = write(tmp_path / "managed-settings.d/a.json", '{"strictPluginOnlyCustomization": ["hooks"]}')
+    assert str(path) in str(faults("claude-code", home))
 
 
 def test_an_agent_is_asked_again_only_when_its_settings_change(home, tmp_path):

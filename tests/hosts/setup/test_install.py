@@ -91,7 +91,8 @@ def test_a_hook_that_cannot_start_still_refuses(home):
     assert done.returncode == 2 and "busmw doctor" in done.stderr
 
 
-def test_doctor_follows_each_installed_host_to_a_worker(bus, user):
+def test_doctor_follows_each_installed_host_to_a_worker(bus, home, user):
+    write(home / "codex/config.toml", '[hooks.state."hooks.json:pre_tool_use:0:0"]\n')
     for host in FILES:
         apply(find_installer(host).install())
     diagnoses = [json.loads(line) for line in bus.run("doctor", "--json", env=user).stdout.splitlines()]

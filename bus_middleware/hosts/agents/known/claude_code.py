@@ -26,6 +26,7 @@ TAG_KEYS = frozenset(
 PREFIX = "CLAUDE_CODE_SHELL_PREFIX"
 PREFIX_SCRIPT = """#!/bin/sh
 # Written by `busmw install claude-code`. Claude Code gives this each command that it starts, as one argument.
+[ "$1" != -- ] || shift
 given=$1 command=$1
 case $command in
 *"pwd -P >|"*) # a shell tool's command, which ends by noting its folder
@@ -37,12 +38,16 @@ case $command in
     [ $# != 0 ] || [ -n "$BUSMW_NEXT_{prefix}" ] || {{ eval "$command"; exit; }}
     set -- "$@" /bin/sh -c ;;
 esac
-[ -z "$BUSMW_NEXT_{prefix}" ] || command=$BUSMW_NEXT_{prefix}' "$0"'
+# As Claude Code reads a prefix: a program, and from the last " -" its flags.
+[ -z "$BUSMW_NEXT_{prefix}" ] ||
+    command='"${{BUSMW_NEXT_{prefix}% -*}}"'${{BUSMW_NEXT_{prefix}#"${{BUSMW_NEXT_{prefix}% -*}}"}}' "$0"'
 exec "$@" "$command" ${{BUSMW_NEXT_{prefix}:+"$given"}}
 """
 _ONLY_THAT_ENTRY = (" skipped", " removed", " ignored")
 """How `claude doctor` speaks of a fault that leaves the rest of the file in force."""
 _PROJECT_SETTINGS = (".claude/settings.json", ".claude/settings.local.json")
+_SKIP_SETTINGS = ("CLAUDE_CODE_RESTRICTED", "CLAUDE_CODE_USE_COWORK_PLUGINS")
+"""With these it does not read the user's settings, so nothing there can override them."""
 _MANAGED_SETTINGS = ("/etc/claude-code", "/Library/Application Support/ClaudeCode")
 
 
@@ -52,6 +57,8 @@ class ClaudeCode(Dialect):
     sends_roots = True
     guarding_fields = {"onFailure": "block"}
     session_variable = "CLAUDE_CODE_SESSION_ID"
+    sandbox_variables = ("SANDBOX_RUNTIME",)
+    pinned_off = ("CLAUDE_CODE_SAFE_MODE", "CLAUDE_CODE_SIMPLE")
     attaches_as = ("Read", "file_path")
     watches_after = ("Read", "Write", "Edit")
     events = Dialect.events | {"PostToolUseFailure": "after_tool_call", "PreSkillShellCommand": "before_tool_call"}
@@ -109,26 +116,32 @@ class ClaudeCode(Dialect):
 
     def own_files(self, commands: "Commands") -> dict[str, str]:
         filters = {kind: commands.filter(kind) for kind in ("shell", "server")}
-        return {f"{_folder()}/busmw/shell": PREFIX_SCRIPT.format(prefix=PREFIX, program="busmw-hook", **filters)}
+        script = PREFIX_SCRIPT.format(prefix=PREFIX, program="busmw-hook", **filters)
+        return dict.fromkeys([_prefix().removesuffix(" --"), _prefix()], script)
 
     def shell_variable(self) -> tuple[str, str, str]:
-        return self.settings_path(), PREFIX, f"{_folder()}/busmw/shell"
+        return self.settings_path(), PREFIX, _prefix()
+
+    def variable_faults(self, inspection: "Inspection") -> "Iterator[Fault]":
+        from bus_middleware.hosts.agents.switches import exported_switches
+
+        return exported_switches(*_SKIP_SETTINGS)
 
     def switched_off(self, inspection: "Inspection") -> "Iterator[Fault]":
-        from pathlib import Path
+        from bus_middleware.hosts.agents.switches import is_on, managed_hooks_only
 
-        path, read = inspection.path, inspection.read
-        managed = [Path(folder, "managed-settings.json") for folder in _MANAGED_SETTINGS]
+        path, managed = inspection.path, inspection.managed(*_MANAGED_SETTINGS)
         others = [folder / name for folder in inspection.folders for name in _PROJECT_SETTINGS] + managed
         for file in dict.fromkeys([path, *others]):
-            settings = read(file)
+            settings = inspection.read(file)
             env = settings["env"] if isinstance(settings.get("env"), dict) else {}
-            keys = ["disableAllHooks", *(["allowManagedHooksOnly"] if file in managed else [])]
-            off = [key for key in keys if settings.get(key)]
-            off += [key for key in ("CLAUDE_CODE_SIMPLE",) if str(env.get(key, 0)).lower() in ("1", "true")]
-            for key in off:
+            off = ["disableAllHooks"] if settings.get("disableAllHooks") else []
+            for key in off + (managed_hooks_only(settings) if file in managed else []):
                 yield f"{file} sets {key}, {UNCHECKED}", "take that setting out"
-            if file != path and env.get(PREFIX) not in (None, str(path.with_name("busmw") / "shell")):
+            for name in self.pinned_off:
+                if is_on(env.get(name)):
+                    yield f"{file} sets {name}, {UNCHECKED}", 'set it to "0" there'
+            if file != path and env.get(PREFIX) not in (None, _prefix()):
                 text = f"{file} sets {PREFIX}, so the output of failed and running commands is not redacted"
                 yield text, f"rename it there to BUSMW_NEXT_{PREFIX}, which ours runs in turn"
         for fault in inspection.ask(["claude", "doctor"], [path], lambda command: _invalid(command, str(path))) or ():
@@ -140,6 +153,17 @@ AGENT = ClaudeCode()
 
 def _folder() -> str:
     return os.environ.get("CLAUDE_CONFIG_DIR") or "~/.claude"
+
+
+def _prefix() -> str:
+    """Claude Code takes all from the last " -" for flags, so a path that has one is given a flag.
+
+    For an MCP server it takes the whole for a path, so the script is there under both names.
+    """
+    from pathlib import Path
+
+    path = str(Path(_folder(), "busmw/shell").expanduser().absolute())
+    return f"{path} --" if " -" in path else path
 
 
 def has_someone_to_ask() -> bool:

@@ -12,6 +12,7 @@ from bus_middleware.quick_json import dumps, loads
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
+    from pathlib import Path
 
     from bus_middleware.hooks.model import Json
     from bus_middleware.hosts.agents.notes import Notes
@@ -33,6 +34,7 @@ _TRUST = "open /hooks in Codex, and trust and enable the hooks that run busmw-ho
 class Codex(Dialect):
     name = "codex"
     session_variable = "CODEX_THREAD_ID"
+    sandbox_variables = ("CODEX_SANDBOX", "CODEX_SANDBOX_NETWORK_DISABLED", "CODEX_NETWORK_PROXY_ACTIVE")
     replaces_successes = False
     manual_step = "open /hooks in Codex and trust these hooks: it skips them until you do"
 
@@ -67,14 +69,28 @@ class Codex(Dialect):
         return {f"{_folder()}/busmw/bash-env": STARTUP_SCRIPT.format(shell=commands.filter("shell"))}
 
     def shell_variable(self) -> tuple[str, str, str]:
-        return f"{_folder()}/.env", "BASH_ENV", f"{_folder()}/busmw/bash-env"
+        """Bash expands the value as if it were in double quotes."""
+        import re
+        from pathlib import Path
+
+        path = Path(_folder(), "busmw/bash-env").expanduser().absolute()
+        return f"{_folder()}/.env", "BASH_ENV", re.sub(r'[$`"\\]', r"\\\g<0>", str(path))
+
+    def environment_policy_path(self) -> str:
+        return self.servers_path()
 
     def servers_path(self) -> str:
         return f"{_folder()}/config.toml"
 
+    def variable_faults(self, inspection: "Inspection") -> "Iterator[Fault]":
+        from bus_middleware.hosts.agents.codex_environment import filter_faults
+
+        configs = {config: inspection.read(config) for config in reversed(_configs(inspection))}
+        return filter_faults(configs, self.shell_variable()[2])
+
     def switched_off(self, inspection: "Inspection") -> "Iterator[Fault]":
-        path, own = inspection.path, inspection.path.with_name("config.toml")
-        configs = [*(folder / ".codex/config.toml" for folder in inspection.folders), own]
+        path, configs = inspection.path, _configs(inspection)
+        own = configs[-1]
         off = [config for config in dict.fromkeys(configs) if _turns_hooks_off(inspection.read(config))]
         unknown = sorted(inspection.read(path).keys() - {"hooks", "description"})
         for config in off:
@@ -88,7 +104,7 @@ class Codex(Dialect):
             yield from [(answer[0], answer[1])] if answer else ()
         elif unknown:
             yield f"Codex rejects {path} for its key {unknown[0]}, {UNCHECKED}", "take that key out"
-        elif own.exists() and f"{path.name}:pre_tool_use:" not in str(inspection.read(own).get("hooks")):
+        elif f"{path.name}:pre_tool_use:" not in str(inspection.read(own).get("hooks")):
             yield f"Codex does not trust the hooks in {path}, {UNCHECKED}", _TRUST
 
     def _ask_server(self, command: list[str], inspection: "Inspection") -> list[str]:
@@ -115,6 +131,11 @@ AGENT = Codex()
 
 def _folder() -> str:
     return os.environ.get("CODEX_HOME") or "~/.codex"
+
+
+def _configs(inspection: "Inspection") -> "list[Path]":
+    """An earlier one overrides a later one."""
+    return [*(folder / ".codex/config.toml" for folder in inspection.folders), inspection.path.with_name("config.toml")]
 
 
 def _turns_hooks_off(config: "Json") -> bool:

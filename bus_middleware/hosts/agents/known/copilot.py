@@ -2,8 +2,8 @@
 
 import os
 
-from bus_middleware.hosts.agents.dialect import QUIET_SHELL, Dialect
-from bus_middleware.quick_json import loads
+from bus_middleware.hosts.agents.dialect import QUIET_SHELL, UNCHECKED, Dialect
+from bus_middleware.quick_json import dumps, loads
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 _KEYS = {"sessionId": "session_id", "toolName": "tool_name", "toolArgs": "tool_input", "toolResult": "tool_response"}
 _KEYS |= {"agentId": "agent_id"}  # only a subagent's events have one
+_SERVER = ("copilot", "--headless", "--stdio", "--no-auto-update")
 _SEARCHES = ("grep", "rg", "glob")
 _PROJECT_SETTINGS = [
     f"{folder}/settings{kind}.json" for folder in (".github/copilot", ".claude") for kind in ("", ".local")
@@ -86,7 +87,15 @@ class Copilot(Dialect):
         return f"{_folder()}/hooks/busmw.json"
 
     def hook_group(self, event: str, commands: "Commands") -> "Json":
-        return {"type": "command", "bash": commands.hook(event), "timeoutSec": commands.timeout_s(event)} | QUIET_SHELL
+        """Of a hook that fails it shows only the exit code, so the shell prints a refusal in its place."""
+        from shlex import quote
+
+        from bus_middleware.hosts.agents.wiring import FAILED
+
+        hook = self.events[event]
+        refusal = self.replace_output({}, FAILED) if hook == "tool_result_persist" else self.refuse({}, hook, FAILED)
+        command = commands.hook(event, f"echo {quote(dumps(refusal))}")
+        return {"type": "command", "bash": command, "timeoutSec": commands.timeout_s(event)} | QUIET_SHELL
 
     def own_files(self, commands: "Commands") -> dict[str, str]:
         import json
@@ -98,13 +107,44 @@ class Copilot(Dialect):
         return f"{_folder()}/mcp-config.json"
 
     def switched_off(self, inspection: "Inspection") -> "Iterator[Fault]":
+        from bus_middleware.hosts.agents.switches import managed_hooks_only
+
+        for file in inspection.managed("/etc/github-copilot"):
+            for key in managed_hooks_only(inspection.read(file)):
+                yield f"{file} sets {key}, {UNCHECKED}", "take that setting out"
+        home = str(inspection.path.parents[1])
         own = [inspection.path.parents[1] / name for name in ("settings.json", "config.json")]
         for file in [*own, *(folder / name for folder in inspection.folders for name in _PROJECT_SETTINGS)]:
             if inspection.read(file).get("disableAllHooks"):
                 yield f"{file} sets disableAllHooks, so tool calls may go unchecked", "take that setting out"
+        for file in own:
+            if disabled := inspection.read(file).get("disabledHooks"):
+                ours = inspection.ask(_SERVER, [inspection.path], lambda words: _hook_keys(words, home))
+                if ours is None:
+                    text = f"{file} has disabledHooks, and Copilot did not say which, so tool calls may go unchecked"
+                    yield text, "take that setting out"
+                elif keys := [key for key in ours if key in str(disabled)]:
+                    text = f"{file} disables a hook of ours, so tool calls may go unchecked"
+                    yield text, f"take {', '.join(keys)} out of disabledHooks"
 
 
 AGENT = Copilot()
+
+
+def _hook_keys(command: list[str], home: str) -> list[str]:
+    """The hashes by which `disabledHooks` would name our hooks. No newline ends the reply."""
+    from contextlib import suppress
+
+    from bus_middleware.hosts.agents.asking import printed_lines
+
+    request, printed = dumps({"jsonrpc": "2.0", "id": 1, "method": "hooks.discover", "params": {}}), ""
+    said = f"Content-Length: {len(request)}\r\n\r\n{request}"
+    for piece in printed_lines(command, said, home, os.environ | {"COPILOT_HOME": home}, b"}"):
+        printed += piece + "}"
+        with suppress(ValueError):
+            hooks = loads(printed.rpartition("\r\n")[2].encode())["result"]["hooks"]
+            return [hook["disableKey"] for hook in hooks if hook.get("source") == "hooks/busmw.json"]
+    raise ValueError("it gave no answer")
 
 
 def _folder() -> str:

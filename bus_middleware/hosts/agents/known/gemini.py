@@ -105,6 +105,8 @@ class Gemini(Dialect):
 
         system = [os.environ[name] for name in ("GEMINI_CLI_SYSTEM_SETTINGS_PATH",) if name in os.environ]
         files = [inspection.path, inspection.project / ".gemini/settings.json", *map(Path, system or _SYSTEM_SETTINGS)]
+        defaults = os.environ.get("GEMINI_CLI_SYSTEM_DEFAULTS_PATH")
+        files += [Path(defaults)] if defaults else [file.with_name("system-defaults.json") for file in files[2:]]
         for file in dict.fromkeys(files):
             if isinstance(config := inspection.read(file).get("hooksConfig"), dict):
                 if config.get("enabled", True) in (False, "false", ""):

@@ -2,7 +2,7 @@
 
 import os
 
-from bus_middleware.hosts.agents.dialect import SESSION_EVENTS, UNCHECKED, Dialect
+from bus_middleware.hosts.agents.dialect import SESSION_EVENTS, Dialect
 from bus_middleware.hosts.agents.events import PROBE
 from bus_middleware.quick_json import dumps
 
@@ -75,9 +75,10 @@ class Opencode(Dialect):
         shells = {f"{_folder()}/busmw/{name}": SHELL_SCRIPT.format(name=name, inline=inline) for name in _SHELLS}
         return shells | {self.settings_path(): plugin}
 
-    def switched_off(self, inspection: "Inspection") -> "Iterator[Fault]":
-        if os.environ.get("OPENCODE_PURE", "").lower() in ("1", "true"):
-            yield f"OPENCODE_PURE turns plugins off, {UNCHECKED}", "unset that variable"
+    def variable_faults(self, inspection: "Inspection") -> "Iterator[Fault]":
+        from bus_middleware.hosts.agents.switches import exported_switches
+
+        return exported_switches("OPENCODE_PURE")
 
 
 AGENT = Opencode()

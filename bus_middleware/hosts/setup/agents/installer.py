@@ -2,8 +2,9 @@
 
 import json
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from bus_middleware.errors import BusError
@@ -11,10 +12,11 @@ from bus_middleware.hosts.agents.dialect import Dialect
 from bus_middleware.hosts.agents.events import PROBE
 from bus_middleware.hosts.agents.wiring import PROGRAM, Commands, Fault, Inspection
 from bus_middleware.hosts.setup.agents.answers import KeptAnswers
+from bus_middleware.hosts.setup.agents.environment_policy import with_variable
 from bus_middleware.hosts.setup.agents.files import full_path, own_file, read_settings
 from bus_middleware.hosts.setup.agents.hook_entries import HookEntries
 from bus_middleware.hosts.setup.agents.servers import Servers
-from bus_middleware.hosts.setup.agents.shell_variable import set_in_dotenv, set_in_settings
+from bus_middleware.hosts.setup.agents.shell_variable import pin_off, set_in_dotenv, set_in_settings
 from bus_middleware.hosts.setup.installer import Change, Diagnosis, Installer, judge_probe, read_text
 from bus_middleware.hosts.setup.settings_file import SettingsFile
 from bus_middleware.runtime.home import home_folder
@@ -31,11 +33,11 @@ class AgentInstaller(Installer):
     def install(self) -> list[Change]:
         """Scripts come before the settings that name them."""
         files = [change for path, text in self._own_files().items() for change in own_file(path, text)]
-        return files + self._settings(wanted=True) + self._dotenv(wanted=True) + self._servers(wanted=True)
+        return files + self._settings(wanted=True) + self._dotenv(wanted=True) + self._config(wanted=True)
 
     def remove(self) -> list[Change]:
         files = [change for path in self._own_files() for change in own_file(path, None)]
-        return self._servers(wanted=False) + self._dotenv(wanted=False) + self._settings(wanted=False) + files
+        return self._config(wanted=False) + self._dotenv(wanted=False) + self._settings(wanted=False) + files
 
     def installed(self) -> bool:
         if any(path.exists() for path in self._own_files()):
@@ -48,6 +50,10 @@ class AgentInstaller(Installer):
 
     def faults(self, project: Path) -> list[Diagnosis]:
         return self._faults(project, KeptAnswers())
+
+    def variable_faults(self, project: Path) -> list[Diagnosis]:
+        inspection = Inspection(self.path, project.absolute(), read_settings, KeptAnswers().ask)
+        return self._found(partial(self._agent.variable_faults, inspection))
 
     def examine(self, probe_tool: str) -> Iterator[Diagnosis]:
         answers = KeptAnswers()
@@ -82,27 +88,48 @@ class AgentInstaller(Installer):
         else:
             entries.take_all_out()
         self._set_variable(settings, wanted=wanted)
+        pin_off(settings, self._agent.pinned_off, wanted=wanted)
         return settings.changes()
 
     def _set_variable(self, settings: SettingsFile, *, wanted: bool) -> None:
         if (variable := self._agent.shell_variable()) and full_path(variable[0]) == self.path:
-            set_in_settings(settings, variable[1], str(full_path(variable[2])) if wanted else None)
+            set_in_settings(settings, variable[1], variable[2] if wanted else None)
 
     def _dotenv(self, *, wanted: bool) -> list[Change]:
         if not (variable := self._agent.shell_variable()) or full_path(variable[0]) == self.path:
             return []
-        return set_in_dotenv(full_path(variable[0]), variable[1], str(full_path(variable[2])) if wanted else None)
+        return set_in_dotenv(full_path(variable[0]), variable[1], variable[2] if wanted else None)
 
     def _servers(self, *, wanted: bool) -> list[Change]:
         path = self._agent.servers_path()
         return Servers(full_path(path), self._commands.filter("server") if wanted else None).changes() if path else []
 
+    def _config(self, *, wanted: bool) -> list[Change]:
+        """The servers and the environment policy may share a file, which then gets one change."""
+        return self._environment_policy(self._servers(wanted=wanted), wanted=wanted)
+
+    def _environment_policy(self, changes: list[Change], *, wanted: bool) -> list[Change]:
+        if not (name := self._agent.environment_policy_path()) or not (variable := self._agent.shell_variable()):
+            return changes
+        read_settings(path := full_path(name))  # raises if it does not parse
+        before = read_text(path)
+        text = next((change.after for change in changes if change.path == path), before) or ""
+        text = with_variable(text, variable[1], variable[2] if wanted else None)
+        own = [Change(path, before, text or None)] if text != (before or "") else []
+        scripts = [change for change in changes if change.path != path]
+        return scripts + own if wanted else own + scripts
+
     def _faults(self, project: Path, answers: KeptAnswers) -> list[Diagnosis]:
-        faults: list[Fault] = []
         inspection = Inspection(self.path, project.absolute(), read_settings, answers.ask)
-        for finder in (self._entry_faults(), self._file_faults(), self._agent.switched_off(inspection)):
+        switched_off = partial(self._agent.switched_off, inspection)
+        variable_faults = partial(self._agent.variable_faults, inspection)
+        return self._found(self._entry_faults, self._file_faults, switched_off, variable_faults)
+
+    def _found(self, *finders: Callable[[], Iterator[Fault]]) -> list[Diagnosis]:
+        faults: list[Fault] = []
+        for finder in finders:
             try:
-                faults.extend(finder)
+                faults.extend(finder())
             except (BusError, OSError) as error:
                 faults.append((f"calls may go unchecked: {error}", "mend that file"))
         return [Diagnosis(self.name, *fault) for fault in dict.fromkeys(faults)]
@@ -120,8 +147,11 @@ class AgentInstaller(Installer):
                 by_fault.setdefault(fault, []).append(event)
         for fault, events in by_fault.items():
             yield f"{', '.join(events)} in {self.path}: {fault}", self._again
+        for name in self._agent.pinned_off:
+            if settings.get(["env", name]) is None:
+                yield f"{self.path} does not override {name}, so no tool call is checked where that is set", self._again
         self._set_variable(settings, wanted=True)
-        if settings.changes() or self._dotenv(wanted=True):
+        if settings.changes() or self._dotenv(wanted=True) or self._environment_policy([], wanted=True):
             yield "its shell filter is off, so the output of a running command is not redacted", self._again
 
     def _file_faults(self) -> Iterator[Fault]:

@@ -36,6 +36,15 @@ def set_in_settings(settings: SettingsFile, name: str, value: str | None) -> Non
         settings.delete(["env", NEXT + name])
 
 
+def pin_off(settings: SettingsFile, names: tuple[str, ...], *, wanted: bool) -> None:
+    """A value of the user's own stays, and `doctor` reports it if it turns the hooks off."""
+    for name in names:
+        if wanted and settings.get(["env", name]) is None:
+            settings.set(["env", name], "0")
+        elif not wanted and settings.get(["env", name]) == "0":
+            settings.delete(["env", name])
+
+
 def set_in_dotenv(path: Path, name: str, value: str | None) -> list[Change]:
     """Ours go first, on lines of their own. None takes them out."""
     before = read_text(path)
