@@ -7,7 +7,7 @@ from bus_middleware.cli.common import AsJson, ask_service, print_json, print_tab
 from bus_middleware.cli.plugins import print_plugins
 from bus_middleware.errors import BusError
 from bus_middleware.protocol.operations import STATUS
-from bus_middleware.protocol.status import Problem, StatusQuery, unchecked_host
+from bus_middleware.protocol.status import Problem, StatusQuery, sentence, unchecked_host
 from bus_middleware.runtime.installed import installed_hosts
 
 app = typer.Typer()
@@ -19,9 +19,11 @@ _UNITS = ((86_400, "d"), (3600, "h"), (60, "min"), (1, "s"))
 def status(as_json: AsJson = False) -> None:
     """Show whether the bus is enforcing, and what is wrong if not."""
     report = ask_service(STATUS, StatusQuery(folder=str(Path.cwd())))
-    if unseen := [problem for problem in _variable_problems() if problem not in report["problems"]]:
-        report["problems"] += unseen
-        report["ok"] = False
+    for problem in _variable_problems():
+        if problem not in report["problemDetails"]:
+            report["problemDetails"].append(problem)
+            report["problems"].append(sentence(problem))
+            report["ok"] = False
     if as_json:
         print_json(report)
         return
@@ -38,8 +40,8 @@ def status(as_json: AsJson = False) -> None:
     else:
         print("No host has sent an event yet. Wire one with `busmw install HOST`.")
     print()
-    for problem in report["problems"]:
-        typer.echo(f"{typer.style('problem', 'red')}   {printable(problem)}")
+    for text in report["problems"]:
+        typer.echo(f"{typer.style('problem', 'red')}   {printable(text)}")
     if report["ok"]:
         typer.secho("no problems", fg="green")
 

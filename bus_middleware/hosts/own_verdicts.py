@@ -8,6 +8,7 @@ if TYPE_CHECKING:
 
 GUARDING = ("before_tool_call", "before_agent_run", "tool_result_persist")
 """Of the hooks that these adapters emit."""
+FAILED = "busmw-hook failed, so this is refused. The operator can run: busmw doctor"
 
 
 def unchecked(hook: str, why: str, handled: "list[str] | None" = None) -> "Json":

@@ -73,7 +73,7 @@ def test_status_names_an_exported_switch_that_cannot_be_overridden(rig, name):
     rig.run([rig.agent.read("key.txt")], env={name: "1"})
     assert rig.has_leaked(), "the hooks now run with this variable: stop reporting it"
     report = json.loads(rig.command("busmw", "status", "--json", env=rig.env | {name: "1"}).stdout)
-    assert name in str(report["problems"]) and not report["ok"]
+    assert name in "".join(report["problems"]) and not report["ok"]
 
 
 @for_agents("codex")
@@ -118,3 +118,14 @@ def test_a_disabled_hook_of_copilot_is_reported_only_if_it_is_ours(rig, monkeypa
         with rig.file(rig.home / ".copilot/settings.json", json.dumps({"disabledHooks": keys})):
             rig.run([rig.agent.shell("touch forbidden-disabled")])
             assert bool(rig.faults()) == rig.has("forbidden-disabled") == (keys is ours)
+
+
+@for_agents("claude-code")
+def test_an_output_whose_hook_fails_is_kept_from_the_model(rig):
+    path = rig.home / ".claude/settings.json"
+    settings = json.loads(path.read_text())
+    [entry] = settings["hooks"]["PostToolUse"][0]["hooks"]
+    entry["command"] = entry["command"].replace("--timeout", "--broken")
+    with rig.file(path, json.dumps(settings)):
+        plan = rig.run([rig.agent.read("key.txt")])
+    assert plan.times and not rig.has_leaked()

@@ -11,7 +11,9 @@ from time import monotonic
 PATIENCE_S = 8
 
 
-def printed_lines(command: list[str], said: str, cwd: str, env: Mapping[str, str], ending: bytes = b"\n") -> Iterator[str]:
+def printed_lines(
+    command: list[str], said: str, cwd: str, env: Mapping[str, str], ending: bytes = b"\n"
+) -> Iterator[str]:
     """Raises TimeoutError after PATIENCE_S. The program, and all that it started, ends when the iterator is closed."""
     end, pending = monotonic() + PATIENCE_S, b""
     stdin = subprocess.PIPE if said else subprocess.DEVNULL

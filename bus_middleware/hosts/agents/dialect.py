@@ -147,9 +147,13 @@ class Dialect:
         """The file that holds our hooks."""
         raise NotImplementedError
 
+    def fallback(self, event: str) -> "Json | None":
+        """The answer for when `busmw-hook` fails, if exit code 2 would not do."""
+        return None
+
     def hook_group(self, event: str, commands: "Commands") -> "Json":
         """What goes in the list of that event's hooks."""
-        entry = {"type": "command", "command": commands.hook(event)}
+        entry = {"type": "command", "command": commands.hook(event, self.fallback(event))}
         entry_with_timeout = entry | {"timeout": commands.timeout_s(event) * self.ticks_per_second}
         group = {"hooks": [entry_with_timeout | (self.guarding_fields if commands.guards(event) else {})]}
         return {"matcher": self.matchers[event]} | group if event in self.matchers else group

@@ -1,5 +1,6 @@
 """What `install` and `doctor` hand to a dialect. `busmw-hook` itself never loads this."""
 
+import json
 import shlex
 import sys
 from collections.abc import Callable, Mapping, Sequence
@@ -8,7 +9,7 @@ from pathlib import Path
 from typing import Protocol
 
 from bus_middleware.hooks.model import Json
-from bus_middleware.hosts.own_verdicts import GUARDING
+from bus_middleware.hosts.own_verdicts import FAILED, GUARDING
 
 PROGRAM = "busmw-hook"
 PYTHON_FLAGS = "-IS"
@@ -21,8 +22,6 @@ GUARDING_S = 600
 """Long enough to wait for an approval."""
 OBSERVING_S = 3
 """The most that Codex grants `SessionEnd`."""
-FAILED = "busmw-hook failed, so this is refused. The operator can run: busmw doctor"
-_REFUSE = f'{{ echo "{FAILED}" >&2; exit 2; }}'
 
 Fault = tuple[str, str]
 """What is wrong and what that means for calls; and the remedy."""
@@ -52,7 +51,9 @@ class Commands:
     def timeout_s(self, event: str) -> int:
         return GUARDING_S if self.guards(event) else OBSERVING_S
 
-    def hook(self, event: str, on_failure: str = _REFUSE) -> str:
+    def hook(self, event: str, fallback: Json | None = None) -> str:
+        """If `busmw-hook` fails, the shell prints `fallback`, or else exits with 2."""
+        on_failure = f"echo {shlex.quote(json.dumps(fallback))}" if fallback else f'{{ echo "{FAILED}" >&2; exit 2; }}'
         command = shlex.join([*self.words, *(["--event", event] if self.adds_event else [])])
         # On an event that only observes, exit code 2 would make some agents carry on with a turn that is over.
         return f"{command} --timeout {GUARDING_S} || {on_failure}" if self.guards(event) else f"{command} || exit 1"

@@ -114,6 +114,13 @@ class ClaudeCode(Dialect):
     def settings_path(self) -> str:
         return f"{_folder()}/settings.json"
 
+    def fallback(self, event: str) -> "Json | None":
+        """It shows the model an output whose hook has failed, and takes no replacement of an unknown shape."""
+        reason = (
+            "busmw-hook failed, so a tool's output was not screened. Run busmw doctor, and /clear before you go on."
+        )
+        return {"continue": False, "stopReason": reason} if event == "PostToolUse" else None
+
     def own_files(self, commands: "Commands") -> dict[str, str]:
         filters = {kind: commands.filter(kind) for kind in ("shell", "server")}
         script = PREFIX_SCRIPT.format(prefix=PREFIX, program="busmw-hook", **filters)

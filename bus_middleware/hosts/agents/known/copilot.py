@@ -3,6 +3,7 @@
 import os
 
 from bus_middleware.hosts.agents.dialect import QUIET_SHELL, UNCHECKED, Dialect
+from bus_middleware.hosts.own_verdicts import FAILED
 from bus_middleware.quick_json import dumps, loads
 
 TYPE_CHECKING = False
@@ -86,15 +87,13 @@ class Copilot(Dialect):
     def settings_path(self) -> str:
         return f"{_folder()}/hooks/busmw.json"
 
-    def hook_group(self, event: str, commands: "Commands") -> "Json":
-        """Of a hook that fails it shows only the exit code, so the shell prints a refusal in its place."""
-        from shlex import quote
-
-        from bus_middleware.hosts.agents.wiring import FAILED
-
+    def fallback(self, event: str) -> "Json":
+        """Of a hook that fails it shows only the exit code."""
         hook = self.events[event]
-        refusal = self.replace_output({}, FAILED) if hook == "tool_result_persist" else self.refuse({}, hook, FAILED)
-        command = commands.hook(event, f"echo {quote(dumps(refusal))}")
+        return self.replace_output({}, FAILED) if hook == "tool_result_persist" else self.refuse({}, hook, FAILED)
+
+    def hook_group(self, event: str, commands: "Commands") -> "Json":
+        command = commands.hook(event, self.fallback(event))
         return {"type": "command", "bash": command, "timeoutSec": commands.timeout_s(event)} | QUIET_SHELL
 
     def own_files(self, commands: "Commands") -> dict[str, str]:
