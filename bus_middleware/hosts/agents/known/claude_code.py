@@ -116,9 +116,7 @@ class ClaudeCode(Dialect):
 
     def fallback(self, event: str) -> "Json | None":
         """It shows the model an output whose hook has failed, and takes no replacement of an unknown shape."""
-        reason = (
-            "busmw-hook failed, so a tool's output was not screened. Run busmw doctor, and /clear before you go on."
-        )
+        reason = "busmw-hook failed, so an output was not screened. Run busmw doctor, and /clear before you go on."
         return {"continue": False, "stopReason": reason} if event == "PostToolUse" else None
 
     def own_files(self, commands: "Commands") -> dict[str, str]:
