@@ -8,7 +8,7 @@ from bus_middleware.protocol.audit import AuditEntry
 from bus_middleware.protocol.wire import fields_of
 
 _CTX = ("host", "verifiedHost", "agentId", "sessionKey")
-_ENDING = ("resolution", "allowed", "toolName", "title", "approvers", "overruled", "endedSince")
+_ENDING = ("resolution", "allowed", "toolName", "title", "approvers", "overruled", "endedSince", "grant")
 
 
 def entries_of(approval: StoredApproval) -> Iterator[AuditEntry]:

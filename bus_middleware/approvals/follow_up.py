@@ -1,4 +1,4 @@
-"""What happens to an approval with no host looking: it is checked again or expires, and its askers are told."""
+"""What happens to an approval with no host looking: it is checked again, granted or expired; askers are told."""
 
 import asyncio
 import logging
@@ -44,6 +44,10 @@ class FollowUp:
             task = self.tasks[approval_id] = self._coordinator.link.spawn(self._follow(approval_id, due_ms))
             task.add_done_callback(lambda _: self.tasks.pop(approval_id))
 
+    def sweep_soon(self) -> None:
+        """Has the next tick read every open approval."""
+        self._ticks = count()
+
     async def check_open(self) -> None:
         """To be called every TICK_S."""
         approvals, plan = self._approvals, self._coordinator.view.plan
@@ -65,6 +69,7 @@ class FollowUp:
             try:
                 async with self._turns:
                     approval = await approvals.review(await approvals.find(approval_id))
+                    approval = await approvals.release_if_granted(approval)
             except RequestError:
                 if due_ms + _ORPHAN_MS < clock_ms():
                     await approvals.close(approval_id)

@@ -49,10 +49,12 @@ class ApprovalOperations:
         audit: Audit,
         people: Callable[[], Awaitable[list[StoredHolder]]],
         notices: Notices | None = None,
+        count_late_refusal: Callable[[str, list[str]], None] = lambda hook, askers: None,
     ) -> None:
         """`people` reads the approvers as they now stand."""
         self._grants, self._link = Grants(grants, people), coordinator.link
         self._audit, self._people, self._notices = audit, people, notices
+        self._count_late_refusal = count_late_refusal
         self.approvals = ApprovalStore(approvals, self._grants, coordinator, self._on_resolved)
         self.follow_up = FollowUp(self.approvals, coordinator, audit)
 
@@ -207,6 +209,10 @@ class ApprovalOperations:
 
     def _on_resolved(self, approval: StoredApproval) -> None:
         self.follow_up.start(approval["id"], approval["resolvedAt"])
+        if approval["resolution"] == "allow-always" and "grant" not in approval:
+            self.follow_up.sweep_soon()
+        if not (approval["allowed"] or approval.get("nobody") or approval.get("inVerdict")):
+            self._count_late_refusal(approval["hook"], approval["askers"])
         # After a mere timeout, a host with its own prompt may have gone on.
         if approval["resolution"] == "deny" or ("overruled" in approval and not approval.get("inHostPrompt")):
             self._uncount_if_refused(approval)

@@ -47,6 +47,8 @@ def new_approval(ask: Ask, request: ApprovalRequest) -> StoredApproval:
     )
     if verified:
         approval["verifiedHost"] = verified
+    if ask.get("inVerdict"):
+        approval["inVerdict"] = True
     if needed:
         approval["approvers"] = needed
     elif ask.get("inHostPrompt"):

@@ -23,6 +23,7 @@ from bus_middleware.protocol.approvals import (
     MAX_PENDING,
     Ask,
     Attendance,
+    Grant,
     OpenApprovals,
     StoredApproval,
     StoredCall,
@@ -64,7 +65,7 @@ class ApprovalStore:
         masker = process_masker().sparing(ask["event"].get("params", {}))
         request = ApprovalRequest.model_validate(map_free_text(ask["request"], quote_masker(source, masker)))
         approval = attended(new_approval(ask, request), ask, 0)
-        if "allow-always" in approval["allowedDecisions"] and (grant := await self._grants.match(approval["digest"])):
+        if grant := await self._grant_for(approval):
             approval = resolved(approval, "allow-always", grant["by"]) | {"grant": grant["id"]}
         elif ask["nobody"]:
             if "approvers" in approval:  # a host may not take away their chance to refuse
@@ -90,6 +91,16 @@ class ApprovalStore:
             self._on_resolved(approval)
         return approval
 
+    async def _grant_for(self, approval: StoredApproval) -> Grant | None:
+        """The digest covers the askers and their approvers, so a grant matches only for the same groups."""
+        return await self._grants.match(approval["digest"]) if "allow-always" in approval["allowedDecisions"] else None
+
+    async def release_if_granted(self, approval: StoredApproval) -> StoredApproval:
+        """Allows a waiting call that a newer grant covers, unless only its host's own prompt can."""
+        if approval["resolution"] or approval.get("inHostPrompt") or not (grant := await self._grant_for(approval)):
+            return approval
+        return (await self.resolve(approval, "allow-always", grant["by"], grant=grant["id"]))[0]
+
     async def find(self, approval_id: str) -> StoredApproval:
         """As it now stands: whoever reads an approval also does what is overdue on it."""
         approval = _existing(approval_id, await self._approvals.get(approval_id))
@@ -106,7 +117,7 @@ class ApprovalStore:
         return approval
 
     async def resolve(
-        self, approval: StoredApproval, resolution: Resolution, by: str | None, *, outage: bool = False
+        self, approval: StoredApproval, resolution: Resolution, by: str | None, *, outage: bool = False, grant: str = ""
     ) -> tuple[StoredApproval, bool]:
         """The approval with the resolution that won, and whether that was this one."""
         lenient = resolution == "timeout" and approval["timeoutBehavior"] == "allow" and not outage
@@ -120,12 +131,15 @@ class ApprovalStore:
         if approval["resolution"]:
             return approval, False
         require_offered(approval, resolution)
-        if resolution == "allow-always":
+        makes_grant = resolution == "allow-always" and not grant
+        if makes_grant:
             await self._grants.require_room()
         new = resolved(approval, resolution, by and process_masker().sparing(by).text(by), outage=outage)
         if resolution == "cancelled" and approval.get("hostDeadline") and approval["expiresAt"] < clock_ms() + 500:
             new["endedSince"] = _HOST_DEADLINE  # the host has said so itself
-        new["granting"] = resolution == "allow-always"
+        new["granting"] = makes_grant
+        if grant:
+            new["grant"] = grant
         won = await self._approvals.transact(
             approval["id"],
             lambda old: (with_posts_of(new, old), True) if old and not old["resolution"] else (old, False),

@@ -176,6 +176,8 @@ def _question(emission: Emission, held: Held, mode: ApprovalMode) -> Ask:
         nobody=mode == "nobody",
         revisions=emission.plan.route(emission.hook, emission.tool).revisions,
     )
+    if mode == "wait":
+        question["inVerdict"] = True
     if mode == "prompt" and "approvers" not in question["request"]:
         question["inHostPrompt"] = True
     elif mode in ("wait", "poll", "prompt"):

@@ -57,6 +57,8 @@ class Ask(Attendance):
     request: Json
     askers: Annotated[list[Asker], Field(min_length=1)]
     nobody: bool
+    inVerdict: NotRequired[bool]
+    """The verdict waits for the resolution, so the event is not recorded as `ask`."""
     inHostPrompt: NotRequired[bool]
     revisions: NotRequired[dict[str, str]]
     """Of the plugins that were asked. When they change, the call is checked again."""
@@ -200,6 +202,7 @@ class StoredApproval(ApprovalSummary):
     granting: NotRequired[bool]
     """Its grant is yet to be stored."""
     nobody: NotRequired[bool]
+    inVerdict: NotRequired[bool]
     lapsed: NotRequired[bool]
     """It was pending in a store that has lost writes."""
     attendedUntil: NotRequired[int]

@@ -62,6 +62,8 @@ class Query(TypedDict):
     text: NotRequired[Annotated[str, Field(max_length=4096)] | None]
     refused: NotRequired[bool | None]
     shadow: NotRequired[bool | None]
+    rule: NotRequired[str | None]
+    """Events where this shadow handler, as `plugin/handler`, would have stepped in."""
     count: NotRequired[bool | None]
     """With `shadow`, reading back: no records, and `byRule` for as many as can be counted in one page's time."""
 
@@ -94,6 +96,8 @@ class LogRecord(TypedDict):
     approval: NotRequired[Json]
     traceId: NotRequired[str]
     unchecked: NotRequired[bool]
+    toolFailed: NotRequired[bool]
+    """Added on reading, to an `after_tool_call` whose event reports a failure."""
     masked: NotRequired[list[str]]
     cut: NotRequired[list[str]]
     withheld: NotRequired[list[str]]

@@ -35,7 +35,8 @@ class Operation(Generic[Request, Reply]):
 
 # fmt: off
 POLL_ROSTER = Operation("roster", Poll, PollReply, "coordinator", "Read the roster if it has changed")
-SWITCH_PLUGIN = Operation("plugins", status.Switch, status.Switch, "operator", "Enable, disable or remove a plugin")
+SWITCH_PLUGIN = Operation("plugins", status.Switch, status.Switch, "operator", "Enable, disable or remove a plugin",
+                          "POST /v1/plugins/{name}")
 ACCEPT_LOSS = Operation("accept-loss", status.Signed, status.AcceptedLoss, "operator",
                         "Go on after the store has lost writes")
 

@@ -46,6 +46,7 @@ class Stats(TypedDict):
     historyEnd: int
     inFlight: int
     total: Row
+    """Of decisions: observations are left out."""
     hooks: list[Row]
     handlers: list[Row]
 
@@ -55,3 +56,5 @@ class Counted(TypedDict):
 
     service: str
     tallies: list[list[Any]]
+    details: NotRequired[list[list[Any]]]
+    """For each tally, its bins and its other refusals. An older service neither sends nor reads them."""

@@ -125,7 +125,9 @@ async def serving(
         await retry(tokens.load, STORE_WAIT_S)
         await start(tokens, Loop(tokens.load, POLL_S))
         notices = Notices(bucket, lambda: policy.current.approvals if policy.current else ApprovalSettings())
-        approvals = ApprovalOperations(bucket, grants, coordinator, log.audit, tokens.approvers, notices)
+        approvals = ApprovalOperations(
+            bucket, grants, coordinator, log.audit, tokens.approvers, notices, metrics.count_late_refusal
+        )
         approvals.approvals.reachable = clock_ms(), clock_ms()
         stack.callback(approvals.close)
         await start(approvals, Loop(approvals.follow_up.check_open, TICK_S))

@@ -9,6 +9,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate, pairwise
+from math import ceil, log
 from operator import add
 from typing import Any, Literal, NamedTuple
 
@@ -19,6 +20,9 @@ BOUNDS_MS = (
 )
 # fmt: on
 BOUNDS_S = tuple(round(bound / 1000, 6) for bound in BOUNDS_MS)
+BIN_RATIO = 1.04
+"""Percentiles come from finer bins than those buckets: bin N holds the times up to BIN_RATIO ** N milliseconds."""
+LEAST_MS = 0.001
 MAX_SERIES = 1_000
 OTHER = "(other)"
 """The plugin and handler of all that comes after MAX_SERIES."""
@@ -44,6 +48,9 @@ class Tally:
     statuses: Counter[str] = field(default_factory=Counter)
     """A handler's statuses, or a hook's outcomes."""
     max_ms: float = 0.0
+    bins: Counter[int] = field(default_factory=Counter)
+    other_refusals: int = 0
+    """Those that no status shows: by a handler's failure, or by the end of an approval."""
 
     @property
     def count(self) -> int:
@@ -54,16 +61,16 @@ class Tally:
         self.sum_ms += other.sum_ms
         self.statuses.update(other.statuses)
         self.max_ms = max(self.max_ms, other.max_ms)
+        self.bins.update(other.bins)
+        self.other_refusals += other.other_refusals
 
     def quantile(self, share: float) -> float | None:
-        """In milliseconds, interpolated within its bucket as Prometheus does, but never past the longest time."""
-        below = [0, *accumulate(self.buckets)]
-        if not below[-1]:
+        """In milliseconds: the time that this share did not pass, or at most 4% more."""
+        if not self.bins:
             return None
-        rank = share * below[-1]
-        index = bisect_left(below, rank) - 1
-        low, high = (0, *BOUNDS_MS, BOUNDS_MS[-1])[index : index + 2]
-        return round(min(low + (high - low) * (rank - below[index]) / self.buckets[index], self.max_ms), 4)
+        numbers = sorted(self.bins)
+        below = list(accumulate(self.bins[number] for number in numbers))
+        return round(min(BIN_RATIO ** numbers[bisect_left(below, share * below[-1])], self.max_ms), 4)
 
 
 class Tallies(defaultdict[Series, Tally]):
@@ -75,6 +82,26 @@ class Tallies(defaultdict[Series, Tally]):
             self[series].add(tally)
 
 
+def _bins(times: list[float]) -> Counter[int]:
+    """`times` are sorted."""
+    bins, start = Counter[int](), 0
+    while start < len(times):
+        number = ceil(log(max(times[start], LEAST_MS), BIN_RATIO))
+        end = bisect_right(times, BIN_RATIO**number, start + 1)
+        bins[number] += end - start
+        start = end
+    return bins
+
+
+def _other_causes(refused: Record) -> list[Record]:
+    """The steps that led to a refusal without being one."""
+    if refused.get("approval"):
+        return [step for step in refused["steps"] if step["status"] == "ask"]
+    if refused.get(UNCHECKED) or any(step["status"] in ("block", "cancel") for step in refused["steps"]):
+        return []
+    return list(refused["steps"][-1:])  # a failure that refuses ends the decision
+
+
 class Metrics:
     def __init__(self, leaves_out: Callable[[str], bool] = lambda plugin: False) -> None:
         self._leaves_out = leaves_out
@@ -84,6 +111,7 @@ class Metrics:
             lambda: defaultdict(lambda: defaultdict(list))
         )
         self._unusual: defaultdict[tuple[str, str, str], list[str]] = defaultdict(list)  # all but `allow` and `pass`
+        self._other_refusals = Counter[Series]()
 
     def count(self, hook: str, records: Sequence[Record]) -> None:
         times = self._times[hook][""][""]
@@ -91,6 +119,8 @@ class Metrics:
             times.append(record["ms"])
             if record["outcome"] != "allow":
                 self._unusual[hook, "", ""].append(record["outcome"])
+                if record["outcome"] in ("block", "cancel"):
+                    self._other_refusals.update(Series(hook, s["plugin"], s["handler"]) for s in _other_causes(record))
             if record.get(UNCHECKED):
                 self._unusual[hook, "", ""].append(UNCHECKED)
         self.count_steps(hook, [step for record in records for step in record["steps"]])
@@ -101,6 +131,11 @@ class Metrics:
             times[step["plugin"]][step["handler"]].append(step["ms"])
             if step["status"] != "pass":
                 self._unusual[hook, step["plugin"], step["handler"]].append(step["status"])
+
+    def count_late_refusal(self, hook: str, askers: Iterable[str]) -> None:
+        """For a call that was counted as `ask`. Each asker is `plugin/handler`."""
+        for series in (Series(hook), *(Series(hook, *asker.split("/", 1)) for asker in askers)):
+            self._other_refusals[series] += 1
 
     def totals(self) -> Tallies:
         """A copy of all that has been counted."""
@@ -121,15 +156,19 @@ class Metrics:
             for plugin, handlers in plugins.items():
                 for handler, times in handlers.items():
                     self._file(Series(hook, plugin, handler), times)
+        for series in list(self._other_refusals):
+            self._file(series, [])
 
     def _file(self, series: Series, times: list[float]) -> None:
         statuses = Counter(self._unusual.pop(series, ()))
+        other_refusals = self._other_refusals.pop(series, 0)
         if self._leaves_out(series.plugin):
             return
         statuses["pass" if series.plugin else "allow"] = len(times) - statuses.total() + statuses[UNCHECKED]
         times.sort()
         edges = [0, *(bisect_right(times, bound) for bound in BOUNDS_MS), len(times)]
         tally = Tally([high - low for low, high in pairwise(edges)], sum(times), statuses, max(times, default=0.0))
+        tally.bins, tally.other_refusals = _bins(times), other_refusals
         if series.plugin and series not in self._totals and len(self._totals) >= MAX_SERIES:
             series = Series(series.hook, OTHER, OTHER)
         self._totals[series].add(tally)

@@ -322,3 +322,24 @@ def test_a_failing_webhook_is_a_problem_and_delays_no_decision_and_is_tried_agai
     chat.status = 200
     assert len(chat.about(approval, 2)) == 2
     until(lambda: not problems())
+
+
+def test_a_new_grant_releases_the_waiting_calls_that_it_covers_once_every_group_has_agreed(site, people):
+    first, twin = (ask(site, "contract", of="release")["approval"] for _ in range(2))
+    other = ask(site, "contract", of="something else")["approval"]
+    resolve(people["ann"], first, "allow-always")
+    assert as_host(site, twin, "wait", waitMs=1000)["resolution"] is None
+    resolve(people["lee"], first, "allow-always")
+    released = as_host(site, twin, "wait", waitMs=30_000)
+    assert (released["allowed"], released["by"]) == (True, "ann and lee")
+    assert as_host(site, other, "wait")["resolution"] is None
+    grants = {grant["id"]: grant for grant in site.operator.get("/v1/grants").json()["grants"]}
+    assert grants[released["grant"]]["approval"] == first["id"]
+
+
+def test_a_new_grant_leaves_a_call_that_only_its_hosts_prompt_can_answer(site):
+    prompted = ask(site, "deploy", "prompt", to="prompted")["approval"]
+    first, twin = (ask(site, "deploy", to="prompted")["approval"] for _ in range(2))
+    resolve(site.operator, first, "allow-always")
+    assert as_host(site, twin, "wait", waitMs=30_000)["allowed"]
+    assert as_host(site, prompted, "wait", waitMs=500)["resolution"] is None

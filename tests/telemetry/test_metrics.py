@@ -1,6 +1,8 @@
 from bisect import bisect_left
+from math import ceil
 
-from hypothesis import given
+import pytest
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from bus_middleware.telemetry.metrics import BOUNDS_MS, MAX_SERIES, OTHER, Metrics, Series
@@ -59,3 +61,13 @@ def test_a_percentile_never_passes_the_longest_time():
     metrics = Metrics()
     metrics.count_steps("hook", [{"plugin": "p", "handler": "h", "status": "timeout", "ms": 252.0}] * 10)
     assert metrics.totals()[Series("hook", "p", "h")].quantile(0.99) == 252
+
+
+@given(st.lists(st.floats(0.01, 1e6), min_size=1), st.sampled_from([0.5, 0.99]))
+@example([1060] * 20 + [2410], 0.5)
+def test_a_percentile_is_within_five_percent(times, share):
+    metrics = Metrics()
+    for batch in (times[::2], times[1::2]):
+        metrics.count_steps("hook", map(step, batch))
+        tally = metrics.totals()[Series("hook", "p", "h")]
+    assert tally.quantile(share) == pytest.approx(sorted(times)[ceil(share * len(times)) - 1], rel=0.05)

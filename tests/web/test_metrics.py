@@ -41,9 +41,9 @@ def test_two_services_count_each_decision_once_and_top_shows_the_sum(machine):
         until(lambda site=site: site.operator.get("/v1/stats").json()["total"]["count"] == 8)
 
     [row] = machine.json("top")
-    assert row.items() >= (JUDGE | {"count": 8, "refusals": 2, "failures": 2}).items()
+    assert row.items() >= (JUDGE | {"count": 8, "refusals": 4, "failures": 2}).items()
     words = machine.run("top").stdout.splitlines()[-1].split()
-    assert [*words[:2], *words[-2:]] == ["desk/judge", "8", "2", "2"]
+    assert [*words[:2], *words[-2:]] == ["desk/judge", "8", "4", "2"]
 
 
 def test_gauges_follow_the_bus(site):

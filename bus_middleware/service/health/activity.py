@@ -16,6 +16,8 @@ MAX_TOOLS = 20
 """Listed as unguarded, for each host. In both cases the least recent are dropped."""
 FLAGGED_MS = 3_600_000
 SAVE_S = 0.5
+_PROBE = "doctor"
+"""The `ctx.host` of the test calls of `busmw doctor`, which is no host."""
 _REMEDY = "run `busmw doctor` there"
 
 
@@ -68,7 +70,8 @@ class Activity:
         for name, hooks in stored["fired"].items():
             unguarded, disobeyed = (_lately(each.get(name, {})) for each in (stored["unguarded"], stored["disobeyed"]))
             tools = list(dict.fromkeys(unguarded + disobeyed))
-            hosts.append(HostStatus(name=name, lastSeen=max(hooks.values()), hooks=hooks, unguarded=tools))
+            if name != _PROBE or tools:
+                hosts.append(HostStatus(name=name, lastSeen=max(hooks.values()), hooks=hooks, unguarded=tools))
             if unguarded:
                 text = f"host {name} ran {', '.join(unguarded)} with no before_tool_call in the last hour"
                 text += ", so nothing checked that"

@@ -4,9 +4,11 @@ import asyncio
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import cast
 
 from bus_middleware.coordinator.view import View
+from bus_middleware.hooks.catalog import HOOKS
 from bus_middleware.hooks.verdict import FAILURES
 from bus_middleware.protocol.operations import SHARE_COUNTS, STATS
 from bus_middleware.protocol.stats import HISTORY_S, STEP_S, Counted, Plot, Row, Stats, StatsQuery
@@ -23,7 +25,11 @@ _TOTAL = Series("")
 
 
 def _refusals(tally: Tally) -> int:
-    return tally.statuses["block"] + tally.statuses["cancel"]
+    return tally.statuses["block"] + tally.statuses["cancel"] + tally.other_refusals
+
+
+def _is_observed(hook: str) -> bool:
+    return hook in HOOKS and HOOKS[hook].kind == "observe"
 
 
 def _failures(tally: Tally) -> int:
@@ -40,11 +46,14 @@ class History:
         number = self._step(now)
         step = self._steps[number]
         for series, tally in tallies:
+            if _is_observed(series.hook) and not series.plugin:
+                tally = replace(tally, bins=Counter())  # nothing was decided, so nothing took any time
             step[series].add(tally)
             if series.plugin:
                 tally = Tally(statuses=Counter({s: n for s, n in tally.statuses.items() if s in FAILURES}))
                 step[Series(series.hook)].add(tally)
-            step[_TOTAL].add(tally)
+            if not _is_observed(series.hook):
+                step[_TOTAL].add(tally)
         for old in [n for n in self._steps if not 0 <= number - n <= HISTORY_S // STEP_S]:
             del self._steps[old]
 
@@ -67,7 +76,7 @@ class History:
                 failures=_failures(tally),
                 statuses=dict(+tally.statuses),
             )
-            if query.get("history", True) and (series == _TOTAL or len(rows) <= MAX_PLOTS):
+            if query.get("history", True) and (not series.plugin or len(rows) <= MAX_PLOTS):
                 rows[series]["history"] = self._plot(series, last)
         return Stats(
             windowS=window_s,
@@ -131,6 +140,8 @@ class Statistics:
                 (Series(*series), Tally(buckets, ms, Counter(counts), most))
                 for series, buckets, ms, counts, most in counted["tallies"]
             ]
+            for (_, tally), (bins, other_refusals) in zip(tallies, counted.get("details", ()), strict=False):
+                tally.bins, tally.other_refusals = Counter(dict(bins)), other_refusals
             self._history.add(tallies, time.time())
             self._failing.add(tallies)
         return {}
@@ -141,4 +152,5 @@ class Statistics:
         self._failing.add(recent.items())
         if recent:
             tallies = [[series, t.buckets, t.sum_ms, t.statuses, t.max_ms] for series, t in recent.items()]
-            self._link.announce(SHARE_COUNTS, Counted(service=self._service_id, tallies=tallies))
+            details = [[list(t.bins.items()), t.other_refusals] for t in recent.values()]
+            self._link.announce(SHARE_COUNTS, Counted(service=self._service_id, tallies=tallies, details=details))

@@ -19,7 +19,8 @@ class Filter:
     def __init__(self, query: Query) -> None:
         self.since, self.until = query.get("since"), query.get("until")
         self.text = (query.get("text") or "").casefold()
-        self.refused, self.shadow = bool(query.get("refused")), bool(query.get("shadow"))
+        self.refused, self.shadow = bool(query.get("refused")), bool(query.get("shadow") or query.get("rule"))
+        self._rule = query.get("rule")
         self.values = {name: cast(str, value) for name in index.FILTERS if (value := query.get(name)) is not None}
         if self.values.get("hook", AUDIT_HOOK) != AUDIT_HOOK:
             find_hook(self.values["hook"])
@@ -58,6 +59,8 @@ class Filter:
                 if str(has[name]).lower() != value.lower() if name == "tool" else has[name] != value:
                     return False
         if self.shadow and not shadow_rules(record):
+            return False
+        if self._rule and self._rule not in shadow_rules(record):
             return False
         return not self.text or any(map(self._has_text, _searched(record)))
 

@@ -28,6 +28,7 @@ from bus_middleware.service.log.reading import BatchReader, damage_at, merged
 from bus_middleware.service.log.records import stored_records
 from bus_middleware.service.log.store import LogStore
 from bus_middleware.storage.streams import StreamMessage
+from bus_middleware.tools.outcomes import has_failed
 
 DEFAULT_LIMIT = 50
 PAGE_BYTES = 2 * 1024 * 1024
@@ -62,6 +63,9 @@ class Search:
         page = await (self._read_back() if after is None else self._read_forward(after))
         if not self._filter.refused:
             await self._add_resolutions(page["records"])
+        for record in page["records"]:
+            if record["hook"] == "after_tool_call" and has_failed(record["event"]):
+                record["toolFailed"] = True
         if "session" in self._filter.values:
             page["records"].sort(key=time_order)
         if self._filter.shadow:

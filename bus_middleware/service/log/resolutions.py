@@ -26,7 +26,9 @@ class Resolutions:
             for record, found in zip(asks, await asyncio.gather(*(self._find(r["id"]) for r in asks)), strict=True):
                 if found.get("resolution"):
                     record["approval"] |= {
-                        key: found[key] for key in ("resolution", "allowed", "by") if found.get(key) is not None
+                        key: found[key]
+                        for key in ("resolution", "allowed", "by", "grant")
+                        if found.get(key) is not None
                     }
 
     async def _find(self, event_id: str) -> Mapping[str, Any]:
