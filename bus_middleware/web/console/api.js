@@ -1,6 +1,7 @@
 // The only code that holds the token or talks to the service.
 
 const TIMEOUT_MS = 20_000;
+const PING_MS = 3000;
 const MAX_REST_MS = 5000;
 let skewMs = 0;
 
@@ -11,7 +12,7 @@ export const token = {
   forget: () => sessionStorage.removeItem("token"),
 };
 
-/** Fires `refused` when the token is turned down, and `outage`, whose detail is a message or undefined. */
+/** Fires `refused` when the token is turned down, and `outage`, whose detail is an error or undefined. */
 export const connection = new EventTarget();
 
 /** The service's time. A countdown must hold on a device whose clock is wrong. */
@@ -21,16 +22,20 @@ export const now = () => Date.now() + skewMs;
 const exactly = (_, value, { source }) =>
   Number.isInteger(value) && !Number.isSafeInteger(value) ? JSON.rawJSON(source) : value;
 
+/** An error from here has `offline`, and one that the service sent has its `status`. */
+const reach = (address, options, timeoutMs) =>
+  fetch(address, { ...options, signal: AbortSignal.timeout(timeoutMs) }).catch(() => {
+    const message = "The service does not answer. Check that `busmw up` or `busmw serve` is running.";
+    throw Object.assign(new Error(message), { offline: true });
+  });
+
+/** A status or a search may rightly take many seconds. This never does, so it soon shows a frozen service. */
+export const ping = () => reach("healthz", {}, PING_MS).then((response) => response.text());
+
 export async function request(method, path, body) {
   const bearer = token.get();
-  const response = await fetch(`v1/${path}`, {
-    method,
-    headers: { authorization: `Bearer ${bearer}` },
-    body: body && JSON.stringify(body),
-    signal: AbortSignal.timeout(TIMEOUT_MS),
-  }).catch(() => {
-    throw new Error("The service does not answer. Check that `busmw up` or `busmw serve` is running.");
-  });
+  const options = { method, headers: { authorization: `Bearer ${bearer}` }, body: body && JSON.stringify(body) };
+  const response = await reach(`v1/${path}`, options, TIMEOUT_MS);
   const skew = Date.parse(response.headers.get("date")) - Date.now();
   skewMs = Math.abs(skew) > 3000 ? skew : 0;
   if (response.ok) return JSON.parse(await response.text(), exactly);
@@ -56,12 +61,16 @@ export async function getAll(name) {
   return items.sort((a, b) => a.createdAt - b.createdAt);
 }
 
+/** Whether the fault is in what was asked, so that the service is not to blame. */
+export const isBadRequest = (error) => [400, 409, 413].includes(error.status);
+
 const outages = new Map();
 
 function report(work, error) {
-  if (error) outages.set(work, error.message);
+  if (error) outages.set(work, error);
   else outages.delete(work);
-  connection.dispatchEvent(new CustomEvent("outage", { detail: outages.values().next().value }));
+  const errors = [...outages.values()];
+  connection.dispatchEvent(new CustomEvent("outage", { detail: errors.find((each) => each.offline) ?? errors[0] }));
 }
 
 /** Repeats `work` until `signal` aborts. The longer it took, the longer the rest: the service has calls to decide. */

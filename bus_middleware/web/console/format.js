@@ -10,9 +10,12 @@ const rough = new Intl.NumberFormat("en-US", {
 });
 const clock = new Intl.DateTimeFormat("en-GB", { timeStyle: "medium" });
 const day = new Intl.DateTimeFormat("en-GB", { day: "numeric", month: "short" });
+const dayAndYear = new Intl.DateTimeFormat("en-GB", { dateStyle: "medium" });
 
-export const count = whole.format;
-export const rate = (perSecond) => (perSecond >= 100 ? whole : rough).format(perSecond);
+/** A figure that is not known yet is a dash, never a zero. */
+const figure = (format, number) => (number === undefined ? "–" : format.format(number));
+export const count = (number) => figure(whole, number);
+export const rate = (perSecond) => figure(perSecond >= 100 ? whole : rough, perSecond);
 export const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 export const spell = (value, indent) => (typeof value === "string" ? value : JSON.stringify(value, null, indent));
 
@@ -30,5 +33,15 @@ export function span(ms) {
 }
 
 export const ago = (at) => (now() - at < 5000 ? "just now" : `${span(now() - at)} ago`);
-export const moment = (at) => `${day.format(at)}, ${clock.format(at)}`;
-export const timeOrDay = (at) => (now() - at < 86_400_000 ? clock : day).format(at);
+
+const isThisYear = (at) => new Date(at).getFullYear() === new Date(now()).getFullYear();
+export const isToday = (at) => new Date(at).toDateString() === new Date(now()).toDateString();
+export const time = clock.format;
+export const date = (at) => (isThisYear(at) ? day : dayAndYear).format(at);
+export const moment = (at) => `${date(at)}, ${time(at)}`;
+
+/** The start of a value, on one line. */
+export const short = (value) =>
+  spell(value ?? "")
+    .match(/^[^]{0,200}/u)[0]
+    .replace(/(?:\r\n|[\n\t])+/g, " ");

@@ -2,8 +2,8 @@
 
 import { queryOf } from "./api.js";
 
-export function route() {
-  const [, view, query] = location.hash.match(/^#\/(\w+)\??(.*)/) ?? [];
+export function route(hash = location.hash) {
+  const [, view, query] = hash.match(/^#\/(\w+)\??(.*)/) ?? [];
   return { view, params: Object.fromEntries(new URLSearchParams(query)) };
 }
 

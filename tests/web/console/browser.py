@@ -35,6 +35,7 @@ class Console:
         self.faults = []
         self.rows = page.get_by_role("list", name="Decisions").get_by_role("link")
         self.decision = page.get_by_role("complementary", name="Decision")
+        self.story = page.get_by_role("list", name="Calls").get_by_role("listitem")
         self.cards = page.get_by_role("article")
         page.on("pageerror", lambda error: self.faults.append(error.stack))
         page.on("dialog", lambda dialog: self.faults.append(dialog.message))
@@ -51,7 +52,7 @@ class Console:
 
     def open(self, verdict):
         self.page.goto(f"{self.site.url}/#/decisions?id={verdict['id']}")
-        self.decision.get_by_text(verdict["id"]).wait_for()
+        self.decision.get_by_text(verdict["id"], exact=True).wait_for()
         return self.decision
 
     def refreshed(self, name):
@@ -75,6 +76,10 @@ def emit(site, hook, event, ctx=None, **options):
     response = site.host.post(f"/v1/hooks/{hook}", json={"event": event, "ctx": ctx, **options})
     assert response.status_code == 200, response.text
     return response.json()
+
+
+def deny(site, verdict):
+    site.operator.post(f"/v1/approvals/{verdict['id']}/resolve", json={"decision": "deny"})
 
 
 def resolution(site, verdict):

@@ -24,6 +24,14 @@ PLUGIN = """
         if event.tool_name == "deploy" or "request" in event.params:
             return {"requireApproval": {"title": "Deploy?"} | event.params.get("request", {})}
 
+    @plugin.on("before_tool_call", priority=50, tools=["slow"])
+    async def a_handler_with_a_long_name_that_only_differs_at_its_end(event, ctx):
+        await asyncio.sleep(0.2)
+
+    @plugin.on("before_tool_call", priority=50, tools=["leak"])
+    async def swap(event, ctx):
+        return {"params": {"key": event.params["key"].replace("a1", "z9")}}
+
     @plugin.on("message_sending")
     async def soften(event, ctx):
         return {"content": event.content.replace("never", "seldom")}

@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support import tool_call
-from tests.web.console.browser import PHONE, button, emit, resolution
+from tests.web.console.browser import PHONE, button, deny, emit, resolution
 
 pytestmark = pytest.mark.slow
 
@@ -162,7 +162,7 @@ def test_the_keyboard_approves_one_call_however_often_enter_is_pressed(console, 
     keyboard.press("2")
     allow = button(console.cards.first, "Allow once")
     expect(allow).to_be_enabled()
-    for _ in range(3):
+    for _ in range(4):
         keyboard.press("Tab")
     expect(allow).to_be_focused()
     for _ in range(3):
@@ -184,6 +184,8 @@ def test_a_phone_shows_every_view_and_approves(console, visit, site):
     expect(phone.decision).to_contain_text("Tier 100")
     assert not phone.overflows()
     phone.decision.get_by_role("link", name="Answer it").tap()
+    expect(phone.cards).to_have_count(1)
+    phone.page.get_by_role("link", name="Show 1 more").tap()
 
     allow = button(phone.cards.first, "Allow once")
     assert allow.bounding_box()["height"] >= 44
@@ -198,3 +200,68 @@ def test_a_phone_shows_every_view_and_approves(console, visit, site):
     expect(phone.cards).to_have_count(2)  # no finger can be seen, so one may be on its way
     button(phone.page, "Clear settled").tap()
     expect(phone.cards).to_have_count(1)
+
+
+def test_the_loser_of_a_race_is_told_that_their_answer_was_dropped(console, site):
+    verdict = site.call("deploy")
+
+    def lose(route):
+        site.operator.post(f"/v1/approvals/{verdict['id']}/resolve", json={"decision": "allow-once"})
+        route.continue_()
+
+    page = console.go("Approvals").page
+    page.route("**/resolve", lose)
+    button(console.cards, "Deny").click()
+    expect(console.cards.get_by_role("status")).to_have_text("Your “Deny” did not count. Allowed once by the operator")
+    page.clock.install()
+    page.clock.fast_forward(10_000)
+    console.refreshed("approvals")
+    expect(console.cards).to_have_count(1)
+
+
+def test_cards_name_their_host_come_most_severe_first_and_can_be_filtered(console, site):
+    def ask(severity):
+        call = tool_call("deploy", request={"severity": severity})
+        emit(site, "before_tool_call", call, {"host": f"{severity}-host", "agentId": "robot"})
+
+    for severity in ("info", "warning"):
+        ask(severity)
+    page = console.go("Approvals").page
+    expect(console.cards).to_contain_text(["warning-host", "info-host"])
+    expect(console.cards.first.locator("footer")).to_contain_text("deployby robot")
+    console.cards.first.hover()
+    ask("critical")
+    expect(console.cards).to_contain_text(["warning-host", "info-host", "critical-host"])
+    page.mouse.move(0, 0)
+    expect(console.cards).to_contain_text(["critical-host", "warning-host", "info-host"])
+    page.get_by_label("Filter").fill("INFO-")
+    expect(console.cards).to_have_count(1)
+    expect(console.cards).to_contain_text("info-host")
+
+
+def test_a_notices_link_to_a_settled_call_says_how_it_ended(console, site):
+    deny(site, verdict := site.call("deploy"))
+    console.page.goto(f"{site.url}/#/approvals?id={verdict['id']}")
+    expect(console.page.get_by_role("note")).to_contain_text("no longer waits. Denied by the operator")
+
+
+def test_a_grant_releases_its_twin_and_says_how_far_it_reaches(console, site):
+    ctx = {"host": "laptop", "agentId": "robot", "workspaceDir": "/srv/app"}
+    for _ in range(2):
+        emit(site, "before_tool_call", tool_call("deploy", script="x" * 5000), ctx)
+    expect(console.go("Approvals").cards).to_have_count(2)
+    button(console.cards.first, "Allow always").click()
+    expect(console.cards.last).to_contain_text("Allowed by a grant from the operator")
+    card = console.go("Grants").cards
+    expect(card).to_contain_text("robot on the host laptop make this exact call anywhere in /srv/app, in any session")
+    expect(card).to_contain_text("too many to show")
+    expect(card).not_to_contain_text("truncated")
+
+
+def test_ordinary_spaces_emoji_and_line_ends_are_not_marked(console, site):
+    family = "\U0001f468\u200d\U0001f469\u200d\U0001f467"
+    ordinary = f"山田\u3000太郎 \u2764\ufe0f {family} 1\ufe0f\u20e3\r\nnext"
+    site.call("deploy", ordinary=ordinary, odd="rm a\u3000b\ufe0f \U0001f600\u200d\U000e0041 c\rd")
+    card = console.go("Approvals").cards
+    expect(card.locator(".unseen")).to_have_text(["U+3000", "U+FE0F", "U+200D U+E0041", "U+000D"])
+    assert ordinary in card.text_content()

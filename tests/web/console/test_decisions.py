@@ -1,9 +1,13 @@
+import re
+import time
+from datetime import UTC, datetime
+
 import pytest
 from playwright.sync_api import expect
 
 from bus_middleware.cli.common import user_name
 from tests.support import tool_call
-from tests.web.console.browser import button, emit
+from tests.web.console.browser import PHONE, button, deny, emit
 
 pytestmark = pytest.mark.slow
 
@@ -66,7 +70,11 @@ def test_the_list_holds_one_page_and_reads_further_back_on_request(console, site
     expect(console.rows.first).to_contain_text("call 129.")
     expect(console.rows).to_have_count(100)
     button(console.page, "Look further back").click()
-    expect(console.rows.locator(".call")).to_have_text([f"call {number}." for number in reversed(range(130))])
+    every_call = [f"call {number}." for number in reversed(range(130))]
+    expect(console.rows.locator(".call")).to_have_text(every_call)
+    expect(console.go("Hosts").rows).to_have_count(0)
+    expect(console.go("Decisions").rows.locator(".call")).to_have_text(every_call)
+    expect(console.page.get_by_label("Tool", exact=True)).to_have_value("many")
 
 
 def test_the_list_holds_still_under_the_pointer_and_while_paused(console, site):
@@ -156,7 +164,7 @@ def test_the_keyboard_filters_opens_and_closes(console, site):
     keyboard = console.page.keyboard
     keyboard.press("/")
     keyboard.type("typed")
-    console.page.wait_for_url("**tool=typed")
+    console.page.wait_for_url("**text=typed")
     expect(console.rows).to_have_count(2)
     for key in ("Escape", "j", "ArrowDown", "Enter"):
         keyboard.press(key)
@@ -168,3 +176,97 @@ def test_the_keyboard_filters_opens_and_closes(console, site):
     expect(console.rows.first).to_be_focused()
     keyboard.press("4")
     expect(console.page.get_by_role("heading", level=1)).to_have_text("Plugins")
+
+
+def test_the_log_is_searched_by_text_id_and_time(visit, site):
+    console = visit(site, timezone_id="Asia/Tokyo").sign_in()
+    page, wanted = console.page, site.call("sought", note="a Needle here")
+    site.call("sought", note="hay")
+    for text in ("needle", wanted["id"]):
+        page.get_by_label("Search").fill(text)
+        page.wait_for_url(f"**text={text}")
+        expect(console.rows).to_have_text([re.compile("Needle")])
+    in_an_hour = datetime.fromtimestamp(time.time() + 10 * 3600, UTC).strftime("%Y-%m-%dT%H:%M")  # Tokyo is UTC+9
+    page.get_by_label("From").fill(in_an_hour)
+    expect(page.get_by_text("No decision matches")).to_be_visible()
+    page.reload()
+    expect(page.get_by_label("From")).to_have_value(in_an_hour)
+    page.get_by_label("Until").fill(in_an_hour)
+    page.get_by_label("From").fill("")
+    expect(console.rows).to_have_count(1)
+
+
+def test_a_filter_that_the_service_turns_down_is_no_outage(console, site):
+    console.page.goto(f"{site.url}/#/decisions?outcome=blocked")
+    expect(console.page.locator(".feed")).to_contain_text(re.compile("cannot be used.*outcome"))
+    expect(console.page.get_by_role("alert")).to_be_empty()
+
+
+def test_a_decision_that_cannot_be_read_says_so_and_can_be_closed(console, site):
+    site.call("unreadable")
+    row = console.rows.filter(has_text="unreadable")
+    row.hover()
+    console.page.route("**/v1/**", lambda route: route.abort())
+    row.click()
+    expect(console.decision).to_contain_text("Cannot read this decision")
+    console.decision.get_by_role("link", name="Close").click()
+    expect(console.decision).to_be_hidden()
+
+
+def test_a_row_of_another_day_has_its_date_and_its_time(visit, site):
+    site.call("dated")
+    console = visit(site)
+
+    def as_of_yesterday(route):
+        page = route.fetch().json()
+        route.fulfill(json=page | {"records": [each | {"at": each["at"] - 86_400_000} for each in page["records"]]})
+
+    console.page.route("**/v1/log?*", as_of_yesterday)
+    expect(console.sign_in().rows.first.locator("time")).to_have_text(re.compile(r"^\d+ \w+.* \d\d:\d\d:\d\d$"))
+    console.page.unroute_all(behavior="ignoreErrors")
+
+
+def test_a_failed_tool_is_told_from_one_that_worked(console, site):
+    for code in (0, 2):
+        emit(site, "after_tool_call", tool_call("build") | {"result": {"exitCode": code}})
+    expect(console.rows.filter(has_text="build").locator(".badge")).to_have_text(["failed", "seen"])
+
+
+def test_a_rewrite_deep_in_a_long_value_or_inside_a_secret_is_not_two_equal_texts(console, site):
+    decision = console.open(site.call("mail", body="word " * 9000 + "a@example.com" + " word" * 9000))
+    expect(decision.locator("mark")).to_have_text(["a@example.com", "[address]"])
+    expect(decision.locator("ins .skipped")).to_have_count(2)
+    console.open(site.call("leak", key="ghp_" + "a1B2c3D4e5F6" * 3))
+    expect(decision).to_contain_text("The change cannot be shown")
+    expect(decision.locator(".diff")).to_have_count(0)
+
+
+def test_a_handlers_whole_name_is_shown(console, site):
+    name = console.open(site.call("slow")).locator(".step .name").filter(has_text="differs_at_its_end")
+    assert name.evaluate("name => name.scrollWidth <= name.clientWidth")
+
+
+def test_a_phones_rows_have_the_reason_and_the_agent(visit, site):
+    emit(site, "before_tool_call", tool_call("rm", refuse="out of bounds"), {"agentId": "intern"})
+    phone = visit(site, PHONE).sign_in()
+    row = phone.rows.filter(has_text="intern")
+    expect(row.locator(".agent")).to_be_visible()
+    expect(row.locator(".why")).to_be_visible()
+    button(phone.page, "Filters").tap()
+    expect(phone.page.get_by_label("Until")).to_be_visible()
+    assert not phone.overflows()
+
+
+def test_a_session_pairs_results_without_ids_and_follows_an_approval(console, site):
+    ctx = {"sessionKey": f"story {MARKUP}"}
+    for name in ("first", "second"):
+        emit(site, "before_tool_call", tool_call("read", path=name), ctx)
+    for name in ("second", "first"):
+        emit(site, "after_tool_call", tool_call("read", path=name) | {"result": f"{MARKUP} of {name}"}, ctx)
+    asked = emit(site, "before_tool_call", tool_call("deploy"), ctx)
+    console.open(asked).get_by_role("link", name=MARKUP).click()
+    expect(console.story).to_contain_text([f"{MARKUP} of first", f"{MARKUP} of second", "Answer it"])
+    deny(site, asked)
+    expect(console.story.last).to_contain_text("Denied by the operator")
+    expect(console.story).to_have_count(3)
+    assert console.page.get_by_role("main").locator("img, script").count() == 0

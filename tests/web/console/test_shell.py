@@ -1,11 +1,13 @@
 """Signing in, the roster's views, and the console's word on the bus's health."""
 
+import signal
+
 import pytest
 from playwright.sync_api import expect
 
-from tests.support import tool_call
+from tests.support import tool_call, until
 from tests.web.clients import PLUGIN, Site
-from tests.web.console.browser import button, emit
+from tests.web.console.browser import button, emit, login_link
 
 pytestmark = pytest.mark.slow
 
@@ -19,13 +21,13 @@ def test_without_the_operators_token_there_is_no_data(visit, site):
     expect(button(page, "Sign in")).to_be_visible()
     assert answers == []
     for wrong in ("guess", site.token("host")):
-        page.get_by_label("Operator's token").fill(wrong)
+        page.get_by_label("Token or link").fill(wrong)
         button(page, "Sign in").click()
         expect(page.get_by_role("alert")).to_contain_text("not the operator's token")
     assert set(answers) == {401, 403}
     assert "confidential" not in page.content()
 
-    page.get_by_label("Operator's token").fill(site.token("operator"))
+    page.get_by_label("Token or link").fill(site.token("operator"))
     page.keyboard.press("Enter")
     expect(page.get_by_role("article")).to_contain_text("confidential")
     button(page, "Sign out").click()
@@ -106,6 +108,15 @@ def test_a_new_bus_says_what_to_do_and_then_what_has_broken(visit, machine):
     expect(page.get_by_role("link", name="1 problem")).to_be_visible()
     expect(page.get_by_role("main")).to_contain_text("desk has no live replica")
 
+    assert site.call()["outcome"] == "block"
+    expect(console.cards).to_contain_text("its calls are refused")
+    expect(page.locator("td[data-label=Refusals]")).to_have_text("1")
+
+    site.process.signal(signal.SIGSTOP)
+    expect(page.get_by_role("link", name="Offline")).to_be_visible()
+    site.process.signal(signal.SIGCONT)
+    expect(page.get_by_role("alert")).to_be_empty()
+
     site.process.stop()
     expect(page.get_by_role("link", name="Offline")).to_be_visible()
     expect(page.get_by_role("alert")).to_contain_text("Not up to date")
@@ -115,3 +126,34 @@ def test_a_new_bus_says_what_to_do_and_then_what_has_broken(visit, machine):
     site.token("operator", "--rotate")
     expect(button(page, "Sign in")).to_be_visible()
     assert "desk" not in page.content()
+
+
+def test_a_pasted_login_link_signs_in_and_leads_to_the_shared_address(visit, site):
+    verdict = site.call("rm", refuse="shared")
+    for in_the_form in (True, False):
+        console = visit(site)
+        console.page.goto(f"{site.url}/#/decisions?tool=rm&id={verdict['id']}")
+        if in_the_form:
+            console.page.get_by_label("Token or link").fill(login_link(site.process))
+            console.page.keyboard.press("Enter")
+        else:
+            console.sign_in()
+        expect(console.decision).to_contain_text("shared")
+        expect(console.page.get_by_label("Tool", exact=True)).to_have_value("rm")
+
+
+def test_a_plugin_is_disabled_and_enabled_only_after_a_confirmation(console, site):
+    page = console.go("Plugins").page
+    dialog = page.get_by_role("dialog", name="Disable desk?")
+    button(console.cards, "Disable").click()
+    button(dialog, "Cancel").click()
+    assert site.call(refuse="no")["outcome"] == "block"
+    button(console.cards, "Disable").click()
+    button(dialog, "Disable").click()
+    expect(console.cards).to_contain_text("the calls that it would refuse are allowed")
+    expect(page.locator("#health .bad")).to_contain_text("problem")
+    until(lambda: site.call(refuse="no")["outcome"] == "allow")
+    button(console.cards, "Enable").click()
+    button(page.get_by_role("dialog"), "Enable").click()
+    expect(page.get_by_text("Healthy")).to_be_visible()
+    until(lambda: site.call(refuse="no")["outcome"] == "block")

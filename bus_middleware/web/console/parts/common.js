@@ -6,9 +6,9 @@ import { spell } from "../format.js";
 const MAX_FIELDS = 100;
 const TONES = {
   good: ["allow", "pass", "allow-once", "allow-always", "live"],
-  bad: ["block", "cancel", "deny", "critical", "down", "missing"],
+  bad: ["block", "cancel", "deny", "critical", "down", "missing", "disabled", "failed"],
   warn: ["ask", "warn", "warning"],
-  note: ["rewrite", "handled", "result", "info"],
+  note: ["rewrite", "handled", "result", "info", "log"],
   fault: ["timeout", "error", "malformed", "overloaded", "unavailable", "denied", "limit"],
 };
 
@@ -20,6 +20,11 @@ export const heading = (title, about, ...actions) => h("div.heading", h("div", h
 
 export const empty = (title, advice, example) =>
   h("div.empty", h("h2", title), h("p", prose(advice)), example && h("pre", lines(example)));
+
+/** One of the status's `problemDetails`. */
+export const problemNote = ({ text, remedy }) => h("p.callout.warn", prose(`${text}: ${remedy}`));
+
+export const part = (title, ...content) => h("section", h("h3", title), content);
 
 /** Labelled values in a row; those that are absent are left out. */
 export const facts = (labelled) =>
@@ -33,12 +38,12 @@ export const isObject = (value) => Object.prototype.isPrototypeOf(value) && !Arr
 /** Quotes tell the text "5" from the number, and show where a text begins and ends. */
 export const literal = (value, content) => h(typeof value === "string" ? "span.string" : "span.json", content);
 
-/** Every field of an object, in full. */
-export function fields(object) {
+/** Every field of an object. Past about `most` characters in all, values are folded. */
+export function fields(object, most = MAX_CHARACTERS) {
   const entries = Object.entries(object);
   if (!entries.length) return h("p.fields.none", "None");
-  if (entries.length > MAX_FIELDS) return h("pre.fields", verbatim(spell(object, 2)));
-  const limit = Math.floor(MAX_CHARACTERS / entries.length);
+  if (entries.length > MAX_FIELDS) return h("pre.fields", verbatim(spell(object, 2), most));
+  const limit = Math.floor(most / entries.length);
   const field = ([key, value]) => h("div", h("dt", key), h("dd", literal(value, verbatim(spell(value, 2), limit))));
   return h("dl.fields", entries.map(field));
 }

@@ -1,11 +1,14 @@
 // What a rewrite changed, field by field and word by word.
 
-import { MAX_CHARACTERS, h, lines } from "../dom.js";
-import { spell } from "../format.js";
+import { h, lines } from "../dom.js";
+import { count, spell } from "../format.js";
 import { isObject, literal } from "./common.js";
 
 const MAX_FIELDS = 100;
 const MAX_COMPARISONS = 1_000_000;
+
+/** How many unchanged characters are shown on each side of a change. */
+const CONTEXT = 80;
 
 const wordsOf = (text) => text.match(/[\p{L}\p{N}_]+|[^]/gu) ?? [];
 
@@ -34,29 +37,33 @@ function shared(a, b) {
   return kept;
 }
 
+function abridged(text) {
+  if (text.length <= 4 * CONTEXT) return lines(text);
+  const [start, end] = [text.slice(0, CONTEXT), text.slice(-CONTEXT)];
+  const left = h("span.skipped", `${count(text.length - 2 * CONTEXT)} unchanged characters`);
+  return [lines(start.replace(/\p{Cs}$/u, "")), left, lines(end.replace(/^\p{Cs}/u, ""))];
+}
+
 function highlighted(words, kept) {
   const runs = [];
   words.forEach((word, index) => {
     if (kept[index] === kept[index - 1]) runs.at(-1).text += word;
     else runs.push({ text: word, kept: kept[index] });
   });
-  return runs.map((run) => (run.kept ? lines(run.text) : h("mark", lines(run.text))));
+  return runs.map((run) => (run.kept ? abridged(run.text) : h("mark", lines(run.text, 2000))));
 }
 
 function change([name, ...values]) {
   const texts = values.map((value) => spell(value, 2) ?? "");
-  let sides;
-  if (texts.some((text) => text.length > MAX_CHARACTERS)) {
-    sides = texts.map((text) => lines(text, 2000));
-  } else {
-    const words = texts.map(wordsOf);
-    sides = shared(...words).map((kept, side) => highlighted(words[side], kept));
-  }
+  const words = texts.map(wordsOf);
+  const sides = shared(...words).map((kept, side) => highlighted(words[side], kept));
   const line = (tag, side) => values[side] !== undefined && h(tag, literal(values[side], sides[side]));
   return h("div", h("dt", name), h("dd", line("del", 0), line("ins", 1)));
 }
 
+/** Null if the two are the same. */
 export function diff(name, before, after) {
+  if (JSON.stringify(before) === JSON.stringify(after)) return null;
   let changes = [[name, before, after]];
   if (isObject(before) && isObject(after)) {
     const sides = [before, after].map((object) => new Map(Object.entries(object)));

@@ -1,22 +1,23 @@
-// Small plots of the last five minutes, scaled from zero.
+// Small plots of the last five minutes: a bar for each step, so that a step with no calls is a gap.
 
-import { svg } from "../dom.js";
+import { h, svg } from "../dom.js";
 
-const WIDTH = 120;
 const HEIGHT = 32;
 
-/** `series` maps a tone to its values; the first is shaded. A line passes over the steps that have no value. */
-export function plot(label, series) {
+/** `series` maps a tone to its values, and later ones are drawn in front. `unit` spells the top of the scale. */
+export function plot(label, series, unit) {
   const top = Math.max(0, ...Object.values(series).flat());
-  const paths = Object.entries(series).map(([tone, values], index) => {
-    const point = (value, step) => [(step / (values.length - 1)) * WIDTH, HEIGHT - 1 - (value / top) * (HEIGHT - 3)];
-    const points = values.flatMap((value, step) => (value === null || !top ? [] : [point(value, step)]));
-    if (!points.length) return null;
-    const line = points.join(" ");
-    const area = !index && svg("path", { class: `area ${tone}`, d: `M${points[0][0]},${HEIGHT} ${line}V${HEIGHT}z` });
-    return [area, svg("path", { class: tone, d: `M${line}h0` })];
-  });
-  const axis = svg("path", { class: "axis", d: `M0,${HEIGHT - 1}H${WIDTH}` });
-  const frame = { class: "plot", viewBox: `0 0 ${WIDTH} ${HEIGHT}`, preserveAspectRatio: "none", role: "img" };
-  return svg("svg", frame, svg("title", {}, label), axis, paths);
+  const width = Math.max(1, ...Object.values(series).map((values) => values.length));
+  const bar = (value, step) =>
+    value ? `M${step},${HEIGHT}v${-Math.max(1, (HEIGHT * value) / top)}h0.8V${HEIGHT}z` : "";
+  const paths = Object.entries(series).map(([tone, values]) =>
+    svg("path", { class: tone, d: values.map(bar).join("") }),
+  );
+  const frame = { viewBox: `0 0 ${width} ${HEIGHT}`, preserveAspectRatio: "none", role: "img" };
+  return h(
+    "figure.plot",
+    svg("svg", frame, svg("title", {}, `${label}, last 5 minutes`), paths),
+    h("div.scale", h("span", top > 0 && unit(top)), h("span", "0")),
+    h("div.times", h("span", "5 min ago"), h("span", "now")),
+  );
 }

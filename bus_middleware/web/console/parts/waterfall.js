@@ -4,7 +4,7 @@ import { h, lines, set } from "../dom.js";
 import { duration } from "../format.js";
 import { badge, toneOf } from "./common.js";
 
-const nameOf = (step) => `${step.plugin}/${step.handler}`;
+export const nameOf = (step) => `${step.plugin}/${step.handler}`;
 
 /** A round is the handlers that were asked together: one tier, on one value of the event. */
 function roundsOf(steps) {
@@ -27,7 +27,8 @@ function roundsOf(steps) {
   return rounds;
 }
 
-export function waterfall({ steps, ms, reason }) {
+/** `told` are the steps' details that are shown elsewhere. */
+export function waterfall({ steps, ms, reason }, told) {
   const total = steps.reduce((most, step) => Math.max(most, step.endMs), ms) || 1;
   const bar = (kind, from, to) => {
     const element = h(`span.${kind}`);
@@ -46,7 +47,7 @@ export function waterfall({ steps, ms, reason }) {
         bar("running", step.endMs - step.ms, step.endMs),
       ),
       h("span.number", duration(step.ms)),
-      step.detail && step.detail !== reason && h("p.detail", lines(step.detail, 2000)),
+      step.detail && step.detail !== reason && !told.includes(step.detail) && h("p.detail", lines(step.detail, 2000)),
     );
   let ended = 0;
   const tiers = roundsOf(steps).map((round) => {

@@ -1,8 +1,9 @@
-import { get, now, request } from "../api.js";
-import { button, h, lines, set, show } from "../dom.js";
-import { span } from "../format.js";
+import { get, isBadRequest, now, request } from "../api.js";
+import { button, h, lines, link, set, show } from "../dom.js";
+import { short, span } from "../format.js";
 import { Card, cardList } from "../parts/cards.js";
 import { badge, empty, facts, fields } from "../parts/common.js";
+import { href, route } from "../route.js";
 
 const ANSWERS = [
   { decision: "deny", label: "Deny", style: ".danger" },
@@ -10,7 +11,7 @@ const ANSWERS = [
     decision: "allow-always",
     label: "Allow always",
     style: "",
-    title: "Also allow this exact call by this agent from now on",
+    title: "Also allow this exact call by this agent in this workspace from now on, and those like it that are waiting",
   },
   { decision: "allow-once", label: "Allow once", style: ".primary" },
 ];
@@ -21,17 +22,28 @@ const ENDINGS = {
   timeout: "Timed out",
   cancelled: "Cancelled by its host",
 };
+const SEVERITIES = ["critical", "warning", "info"];
 const EXAMPLE = `validators:
   deploys:
     use: approval
     tools: [deploy]`;
 
-export function ending({ resolution, by, allowed, endedSince, overruled }) {
+export function ending({ resolution, by, allowed, endedSince, overruled, grant }) {
+  if (grant) return `Allowed by a grant${by ? ` from ${by}` : ""}`;
   if (endedSince) return `Cancelled, since ${endedSince}`;
   if (overruled) return "Cancelled by a change of policy";
   const lenient = resolution === "timeout" && allowed ? ", so allowed" : "";
   return `${ENDINGS[resolution]}${lenient}${by ? ` by ${by}` : ""}`;
 }
+
+export const hostOf = ({ host, verifiedHost }) =>
+  verifiedHost ? `${verifiedHost} (by its token)` : (host ?? "unnamed");
+
+/** Which call a card's buttons are about. */
+export const subjectOf = (call) => [
+  h("code", short(call.toolName)),
+  h("span", call.agentId ? `by ${short(call.agentId)}` : `on ${short(hostOf(call))}`),
+];
 
 function build(approval) {
   const countdown = h("span.countdown");
@@ -42,7 +54,7 @@ function build(approval) {
     approval.description && h("p.description", lines(approval.description)),
     facts({
       Tool: h("code", approval.toolName),
-      Host: approval.verifiedHost,
+      Host: hostOf(approval),
       Agent: approval.agentId,
       Session: approval.sessionKey,
       Folder: approval.cwd,
@@ -52,17 +64,20 @@ function build(approval) {
     h("h3", "Parameters"),
     fields(approval.params),
   ];
-  const answer = (decision) =>
+  const answer = (decision, label) =>
     card.act(async () => {
-      const answered = await request("POST", `approvals/${approval.id}/resolve`, { decision });
+      const answered = await request("POST", `approvals/${approval.id}/resolve`, { decision }).catch((error) => {
+        card.unsent = { decision, label, wasTurnedDown: isBadRequest(error) };
+        throw error;
+      });
       if (answered.resolution) card.settle(answered.resolution, ending(answered));
       else card.settle("ask", `You have agreed. It still needs ${answered.waitsFor}`);
     });
   const buttons = ANSWERS.filter(({ decision }) => approval.allowedDecisions.includes(decision)).map(
     ({ decision, label, style, title = "" }) =>
-      button(style, label, { title, value: decision, onclick: () => answer(decision) }),
+      button(style, label, { title, value: decision, onclick: () => answer(decision, label) }),
   );
-  const card = new Card(approval.title, body, [countdown, waitsFor, unread], buttons);
+  const card = new Card(approval.title, body, subjectOf(approval), [countdown, waitsFor, unread], buttons);
 
   function requireReading() {
     unread.hidden = !card.element.querySelector(".more");
@@ -85,14 +100,72 @@ function build(approval) {
   return card;
 }
 
+const find = async (id) => (await get("approvals", { id })).approvals[0];
+
 async function gone(card) {
-  try {
-    const [approval] = (await get("approvals", { id: card.id })).approvals;
-    if (approval.resolution) card.settle(approval.resolution, ending(approval));
-  } catch (error) {
-    if (error.status !== 409) throw error;
-    card.settle("gone", "No longer pending");
+  const approval = await find(card.item.id).catch((error) => {
+    if (!isBadRequest(error)) throw error;
+  });
+  if (!approval) return card.settle("gone", "No longer pending");
+  if (!approval.resolution) return;
+  // An answer whose reply was lost may have counted all the same.
+  const { unsent } = card;
+  card.isKept = Boolean(unsent && (unsent.wasTurnedDown || unsent.decision !== approval.resolution));
+  if (card.isKept) card.settle("warn", `Your “${unsent.label}” did not count. ${ending(approval)}`);
+  else card.settle(approval.resolution, ending(approval));
+}
+
+function matches({ id, title, severity, toolName, host, verifiedHost, agentId, sessionKey, askers, params }, text) {
+  const searched = [
+    id,
+    title,
+    severity,
+    toolName,
+    host,
+    verifiedHost,
+    agentId,
+    sessionKey,
+    askers,
+    JSON.stringify(params),
+  ];
+  return searched.join("\n").toLowerCase().includes(text.toLowerCase());
+}
+
+/** Narrows the cards to the address's `text`, or to the one call that a notice's link names by `id`. */
+function filter(signal) {
+  const input = set(h("input"), { type: "search", ariaLabel: "Filter", placeholder: "Tool, agent, host or text" });
+  const [hidden, linked] = [h("p.muted"), set(h("div.linked"), { role: "note" })];
+  let cards = [];
+
+  function apply(latest = cards) {
+    cards = latest;
+    const { id, text = "" } = route().params;
+    for (const card of cards) {
+      const hide = id ? card.item.id !== id : Boolean(text) && !matches(card.item, text);
+      if (card.element.hidden !== hide) card.arm();
+      card.element.hidden = hide;
+    }
+    const others = cards.filter((card) => card.element.hidden && card.settledAt === null).length;
+    show(hidden, others > 0 && link(href("approvals"), `Show ${others} more`));
   }
+
+  async function follow() {
+    const { id, text = "" } = route().params;
+    if (input.value.trim() !== text) input.value = text;
+    apply();
+    show(linked);
+    if (!id) return;
+    const words = await find(id).then(
+      (approval) => approval.resolution && `“${short(approval.title)}” no longer waits. ${ending(approval)}.`,
+      (error) => `The linked call cannot be shown: ${error.message.replaceAll("`", "")}`,
+    );
+    if (id === route().params.id) show(linked, words && h("p.callout.plain", words));
+  }
+
+  input.oninput = () => location.replace(href("approvals", { text: input.value.trim() }));
+  addEventListener("hashchange", follow, { signal });
+  follow();
+  return { tools: [set(h("div.card-filter", input, hidden), { role: "search" }), linked], onChange: apply };
 }
 
 export function approvals(signal) {
@@ -100,7 +173,7 @@ export function approvals(signal) {
     {
       name: "approvals",
       title: "Approvals",
-      about: "Calls that wait for a person, oldest first.",
+      about: "Calls that wait for a person, the most severe first.",
       nothing: empty(
         "Nothing is waiting",
         "A call appears here when a validator asks for a person. To be asked about a tool, add this to `busmw.yaml`:",
@@ -109,6 +182,8 @@ export function approvals(signal) {
       everyMs: 700,
       build,
       gone,
+      rank: ({ severity }) => SEVERITIES.indexOf(severity),
+      ...filter(signal),
     },
     signal,
   );

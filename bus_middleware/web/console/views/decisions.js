@@ -1,72 +1,42 @@
 // The totals, the filters, the live list, and the decision that is open.
 
 import { get, poll } from "../api.js";
-import { h, link, set, show } from "../dom.js";
+import { button, h, link, set, show } from "../dom.js";
 import { count, duration, rate } from "../format.js";
 import { empty, heading } from "../parts/common.js";
 import { plot } from "../parts/plot.js";
 import { href, route } from "../route.js";
-import { AUDIT, explanation, isPending } from "./decision.js";
+import { AUDIT, explanation, isPending, titleBar } from "./decision.js";
 import { feed } from "./feed.js";
+import { filterControls, labelled, read, write } from "./filters.js";
 
-const OUTCOMES = ["allow", "block", "cancel", "ask", "handled"];
 const TYPING_MS = 300;
 
-function tiles({ history, ...total }) {
-  const tile = (label, value, aside, series) =>
-    h(
-      "div.tile.panel",
-      h("h2", label),
-      h("p", h("strong", value), h("span", aside)),
-      plot(`${label}, last 5 minutes`, series),
-    );
+/** Most other hooks are decided in no time, so a median of them all would say nothing of what an agent waits for. */
+function tiles({ total, hooks }) {
+  const calls = hooks.find(({ hook }) => hook === "before_tool_call");
+  const timed = calls ?? total;
+  const tile = (label, value, aside, series, unit) =>
+    h("div.tile.panel", h("h2", label), h("p", h("strong", value), h("span", aside)), plot(label, series, unit));
+  const refusals = link(href("decisions", { outcome: "refused" }), "last minute");
+  const median = calls ? "Median check of a tool call" : "Median decision";
   return [
-    tile("Events", rate(total.rate), "a second", { note: history.rate }),
-    tile("Median time", duration(total.p50), `p99 ${duration(total.p99)}`, { note: history.p50 }),
-    tile("Refusals", count(total.refusals), "last minute", { bad: history.refusals }),
-    tile("Failures", count(total.failures), "last minute", { fault: history.failures }),
+    tile("Decisions", rate(total.rate), "a second", { note: total.history.rate }, (top) => `${rate(top)}/s`),
+    tile(median, duration(timed.p50), `p99 ${duration(timed.p99)}`, { note: timed.history.p50 }, duration),
+    tile("Refusals", count(total.refusals), refusals, { bad: total.history.refusals }, count),
+    tile("Failures", count(total.failures), "last minute", { fault: total.history.failures }, count),
   ];
 }
 
-function filterControls() {
-  const choice = (name, label, values) =>
-    set(
-      h(
-        "select",
-        new Option(`Any ${name}`, ""),
-        values.map((value) => new Option(value)),
-      ),
-      { name, ariaLabel: label },
-    );
-  const text = (name, label) =>
-    set(h("input"), {
-      name,
-      type: "search",
-      placeholder: label,
-      ariaLabel: label,
-      autocapitalize: "off",
-      spellcheck: false,
-    });
-  return {
-    tool: text("tool", "Tool"),
-    agent: text("agent", "Agent"),
-    session: text("session", "Session"),
-    outcome: choice("outcome", "Outcome", OUTCOMES),
-    hook: choice("hook", "Hook", []),
-  };
-}
-
-export function decisions(signal) {
+export function decisions(signal, memory) {
   const controls = filterControls();
   const [totals, list, toggle, reset] = [h("div.tiles"), h("div"), h("div"), link(href("decisions"), "Clear")];
-  const form = set(
-    h(
-      "form.filters",
-      Object.values(controls).map((control) => h("div", control)),
-      reset,
-    ),
-    { role: "search" },
-  );
+  const asStory = link("", "Read as a story");
+  const unfold = button(".unfold", "Filters", { ariaExpanded: "false" });
+  unfold.onclick = () => (unfold.ariaExpanded = String(unfold.ariaExpanded !== "true"));
+  const form = set(h("form.filters", Object.entries(controls).map(labelled).toSpliced(1, 0, unfold), asStory, reset), {
+    role: "search",
+  });
   const side = set(h("aside.decision"), { tabIndex: -1, hidden: true, ariaLabel: "Decision" });
   const view = h(
     "div.split",
@@ -94,21 +64,23 @@ export function decisions(signal) {
   function open(id) {
     const controller = (reading = new AbortController());
     let shown;
-    const read = async () => {
-      const { records } = await get("log", { id, limit: 1 });
-      const known = await catalog();
+    const back = href("decisions", filters);
+    const without = (content) => side.replaceChildren(h("div", titleBar(back, h("h2", "Decision")), content));
+    const load = async () => {
+      const [{ records }, known] = await Promise.all([get("log", { id, limit: 1 }), catalog()]).catch((error) => {
+        if (!controller.signal.aborted && shown === undefined)
+          without(empty("Cannot read this decision", error.message));
+        throw error;
+      });
       const state = records.map(isPending).join();
       if (controller.signal.aborted || state === shown) return;
       shown = state;
-      const back = href("decisions", filters);
-      const missing = [
-        empty("No such decision", "The log does not hold it. It may have aged out."),
-        link(back, "Back to the list"),
-      ];
-      side.replaceChildren(h("div", records.length ? explanation(records[0], known, back) : missing));
+      if (records.length) side.replaceChildren(h("div", explanation(records[0], known, back)));
+      else without(empty("No such decision", "The log does not hold it. It may have aged out."));
       if (records.length && !isPending(records[0])) controller.abort();
     };
-    poll(read, 1000, within(controller));
+    without(h("p.muted", "Loading…"));
+    poll(load, 1000, within(controller));
   }
 
   function follow() {
@@ -116,13 +88,14 @@ export function decisions(signal) {
     const wanted = filtersOf((name) => params[name]);
     if (JSON.stringify(wanted) !== JSON.stringify(filters)) {
       filters = wanted;
-      for (const [name, control] of Object.entries(controls)) {
-        if (control.value.trim() !== filters[name]) control.value = filters[name];
-      }
+      for (const [name, control] of Object.entries(controls)) write(name, control, filters[name]);
+      controls.rule.parentElement.hidden = !filters.rule && document.activeElement !== controls.rule;
+      set(asStory, { hidden: !filters.session, href: href("session", { key: filters.session }) });
+      if (Object.entries(filters).some(([name, value]) => value && name !== "text")) unfold.ariaExpanded = "true";
       reset.hidden = !Object.values(filters).some(Boolean);
       listing?.abort();
       listing = new AbortController();
-      list.replaceChildren(feed(filters, catalog, toggle, markOpen, within(listing)));
+      list.replaceChildren(feed(filters, catalog, toggle, markOpen, memory, within(listing)));
     }
     if (params.id === openId) return;
     const left = anchors().find((anchor) => anchor.dataset.id === openId);
@@ -144,7 +117,7 @@ export function decisions(signal) {
         all[all.findIndex((anchor) => (inList ? anchor === document.activeElement : anchor.ariaCurrent)) + step];
       next?.focus();
       if (openId) next?.click();
-    } else if (event.key === "/") controls.tool.focus();
+    } else if (event.key === "/") controls.text.focus();
     else if (event.key === "p") toggle.firstChild.click();
     else if (event.key === "Escape" && openId) location.hash = href("decisions", filters);
     else if (event.key === "Escape") view.parentElement.focus({ preventScroll: true });
@@ -152,6 +125,7 @@ export function decisions(signal) {
     event.preventDefault();
   }
 
+  form.onsubmit = (event) => event.preventDefault();
   form.oninput = () => {
     clearTimeout(typing);
     typing = setTimeout(
@@ -160,7 +134,7 @@ export function decisions(signal) {
         location.replace(
           href(
             "decisions",
-            filtersOf((name) => controls[name].value.trim()),
+            filtersOf((name) => read(name, controls[name])),
           ),
         ),
       TYPING_MS,
@@ -168,11 +142,8 @@ export function decisions(signal) {
   };
   view.addEventListener("shortcut", shortcut);
   addEventListener("hashchange", follow, { signal });
-  show(
-    totals,
-    tiles({ rate: 0, refusals: 0, failures: 0, history: { rate: [], p50: [], refusals: [], failures: [] } }),
-  );
-  poll(async () => show(totals, tiles((await get("stats")).total)), 2000, signal);
+  show(totals, tiles({ total: { history: { rate: [], p50: [], refusals: [], failures: [] } }, hooks: [] }));
+  poll(async () => show(totals, tiles(await get("stats"))), 2000, signal);
   follow();
   return view;
 }

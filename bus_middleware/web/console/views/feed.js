@@ -1,18 +1,23 @@
 // The live list of decisions. It shows the newest page and skips the rest, so its cost does not grow with the rate.
 
-import { get, poll } from "../api.js";
+import { get, isBadRequest, poll } from "../api.js";
 import { button, h, set, show } from "../dom.js";
 import { empty } from "../parts/common.js";
 import { aimedAt } from "../parts/pointing.js";
 import { href } from "../route.js";
 import { isPending, row } from "./decision.js";
+import { queryFor } from "./filters.js";
 
 const PAGE = 100;
 const TOUCH_MS = 5000;
 const FIRST_CALL = `echo '{"hook": "before_tool_call", "event": {"toolName": "exec", "params": {"command": "ls"}}}' | busmw check`;
 
-/** `catalog()` resolves to the hooks by name. `toggle` is filled with the control that pauses the list. */
-export function feed(filters, catalog, toggle, onRows, signal) {
+/**
+ * `catalog()` resolves to the hooks by name. `toggle` is filled with the control that pauses the list.
+ * A list that is left while paused, as it is once older pages are read, is kept in `memory`.
+ */
+export function feed(filters, catalog, toggle, onRows, memory, signal) {
+  const query = queryFor(filters);
   const rows = set(h("ol.rows"), { ariaLabel: "Decisions, newest first" });
   const news = set(h("p.news", "There are newer decisions. The list holds still while you use it."), { hidden: true });
   const notice = h("div");
@@ -54,7 +59,10 @@ export function feed(filters, catalog, toggle, onRows, signal) {
   function nothing() {
     if (older) return empty("No match so far", "The search has not reached the start of the log.");
     if (Object.values(filters).some(Boolean))
-      return empty("No decision matches", "Filters match whole values. New matches appear here as they happen.");
+      return empty(
+        "No decision matches",
+        "Apart from the search, filters match whole values. New matches appear here as they happen.",
+      );
     return empty("No decisions yet", "Connect an agent with `busmw install HOST`, or send a first call:", FIRST_CALL);
   }
 
@@ -69,15 +77,23 @@ export function feed(filters, catalog, toggle, onRows, signal) {
   async function readOlder() {
     setPaused(true);
     const before = older;
-    const [next, hooks] = await Promise.all([get("log", { ...filters, limit: PAGE, before }), catalog()]);
+    const [next, hooks] = await Promise.all([get("log", { ...query, limit: PAGE, before }), catalog()]);
     if (before !== older) return;
-    rows.append(...rowsOf(next.records, hooks));
+    const unlisted = next.records.filter(({ id }) => !page.records.some((record) => record.id === id));
+    rows.append(...rowsOf(unlisted, hooks));
     finish(next);
+  }
+
+  /** A search by text may stop short of an old record, which the index finds at once by its id. */
+  async function readNewest() {
+    const newest = await get("log", { ...query, limit: PAGE });
+    if (newest.records.length || !newest.older || !query.text) return newest;
+    return { ...newest, records: (await get("log", { ...query, id: query.text, limit: 1 })).records };
   }
 
   /** Asking only for news spares the service a search of the whole log each time, when a filter seldom matches. */
   async function hasNews() {
-    const latest = await get("log", { ...filters, limit: 1, newerThan: page.cursor });
+    const latest = await get("log", { ...query, limit: 1, newerThan: page.cursor });
     if (latest.records.length || latest.older) return true;
     page.cursor = latest.cursor;
     return false;
@@ -89,7 +105,7 @@ export function feed(filters, catalog, toggle, onRows, signal) {
     const behind = !page || (await hasNews());
     news.hidden = paused || !(behind && held());
     if (held() || !(behind || page.records.some(isPending))) return;
-    const [newest, hooks] = await Promise.all([get("log", { ...filters, limit: PAGE }), catalog()]);
+    const [newest, hooks] = await Promise.all([readNewest(), catalog()]);
     if (paused || held()) return;
     page = newest;
     show(rows, rowsOf(page.records, hooks));
@@ -97,6 +113,21 @@ export function feed(filters, catalog, toggle, onRows, signal) {
   }
 
   toggle.replaceChildren(pause);
-  poll(refresh, 700, signal);
+  const key = JSON.stringify(filters);
+  if (memory.list?.key === key) {
+    ({ page, older } = memory.list);
+    rows.append(...memory.list.rows);
+    olderButton.hidden = !older;
+    notice.append(...memory.list.notices);
+    paused = true;
+  }
+  signal.addEventListener("abort", () => {
+    memory.list = paused && page && { key, page, older, rows: [...rows.children], notices: [...notice.children] };
+  });
+  const turnedDown = (error) => {
+    if (!isBadRequest(error)) throw error;
+    show(notice, empty("These filters cannot be used", error.message));
+  };
+  poll(() => refresh().catch(turnedDown), 700, signal);
   return element;
 }

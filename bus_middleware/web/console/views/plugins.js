@@ -1,16 +1,44 @@
-import { get, poll } from "../api.js";
-import { h, prose, set, show } from "../dom.js";
+import { get, poll, request } from "../api.js";
+import { button, h, link, prose, set, show } from "../dom.js";
 import { count, duration, plural, rate } from "../format.js";
-import { empty, heading, toneOf } from "../parts/common.js";
+import { empty, heading, problemNote, toneOf } from "../parts/common.js";
+import { confirmThen } from "../parts/confirm.js";
 import { plot } from "../parts/plot.js";
+import { href } from "../route.js";
 
 const MAX_HANDLERS = 500;
 const COLUMNS = ["Calls/s", "p50", "p99", "Refusals", "Failures"];
 const MODES = { warn: "only warns", log: "shadow mode" };
 
+const ABSENCES = ["plugin-missing", "plugin-down", "plugin-disabled", "handler-failing"];
+
 const keyOf = (hook, plugin, handler) => `${hook} ${plugin} ${handler}`;
 
-function summary(plugin, lag) {
+const SWITCHES = {
+  disable: {
+    label: "Disable",
+    style: ".danger",
+    consequence: "None of its handlers will be asked, for any agent. The calls that it would refuse will be allowed.",
+  },
+  enable: {
+    label: "Enable",
+    style: ".primary",
+    consequence:
+      "Its handlers will be asked again. While it has no live replica, the calls that it guards are refused.",
+  },
+};
+
+function switchButton({ name, state }, signal) {
+  const action = state === "disabled" ? "enable" : "disable";
+  const terms = SWITCHES[action];
+  const send = () => request("POST", `plugins/${encodeURIComponent(name)}`, { action });
+  const onclick = () => confirmThen({ ...terms, question: `${terms.label} ${name}?` }, send, signal);
+  return button("", `${terms.label}…`, { onclick });
+}
+
+function summary(plugin, { observerLag, problemDetails }, signal) {
+  const lag = observerLag?.[plugin.name];
+  const problems = problemDetails.filter(({ kind, subject }) => subject === plugin.name && ABSENCES.includes(kind));
   const notes = [
     plural(plugin.replicas, "replica"),
     plural(plugin.handlers.length, "handler"),
@@ -23,6 +51,8 @@ function summary(plugin, lag) {
     h("div.title", h("h2", plugin.name), h(`span.state.${toneOf(plugin.state)}`, plugin.state)),
     h("p", notes.filter(Boolean).join(" · ")),
     plugin.revision && h("p.muted", "Revision ", h("code", plugin.revision)),
+    problems.map(({ text }) => h("p.bad", `${text}.`)),
+    switchButton(plugin, signal),
   );
 }
 
@@ -53,20 +83,16 @@ function handlerRow({ plugin, numbers = {}, ...handler }) {
     " ",
     state,
     h("small", notes.filter(Boolean).join(" · ")),
+    handler.onError === "log" &&
+      link(href("decisions", { rule: `${plugin.name}/${handler.name}` }), "What it would have refused"),
   );
-  const peak = history && Math.max(...history.p99);
   const latency =
-    peak > 0 &&
-    h(
-      "div",
-      plot("p50 and p99, last 5 minutes", { faint: history.p99, note: history.p50 }),
-      h("small", duration(peak)),
-    );
+    history?.p99.some(Boolean) && plot("p50 and p99", { faint: history.p99, note: history.p50 }, duration);
   return h("tr", set(name, { scope: "row" }), cells, h("td.latency", latency));
 }
 
 function hookTable([hook, handlers]) {
-  const legend = h("th.latency", h("span.state.note", "p50"), h("span.state.faint", "p99"), "5 min");
+  const legend = h("th.latency", h("span.state.note", "p50"), h("span.state.faint", "p99"));
   const tiers = [...Map.groupBy(handlers, (handler) => handler.priority ?? 0)].sort(([a], [b]) => b - a);
   const tier = ([priority, members]) =>
     h(
@@ -92,7 +118,7 @@ function hookTable([hook, handlers]) {
   );
 }
 
-function roster(status, stats) {
+function roster(status, stats, signal) {
   const numbers = new Map(stats.handlers.map((row) => [keyOf(row.hook, row.plugin, row.handler), row]));
   const handlers = status.plugins.flatMap((plugin) =>
     plugin.handlers.map((handler) => ({
@@ -108,11 +134,11 @@ function roster(status, stats) {
     "busmw init && busmw up",
   );
   return [
-    status.problems.map((problem) => h("p.callout.warn", prose(problem))),
+    status.problemDetails.map(problemNote),
     status.plugins.length
       ? h(
           "div.plugins",
-          status.plugins.map((plugin) => summary(plugin, status.observerLag?.[plugin.name])),
+          status.plugins.map((plugin) => summary(plugin, status, signal)),
         )
       : nothing,
     hooks.sort(([, a], [, b]) => b.length - a.length).map(hookTable),
@@ -123,7 +149,7 @@ function roster(status, stats) {
 
 export function plugins(signal) {
   const body = h("div.stack");
-  poll(async () => show(body, roster(...(await Promise.all([get("status"), get("stats")])))), 2000, signal);
+  poll(async () => show(body, roster(...(await Promise.all([get("status"), get("stats")])), signal)), 2000, signal);
   return h(
     "section.view",
     heading("Plugins", "Who is asked, highest tier first. Figures cover the last minute."),
