@@ -51,6 +51,8 @@ class Tally:
     bins: Counter[int] = field(default_factory=Counter)
     other_refusals: int = 0
     """Those that no status shows: by a handler's failure, or by the end of an approval."""
+    _quantiles: dict[float, float] = field(default_factory=dict, init=False, compare=False)
+    """Plots ask again and again about steps that no longer change, on the loop that decides calls."""
 
     @property
     def count(self) -> int:
@@ -63,14 +65,18 @@ class Tally:
         self.max_ms = max(self.max_ms, other.max_ms)
         self.bins.update(other.bins)
         self.other_refusals += other.other_refusals
+        self._quantiles.clear()
 
     def quantile(self, share: float) -> float | None:
         """In milliseconds: the time that this share did not pass, or at most 4% more."""
         if not self.bins:
             return None
-        numbers = sorted(self.bins)
-        below = list(accumulate(self.bins[number] for number in numbers))
-        return round(min(BIN_RATIO ** numbers[bisect_left(below, share * below[-1])], self.max_ms), 4)
+        if share not in self._quantiles:
+            numbers = sorted(self.bins)
+            below = list(accumulate(self.bins[number] for number in numbers))
+            number = numbers[bisect_left(below, share * below[-1])]
+            self._quantiles[share] = round(min(BIN_RATIO**number, self.max_ms), 4)
+        return self._quantiles[share]
 
 
 class Tallies(defaultdict[Series, Tally]):
