@@ -202,10 +202,10 @@ class StoredApproval(ApprovalSummary):
     granting: NotRequired[bool]
     """Its grant is yet to be stored."""
     nobody: NotRequired[bool]
-    inVerdict: NotRequired[bool]
     lapsed: NotRequired[bool]
     """It was pending in a store that has lost writes."""
     attendedUntil: NotRequired[int]
+    inVerdict: NotRequired[bool]
     preview: NotRequired[str]
     """The start of its description, for the webhook."""
     posts: NotRequired[int]
