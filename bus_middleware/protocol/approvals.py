@@ -57,6 +57,8 @@ class Ask(Attendance):
     request: Json
     askers: Annotated[list[Asker], Field(min_length=1)]
     nobody: bool
+    inVerdict: NotRequired[bool]
+    """The verdict waits for the resolution, so the event is not recorded as `ask`."""
     inHostPrompt: NotRequired[bool]
     revisions: NotRequired[dict[str, str]]
     """Of the plugins that were asked. When they change, the call is checked again."""
@@ -206,6 +208,7 @@ class StoredApproval(ApprovalSummary):
     lapsed: NotRequired[bool]
     """It was pending in a store that has lost writes."""
     attendedUntil: NotRequired[int]
+    inVerdict: NotRequired[bool]
     preview: NotRequired[str]
     """The start of its description, for the webhook."""
     posts: NotRequired[int]
