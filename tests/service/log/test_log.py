@@ -249,7 +249,7 @@ async def test_retention_follows_the_policy(running):
     running.write("busmw.yaml", POLICY.replace("2d", "3d"))
 
     async def changed():
-        return (await ask("status"))["log"]["maxAgeMs"] == 3 * 86_400_000 and await ids(hook="audit")
+        return (await ask("status"))["log"]["maxAgeMs"] == 3 * 86_400_000 and await ids(text="policy-changed")
 
     await eventually(changed)
 
