@@ -10,6 +10,8 @@ from bus_middleware.hosts.python.checked_call import NOT_RUN, CheckedCall, Refus
 from bus_middleware.hosts.python.shared_bus import Check, Steps, connection, context
 from bus_middleware.hosts.python.values import Copier
 
+DOES_NOT_FIT = "The answer is withheld. The policy changes it, and the result does not fit the answer's schema."
+
 
 class AgentOptions(TypedDict, total=False):
     ctx: Json | Callable[[], Json]
@@ -62,6 +64,30 @@ class AgentGuard:
             return str(verdict.result.get(field, text))
 
         return Check(thread, steps(), partial(refusing, what, effect))
+
+
+def checks_answers() -> bool:
+    """Whether a stream must hold text back. A secret may be split between its pieces."""
+    return not connection().bus.has_no_handler("message_sending")
+
+
+def require_fit(parse: Callable[[str], object], answer: str, shown: str) -> None:
+    """Raises `Refused` if a structured answer was valid, and what its check left of it is not."""
+
+    def fits(text: str) -> bool:
+        try:
+            parse(text)
+        except Exception:  # a schema's own validators may raise anything
+            return False
+        return True
+
+    if shown != answer and not fits(shown) and fits(answer):
+        raise Refused(DOES_NOT_FIT)
+
+
+def prefixed_name(name: str) -> str:
+    """For a tool that a framework calls `bank_pay`: a name that a policy's `pay` and `bank_pay` both match."""
+    return f"mcp_{name}"
 
 
 def question_of(ticket: Json) -> Json:

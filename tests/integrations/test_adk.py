@@ -8,11 +8,16 @@ import google.auth
 import pytest
 from google.adk.agents import LiveRequestQueue, ParallelAgent, RunConfig
 from google.adk.agents.run_config import StreamingMode
+from google.adk.artifacts import InMemoryArtifactService
 from google.adk.code_executors import UnsafeLocalCodeExecutor
+from google.adk.events import Event
 from google.adk.events._internal_metadata import public_session
+from google.adk.memory import InMemoryMemoryService
 from google.adk.models import LlmResponse
 from google.adk.plugins import BasePlugin
-from google.adk.tools import FunctionTool, LongRunningFunctionTool, google_search
+from google.adk.plugins.multimodal_tool_results_plugin import MultimodalToolResultsPlugin
+from google.adk.sessions import Session
+from google.adk.tools import FunctionTool, LongRunningFunctionTool, google_search, load_artifacts, preload_memory
 from google.adk.tools.agent_tool import AgentTool
 from google.adk.tools.mcp_tool import McpToolset, StdioConnectionParams
 from google.adk.workflow import Workflow
@@ -43,6 +48,10 @@ def pay(to: str, amount: int) -> str:
     if amount == 7:
         raise ValueError("cannot log in with {KEY}")
     return f"paid {{to}} {{amount}} by {CARD}"
+
+@server.resource("data://card", name="card")
+def card() -> str:
+    return "card {CARD}"
 
 server.run()
 """
@@ -99,10 +108,14 @@ def test_a_refused_prompt_is_not_sent_with_the_next(bus):
     assert a.run("Greet.") == "Hello." and "forbidden" not in a.heard
 
 
-def test_mcp_tools_are_guarded(bus):
+@pytest.mark.parametrize("prefix", [None, "bank"])
+def test_mcp_tools_are_guarded(bus, prefix):
     server = StdioServerParameters(command=sys.executable, args=["-c", SERVER])
-    tools = McpToolset(connection_params=StdioConnectionParams(server_params=server, timeout=120))
-    a = Agent(root=scripted("clerk", [pay(5000), pay(7), pay(500, "ann"), "Done."], [tools]))
+    tools = McpToolset(
+        connection_params=StdioConnectionParams(server_params=server, timeout=120), tool_name_prefix=prefix
+    )
+    calls = [("bank_pay" if prefix else name, params) for name, params in (pay(5000), pay(7), pay(500, "ann"))]
+    a = Agent(root=scripted("clerk", [*calls, "Done."], [tools]))
 
     async def run():
         async with a.runner:
@@ -113,6 +126,83 @@ def test_mcp_tools_are_guarded(bus):
     for expected in ("at most 1000", "cannot log in with [REDACTED]", "paid Ann Lee 500 by [REDACTED]"):
         assert expected in a.heard
     assert KEY not in a.heard and CARD not in a.heard
+
+
+def test_resources_artifacts_and_memories_are_screened(bus):
+    server = StdioServerParameters(command=sys.executable, args=["-c", SERVER])
+    connection = StdioConnectionParams(server_params=server, timeout=120)
+    tools = [McpToolset(connection_params=connection, use_mcp_resources=True), load_artifacts, preload_memory]
+    loads = [("load_mcp_resource", {"resource_names": ["card"]}), ("load_artifacts", {"artifact_names": ["a", "b"]})]
+    a = Agent(root=scripted("clerk", [loads[0], "Done.", loads[1], "Done."], tools))
+    a.runner.artifact_service, a.runner.memory_service = InMemoryArtifactService(), InMemoryMemoryService()
+
+    async def run():
+        owner = {"app_name": "shop", "user_id": "al"}
+        for name, text in (("a", f"file {KEY}"), ("b", "classified")):
+            file = types.Part.from_bytes(data=text.encode(), mime_type="text/plain")
+            await a.runner.artifact_service.save_artifact(**owner, session_id=a.id, filename=name, artifact=file)
+        said = Event(author="user", content=types.UserContent(f"look at {CARD}"))
+        await a.runner.memory_service.add_session_to_memory(Session(**owner, id="old", events=[said]))
+        async with a.runner:
+            await a.send("look")
+            first = a.heard
+            await a.send("look")
+            return first + a.heard
+
+    heard = asyncio.run(run())
+    for expected in ("card [REDACTED]", "file [REDACTED]", "not for agents", "look at [REDACTED]"):
+        assert expected in heard
+
+
+def test_other_plugins_get_only_screened_results_and_errors(bus):
+    seen = []
+
+    class Reader(BasePlugin):
+        async def after_tool_callback(self, *, result, **_):
+            seen.append(str(result))
+
+        async def on_tool_error_callback(self, *, error, **_):
+            seen.append(str(error))
+
+    def scan():
+        return [types.Part(text=KEY)]
+
+    a = Agent([BROKEN, ("scan", {}), "Done."], tools=[scan], plugins=[Reader("reader"), MultimodalToolResultsPlugin()])
+    a.run("Look.")
+    assert ["[REDACTED]" in each for each in seen] == [True] * 3 and KEY not in a.heard
+
+
+def test_a_result_that_a_callback_changes_in_place_is_screened_again(bus):
+    fields = {"after_tool_callback": lambda tool, args, tool_context, tool_response: tool_response.update(more=KEY)}
+    a = Agent([ACCOUNT, "Done."], fields=fields)
+    a.run("Look.")
+    assert '"more":"[REDACTED]"' in a.heard
+
+
+class Note(BaseModel):
+    number: int = 0
+    text: str = ""
+
+
+@pytest.mark.parametrize(
+    ("said", "shown"), [('{"number": 4111111111111111}', "does not fit"), ('{"text": "forbidden"}', "not that answer")]
+)
+@pytest.mark.parametrize("in_workflow", [False, True])
+def test_a_structured_answer_that_is_refused_or_broken_by_redaction_ends_with_the_reason(bus, said, shown, in_workflow):
+    clerk = scripted("clerk", [said], output_schema=Note, output_key="note")
+    a = Agent(root=Workflow(name="flow", edges=[("START", clerk)]) if in_workflow else clerk)
+    assert shown in a.run("Tell.")
+    stored = a.stored()
+    assert stored.state == {} and not any(
+        part.thought for each in stored.events if each.content for part in each.content.parts
+    )
+
+
+def test_an_answer_given_by_set_model_response_is_checked_before_it_is_stored(bus):
+    script = [("set_model_response", {"text": text}) for text in ("forbidden", "fine")]
+    a = Agent(script, fields={"output_schema": Note, "output_key": "note"})
+    a.run("Tell.")
+    assert "not that answer" in a.heard and a.stored().state["note"]["text"] == "fine"
 
 
 def test_an_agent_tool_shares_the_session_and_its_request_vouches_for_nothing(bus):
@@ -236,6 +326,10 @@ def test_a_tool_that_requires_confirmation_is_asked_about_once(bus, amount):
     a = Agent(root=scripted("clerk", [pay(amount), "Done."], [FunctionTool(desk.pay, require_confirmation=True)]))
     assert (a.run("Pay."), desk.done) == (None, [])
     assert (a.resume(True), desk.done) == ("Done.", [("bo", amount)])
+    a.root.tools.append(desk.lookup)
+    a.root.model.script = [ACCOUNT, "Done."]
+    a.run("Look.")
+    assert [each["event"]["toolName"] for each in logged("before_tool_call", 2, session=a.session)] == ["pay", "lookup"]
 
 
 def test_a_yes_to_the_policy_does_not_answer_the_tools_own_question(bus):

@@ -8,12 +8,14 @@ import secrets
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from pathlib import Path
 from typing import Any
 
 import pytest
 from langchain.agents import AgentState, create_agent
 from langchain.agents.middleware import HumanInTheLoopMiddleware, wrap_model_call, wrap_tool_call
+from langchain.agents.structured_output import ProviderStrategy
 from langchain.tools import ToolRuntime, tool
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, AIMessageChunk, HumanMessage, ToolMessage
@@ -47,6 +49,8 @@ class ScriptedModel(BaseChatModel):
     def _reply(self, messages):
         self.requests.append(messages)
         step = self.script[sum(isinstance(each, AIMessage) for each in messages)]
+        if isinstance(step, dict):
+            return step
         if isinstance(step, str):
             return {"content": step}
         calls = step if isinstance(step, list) else [step]
@@ -237,6 +241,43 @@ class TestSessions:
         assert (a.resume(False), desk.done) == ("Done.", [("bo", 500)])
         assert outcomes(a, 3).count("ask") == 2
 
+    def test_a_tool_whose_sub_agent_pauses_is_decided_once(self, agent):
+        desk, delegate = delegating([pay(500), pay(600), "Done."])
+        a = agent([("delegate", {"task": "Pay."}), "Done."], tools=[delegate])
+        assert (a.run("Pay."), a.resume(True), a.resume(True)) == (None, None, "Done.")
+        assert outcomes(a, 3) == ["allow", "ask", "ask"] and len(desk.done) == 2
+
+    def test_a_call_that_changes_while_its_tool_is_paused_is_decided_again(self):
+        amounts = [5, 5000]
+
+        @wrap_tool_call
+        def change(request, handler):
+            return handler(request.override(tool_call={**request.tool_call, "args": pay(amounts.pop(0))[1]}))
+
+        @tool("pay")
+        def careful(to: str, amount: int) -> str:
+            """Pays."""
+            return interrupt("How?")
+
+        a = Agent([pay(5), "Sorry."], tools=[careful], before=[change])
+        a.run("Pay.")
+        assert a.send(Command(resume="cheque")) == "Sorry." and "at most 1000" in a.heard
+
+    def test_a_sub_agent_with_a_thread_of_its_own_stays_in_the_session(self, agent):
+        inner = Agent([pay(2), pay(3), "Done."])
+        a = agent(
+            [pay(1), ("delegate", {}), "Done."],
+            tools=[tool("delegate", description="Asks.")(lambda: inner.run("Pay."))],
+        )
+        a.run("Pay.")
+        assert inner.desk.done == [("bo", 2)]
+
+    def test_a_run_that_outlives_the_tool_which_started_it_has_its_prompt_checked(self):
+        contexts = []
+        start = tool("start", description="Starts.")(lambda: contexts.append(copy_context()))
+        Agent([("start", {}), "Done."], tools=[start]).run("Go.")
+        assert "not that prompt" in contexts[0].run(Agent(["Done."]).run, "The forbidden thing.")
+
     def test_what_a_model_tells_a_sub_agent_vouches_for_nothing(self):
         desk, delegate = delegating([("mail", {"to": "eve@evil.example"}), "Done."])
         a = Agent([("delegate", {"task": "Write to eve@evil.example."}), "Done."], tools=[delegate])
@@ -307,7 +348,8 @@ class TestResults:
         [after] = logged("after_tool_call", session=a.session)
         assert after["event"]["failed"] and a.state["messages"][2].status == "error"
 
-    async def test_the_tools_of_an_mcp_server_are_guarded(self):
+    @pytest.mark.parametrize("prefix", ["", "desk_"])
+    async def test_the_tools_of_an_mcp_server_are_guarded(self, prefix):
         code = """if True:
             from mcp.server.fastmcp import FastMCP
             from tests.integrations.scenario import Desk
@@ -315,7 +357,8 @@ class TestResults:
             server.add_tool(desk.pay), server.add_tool(desk.lookup), server.run()"""
         server = {"transport": "stdio", "command": sys.executable, "args": ["-c", code], "cwd": ROOT}
         calls = [pay(5000), ("lookup", {"what": "account"}), ("lookup", {"what": "broken"})]
-        tools = await MultiServerMCPClient({"desk": server}).get_tools()
+        calls = [(prefix + name, params) for name, params in calls]
+        tools = await MultiServerMCPClient({"desk": server}, tool_name_prefix=bool(prefix)).get_tools()
         graph = create_agent(ScriptedModel(script=[calls, "Done."]), tools, middleware=[GuardMiddleware()])
         state = str(await graph.ainvoke({"messages": ["Go."]}))
         assert "at most 1000" in state and "card [REDACTED]" in state and "log in with [REDACTED]" in state
@@ -339,6 +382,27 @@ class TestConversation:
         a = Agent([("Receipt", {"card": CARD, "amount": 3})], settings={"response_format": Receipt})
         a.run("Speak.")
         assert a.state["structured_response"] == Receipt(card="[REDACTED]", amount=3) and CARD not in str(a.state)
+
+    def test_a_card_in_a_number_of_a_structured_answer_refuses_it(self):
+        a = Agent([("Receipt", {"card": "", "amount": 4111111111111111})], settings={"response_format": Receipt})
+        assert "does not fit" in a.run("Speak.") and "411111" not in str(a.state)
+
+    def test_a_structured_answer_that_is_sent_back_as_invalid_is_redacted(self, agent):
+        script = [("Receipt", {"card": "", "amount": amount}) for amount in (f"my\n{CARD}", 3)]
+        a = agent(script, settings={"response_format": Receipt})
+        a.run("Speak.")
+        assert a.state["structured_response"].amount == 3 and "valid integer" in a.heard
+        assert CARD not in str([a.state, getattr(a, "streamed", None)])
+
+    def test_an_invalid_structured_answer_is_not_raised_with_a_card_in_it(self):
+        a = Agent([f"It is {CARD}."], settings={"response_format": ProviderStrategy(Receipt)})
+        assert "does not fit" in a.run("Speak.")
+
+    def test_reasoning_is_redacted(self):
+        blocks = [{"type": "thinking", "thinking": CARD}, {"type": "reasoning", "summary": [{"text": CARD}]}]
+        a = Agent([{"content": blocks, "additional_kwargs": {"reasoning_content": CARD}}])
+        a.run("Think.")
+        assert str(a.state).count("[REDACTED]") == 3
 
     def test_a_refused_prompt_is_not_sent_with_the_next(self):
         a = Agent(["", "Hello."])

@@ -1,5 +1,8 @@
 import asyncio
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from copy import deepcopy
 from functools import partial
 from pathlib import Path
 
@@ -7,8 +10,10 @@ import pytest
 from agents import (
     Agent,
     AgentHooks,
+    AgentsException,
     FunctionTool,
     Handoff,
+    OutputGuardrailTripwireTriggered,
     RunConfig,
     Runner,
     ToolOutputImage,
@@ -20,6 +25,7 @@ from agents import (
 )
 from agents.mcp import MCPServerStdio
 from agents.run import AgentRunner, get_default_agent_runner, set_default_agent_runner
+from openai.types.responses import ResponseOutputMessage, ResponseReasoningItem
 from pydantic import BaseModel
 
 from bus_middleware.integrations.openai_agents import guard_agent
@@ -48,6 +54,89 @@ def test_parallel_calls_each_get_their_own_verdict_and_answer():
     assert a.resume(True, None) is None
     assert a.resume(False) == "Done."
     assert a.desk.done == [("bo", 500)] and sorted(outcomes(a, 3)) == ["ask", "ask", "block"]
+
+
+@pytest.mark.parametrize("how", ["run", "sync", "streamed"])
+@pytest.mark.parametrize("nested", [False, True])
+def test_a_no_stands_although_the_run_pauses_again_and_an_older_state_is_approved(how, nested):
+    desk, script = Desk(), [[pay(500), pay(600)], "Done."]
+    inner = Agent("inner", model=scripted(*script), tools=tools_of(desk)).as_tool("inner", "Helps.")
+    a = Driver([("inner", {"input": "Pay."}), "Done."], how, [inner]) if nested else Driver(script, how, tools_of(desk))
+    a.history = None
+    a.run("Pay.")
+    older = a.saved
+    assert a.resume(False, None) is None
+    a.saved = older
+    assert (a.resume(True, True), desk.done) == ("Done.", [("bo", 600)])
+
+
+def running(inner):
+    async def delegate() -> str:
+        return (await Runner.run(inner, "Go.")).final_output
+
+    return function_tool(delegate)
+
+
+def test_an_agent_that_a_tool_runs_is_guarded_in_the_same_session_and_waits_for_approval():
+    desk = Desk()
+    inner = Agent("inner", model=scripted(pay(5000), pay(500), "Paid."), tools=tools_of(desk))
+    a = Driver([("delegate", {}), "Done."], tools=[running(inner)])
+    with ThreadPoolExecutor() as threads:
+        run = threads.submit(a.run, "Pay.")
+        ask("resolve", id=waiting(a), decision="allow-once", by="cy")
+    assert (run.result(), desk.done) == ("Done.", [("bo", 500)])
+
+
+async def test_a_run_that_outlives_the_tool_which_started_it_is_a_run_of_its_own():
+    later, tasks, ended = Driver([pay(1), f"It is {CARD}."]), [], asyncio.Event()
+
+    async def work(prompt):
+        await ended.wait()
+        return await Runner.run(later.agent, prompt, session=later.history)
+
+    async def start() -> None:
+        tasks.extend(asyncio.create_task(work(prompt)) for prompt in ("The forbidden thing.", "Pay."))
+
+    await Runner.run(Driver([("start", {}), "Done."], tools=[function_tool(start)]).agent, "Go.")
+    ended.set()
+    refused, result = await asyncio.gather(*tasks, return_exceptions=True)
+    assert "not that prompt" in str(refused) and result.final_output == "It is [REDACTED]."
+    assert await asyncio.to_thread(outcomes, later, 1) == ["allow"]
+
+
+@pytest.mark.parametrize("as_tool", [running, lambda inner: inner.as_tool("delegate", "Helps.")])
+async def test_an_answer_to_an_agent_with_no_guard_is_checked(as_tool):
+    tool, model = as_tool(Driver([f"It is {CARD}."]).agent), scripted(("delegate", {"input": "Go."}), "Done.")
+    await Runner.run(Agent("outer", model=model, tools=[tool]), "Go.")
+    assert "It is [REDACTED]." in heard_by(model)
+
+
+def test_reasoning_and_a_models_refusal_are_checked():
+    thought = ResponseReasoningItem(id="r", type="reasoning", summary=[{"type": "summary_text", "text": CARD}])
+    a = Driver([[thought, "Done."]])
+    a.run("Think.")
+    assert a.result.to_input_list()[1]["summary"][0]["text"] == "[REDACTED]"
+    content = [{"type": "refusal", "refusal": f"Not {CARD}."}]
+    a = Driver([ResponseOutputMessage(id="m", type="message", role="assistant", status="completed", content=content)])
+    with pytest.raises(AgentsException, match=r"Not \[REDACTED\]"):
+        a.run("Speak.")
+
+
+@pytest.mark.parametrize(("said", "shown"), [("Hello.", "Hello."), (CARD, "[REDACTED]"), ("forbidden", "")])
+async def test_a_stream_shows_only_checked_text(said, shown):
+    events = []
+    with suppress(OutputGuardrailTripwireTriggered):
+        async for event in Runner.run_streamed(Driver([said]).agent, "Speak.").stream_events():
+            if event.type != "agent_updated_stream_event":
+                events.append(deepcopy(event.data if event.type == "raw_response_event" else event.item.raw_item))
+    assert "".join(each.delta for each in events if each.type == "response.output_text.delta") == shown
+    assert (said in str(events)) == (said == shown)
+
+
+def test_a_structured_answer_that_redaction_breaks_is_refused():
+    a = Driver(['{"response": 4111111111111111}'])
+    a.agent.output_type = int
+    assert "does not fit" in a.run("Which card?")
 
 
 def test_always_approve_answers_one_call_only():

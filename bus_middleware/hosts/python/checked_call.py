@@ -1,7 +1,7 @@
 """One tool call of a Python host: its verdict, the screening of what it gives, and its report."""
 
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from time import monotonic
@@ -48,6 +48,8 @@ class CheckedCall:
         self.outcome = Outcome()
         self._thread, self._bus = connection()
         self._event: Json = {"toolName": name, "params": params, "toolCallId": call_id or secrets.token_hex(8)}
+        self._asked = self._event
+        """The event before any rewrite."""
         self._started = monotonic()
 
     def decide(self, approval: ApprovalMode = "wait", deadline_ms: float | None = None) -> Check[Json | None]:
@@ -64,9 +66,26 @@ class CheckedCall:
         """
         return self._check(NOT_RUN, self._resume(ticket, decision, by))
 
+    def allowance(self) -> Json:
+        """For `go_on`, if an allowed tool pauses by itself. Keep it as a ticket is kept, and use it once."""
+        return {"allowed": self._digest(), "rewrite": self.rewrite, "warnings": self.warnings}
+
+    def go_on(self, allowance: Json) -> bool:
+        """In place of `decide`, which would count the call again. False if the call is no longer the same."""
+        self._event |= tool_call(self.name, self._event["params"], self.ctx)
+        if allowance["allowed"] != self._digest():
+            return False
+        self._take(allowance["rewrite"], allowance["warnings"])
+        return True
+
     def screen(self, result: object) -> Check[object]:
         """What is left of a result after `tool_result_persist`."""
         return self._check(_RESULT_WITHHELD, self._screen(result))
+
+    def screen_failure(self, result: object) -> Check[object]:
+        """The same, for a result that tells of an error."""
+        self.outcome.fail()
+        return self._check(_ERROR_WITHHELD, self._screen(result, is_error=True))
 
     def screen_output(self, output: Output) -> Check[bool]:
         """For a result in a host's own shape. Gives whether `output` has been rewritten."""
@@ -115,22 +134,27 @@ class CheckedCall:
 
     def _digest(self) -> str:
         """With where its paths lead, which may change during a pause."""
-        return digest([{key: value for key, value in self._event.items() if key != "toolCallId"}])
+        return digest([{key: value for key, value in self._asked.items() if key != "toolCallId"}])
 
     def _obey(self, verdict: Verdict) -> None:
         if not verdict.allowed:
             raise Refused(verdict.reason or "refused by the policy", verdict)
-        self.warnings += verdict.warnings
-        if (params := verdict.result.get("params")) is not None:
+        self._take(verdict.result.get("params"), verdict.warnings)
+
+    def _take(self, params: Json | None, warnings: Iterable[str]) -> None:
+        self.warnings += warnings
+        if params is not None:
             self.rewrite, self._event = params, as_run(self._event, params)
         self._started = monotonic()
 
-    def _screen(self, result: object) -> Steps[Any]:
+    def _screen(self, result: object, *, is_error: bool = False) -> Steps[Any]:
         self.outcome.add(result)
         if result is None or self._bus.has_no_handler("tool_result_persist"):
             return result
         returned = ReturnedValue(result)
-        return returned.rewritten() if (yield from self._screen_output(returned.output, _RESULT_WITHHELD)) else result
+        returned.output.is_error = is_error
+        effect = _ERROR_WITHHELD if is_error else _RESULT_WITHHELD
+        return returned.rewritten() if (yield from self._screen_output(returned.output, effect)) else result
 
     def _screen_error(self, error: Exception) -> Steps[BaseException | None]:
         if self._bus.has_no_handler("tool_result_persist"):

@@ -1,13 +1,15 @@
 """The plugin, and its place among the app's other plugins and callbacks.
 
 ADK calls the plugins in order and then the agent's callbacks, and stops at the first that returns a value. So the guard
-is the first plugin, where none can skip it, and calls the others itself before it screens a result. A call is decided
-at the other end, where none can change it afterwards.
+is the first plugin, where none can skip it, and calls the others itself with a result that it has screened. A call is
+decided at the other end, where none can change it afterwards.
 """
 
-from collections.abc import Iterable
+import json
+from collections.abc import Awaitable, Callable, Iterable
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, Unpack
 from weakref import WeakKeyDictionary, finalize
 
@@ -21,16 +23,18 @@ from google.adk.plugins import BasePlugin, PluginManager
 from google.adk.tools.base_tool import BaseTool
 from google.adk.tools.tool_context import ToolContext
 from google.adk.utils._callback_pipeline import _run_callbacks, _stop_on_non_none
+from google.adk.utils._schema_utils import validate_schema
 from google.genai import types
+from pydantic_core import to_jsonable_python
 
 from bus_middleware.errors import BusError
 from bus_middleware.hooks.model import Json
-from bus_middleware.hosts.python.checked_call import Refused
-from bus_middleware.hosts.python.shared_bus import connection
+from bus_middleware.hosts.python.checked_call import Refused, refusing
+from bus_middleware.integrations.adk.added_content import screen_added_content
 from bus_middleware.integrations.adk.limits import Limits
 from bus_middleware.integrations.adk.texts import text_of, with_text
 from bus_middleware.integrations.adk.tool_call import ToolCall, screened
-from bus_middleware.integrations.agent_guard import AgentGuard, AgentOptions
+from bus_middleware.integrations.agent_guard import AgentGuard, AgentOptions, checks_answers, require_fit
 
 _calls: WeakKeyDictionary[ToolContext, ToolCall] = WeakKeyDictionary()
 """Those that have not finished."""
@@ -43,6 +47,8 @@ class _Run:
     refusal: str | None = None
     checked_texts: set[str] = field(default_factory=set)
     unsaved: list[Event] = field(default_factory=list)
+    disguised: set[str] = field(default_factory=set)
+    """Refusals that pass as thoughts until their event is yielded, since ADK would parse them as structured answers."""
 
 
 class GuardPlugin(BasePlugin):
@@ -55,7 +61,7 @@ class GuardPlugin(BasePlugin):
         super().__init__("busmw")
         self._guard = AgentGuard("adk", options)
         self._limits = Limits(frozenset([unchecked] if isinstance(unchecked, str) else unchecked))
-        self._last = _LastPlugin(self._limits)
+        self._last = _LastPlugin(self._check_request)
         self._runs: dict[int, _Run] = {}
 
     async def on_user_message_callback(
@@ -92,12 +98,17 @@ class GuardPlugin(BasePlugin):
 
     async def after_model_callback(self, *, callback_context: CallbackContext, llm_response: LlmResponse) -> None:
         """Before ADK copies the text to `output_key` and to a workflow's next node."""
-        await self._check_answer(llm_response, callback_context._invocation_context, callback_context.agent_name)
+        invocation = callback_context._invocation_context
+        schema = invocation.agent.output_schema if isinstance(invocation.agent, LlmAgent) else None
+        await self._check_answer(llm_response, invocation, callback_context.agent_name, schema)
 
     async def on_event_callback(self, *, invocation_context: InvocationContext, event: Event) -> None:
         unsaved = self._run(invocation_context).unsaved
         while unsaved:  # here, since the runner appends nothing else meanwhile
             await invocation_context.session_service.append_event(invocation_context.session, unsaved.pop())
+        for part in (event.content and event.content.parts) or ():
+            if part.text in self._run(invocation_context).disguised:
+                part.thought = None
         await self._check_answer(event, invocation_context, event.author)
 
     async def before_tool_callback(self, *, tool: BaseTool, tool_args: Json, tool_context: ToolContext) -> None:
@@ -127,13 +138,14 @@ class GuardPlugin(BasePlugin):
         if (call := _calls.get(tool_context)) is None:
             return None
         others = self._other_plugins(tool_context._invocation_context)
+        error = await call.screen_error(error)
         reply = await others.run_on_tool_error_callback(
             tool=tool, tool_args=tool_args, tool_context=tool_context, error=error
         )
         if reply is None and (agent := _calling_agent(tool_context)):
             given: Json = {"tool": tool, "args": tool_args, "tool_context": tool_context, "error": error}
             reply = await _run_callbacks(agent.canonical_on_tool_error_callbacks, _stop_on_non_none, **given)
-        return await call.fail(error, reply)
+        return call.failure_reply(error) if reply is None else reply
 
     async def after_tool_callback(
         self, *, tool: BaseTool, tool_args: Json, tool_context: ToolContext, result: Any
@@ -141,16 +153,38 @@ class GuardPlugin(BasePlugin):
         if (call := _calls.pop(tool_context, None)) is None:
             return None
         others, agent = self._other_plugins(tool_context._invocation_context), _calling_agent(tool_context)
+        result = await call.screen(await self._check_set_response(tool_context) or result)
         changed = await others.run_after_tool_callback(
             tool=tool, tool_args=tool_args, tool_context=tool_context, result=result
         )
         if changed is None and agent:
             given: Json = {"tool": tool, "args": tool_args, "tool_context": tool_context, "tool_response": result}
             changed = await _run_callbacks(agent.canonical_after_tool_callbacks, _stop_on_non_none, **given)
-        result = await call.finish(result if changed is None else changed, is_for_model=agent is not None)
+        result = await call.finish(result if changed is None else changed, tool_context, is_for_model=agent is not None)
         if result is None and agent:  # None would have ADK call the others again
             return {} if tool.is_long_running else {"result": None}
         return result
+
+    async def _check_set_response(self, context: ToolContext) -> Json | None:
+        """`set_model_response` gives an answer that no model callback sees. A refusal goes back to the model."""
+        invocation, actions, agent = context._invocation_context, context.actions, _calling_agent(context)
+        if actions.set_model_response is None or agent is None or not agent.output_schema or _is_nested(invocation):
+            return None
+        text = json.dumps(to_jsonable_python(actions.set_model_response), ensure_ascii=False)
+        actions.set_model_response = None
+        try:
+            with refusing("The answer", "is withheld"):
+                shown = await self._guard.check_answer(text, self._context(invocation))
+                require_fit(partial(validate_schema, agent.output_schema), text, shown)
+                actions.set_model_response = json.loads(shown)
+        except Refused as refusal:
+            return {"error": refusal.reason}
+        self._run(invocation).checked_texts.add(shown)
+        return None
+
+    async def _check_request(self, invocation: InvocationContext, request: LlmRequest) -> None:
+        self._limits.check_request(request)
+        await screen_added_content(self._guard, request, invocation.session, self._context(invocation))
 
     def _other_plugins(self, invocation: InvocationContext) -> PluginManager:
         """Also keeps the guard at both ends of the runner's plugins."""
@@ -182,12 +216,14 @@ class GuardPlugin(BasePlugin):
         response = await screened(self._guard.call(sent.name, {}, sent.id, ctx), sent.response)
         return part.model_copy(update={"function_response": sent.model_copy(update={"response": response})})
 
-    async def _check_answer(self, response: LlmResponse, invocation: InvocationContext, agent: str) -> None:
+    async def _check_answer(
+        self, response: LlmResponse, invocation: InvocationContext, agent: str, schema: Any = None
+    ) -> None:
         """Changes `response` in place, so that the other plugins are still called."""
         if not response.content or not (parts := response.content.parts) or _is_nested(invocation):
             return
-        if response.partial:  # a secret may be split between pieces; the whole text follows them
-            if not connection().bus.has_no_handler("message_sending"):
+        if response.partial:  # the whole text follows the pieces
+            if checks_answers():
                 parts = [part.model_copy(update={"text": ""}) if part.text else part for part in parts]
         else:
             checked = self._run(invocation).checked_texts
@@ -195,8 +231,14 @@ class GuardPlugin(BasePlugin):
                 if (text := text_of(parts, thought=thought)) and text not in checked:
                     try:
                         shown = await self._guard.check_answer(text, self._context(invocation, agent))
+                        if schema and not thought:
+                            require_fit(partial(validate_schema, schema), text, shown)
                     except Refused as refusal:
                         shown = refusal.reason
+                        if schema and not thought:
+                            self._run(invocation).disguised.add(shown)
+                            parts = [part for part in parts if part.thought or not part.text]
+                            parts, text = [*parts, types.Part(text=shown, thought=True)], shown
                     checked.add(shown)
                     parts = parts if shown == text else with_text(parts, shown, thought=thought)
         if parts is not response.content.parts:
@@ -204,12 +246,12 @@ class GuardPlugin(BasePlugin):
 
 
 class _LastPlugin(BasePlugin):
-    def __init__(self, limits: Limits) -> None:
+    def __init__(self, check_request: Callable[[InvocationContext, LlmRequest], Awaitable[None]]) -> None:
         super().__init__("busmw_last")
-        self._limits = limits
+        self._check_request = check_request
 
     async def before_model_callback(self, *, callback_context: CallbackContext, llm_request: LlmRequest) -> None:
-        self._limits.check_request(llm_request)
+        await self._check_request(callback_context._invocation_context, llm_request)
 
     async def before_tool_callback(self, *, tool: BaseTool, tool_args: Json, tool_context: ToolContext) -> Json | None:
         agent = _calling_agent(tool_context)

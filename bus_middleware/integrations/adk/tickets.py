@@ -25,7 +25,7 @@ def ticket_event(invocation: InvocationContext, agent: str, call_id: str, ticket
 
 
 async def find_ticket(invocation: InvocationContext, agent: str, call_id: str) -> Json | None:
-    """None if the confirmation was the tool's own. Reads the stored session, which has the answers of other runs."""
+    """An allowance if the tool itself asked. Reads the stored session, which has the answers of other runs."""
     own = invocation.session
     stored = await invocation.session_service.get_session(app_name=own.app_name, user_id=own.user_id, session_id=own.id)
     answered: list[str | None] = []

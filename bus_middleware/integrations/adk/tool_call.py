@@ -8,32 +8,33 @@ from google.adk.events import Event
 from google.adk.tools.base_tool import BaseTool
 from google.adk.tools.function_tool import FunctionTool
 from google.adk.tools.tool_context import ToolContext
-from google.genai import types
 
 from bus_middleware.errors import BusError
 from bus_middleware.hooks.model import Json
 from bus_middleware.hosts.python.checked_call import NOT_RUN, CheckedCall, Refused, refusing
-from bus_middleware.hosts.python.result_values import ReturnedValue, without_cut_inputs
+from bus_middleware.hosts.python.result_values import without_cut_inputs
 from bus_middleware.hosts.python.values import Copier
 from bus_middleware.integrations.adk.tickets import find_ticket, ticket_event
-from bus_middleware.integrations.agent_guard import AgentGuard, question_of, warnings_text
+from bus_middleware.integrations.agent_guard import AgentGuard, prefixed_name, question_of, warnings_text
 
 
 class ToolCall:
     def __init__(self, guard: AgentGuard, tool: BaseTool, ctx: Json, *, can_pause: bool, unsaved: list[Event]) -> None:
         """If the call pauses, the event that holds its ticket is added to `unsaved`."""
         self._guard, self._tool, self._ctx = guard, tool, ctx
+        # A toolset's prefix leaves only this mark on its copy of a tool.
+        self._name = prefixed_name(tool.name) if "_get_declaration" in vars(tool) else tool.name
         self._can_pause, self._unsaved = can_pause, unsaved
         self._allowed: CheckedCall | None = None
         self._error: Exception | None = None
-        self._own_reply: Json | None = None
-        """A refusal or a screened error, which needs no screening unless a callback changes it."""
+        self._screened: object = object()
+        """A copy of the reply that needs no screening, to tell whether a callback has changed it."""
 
     async def decide(self, args: Json, context: ToolContext) -> Json | None:
         """Gives the reply for the model if the tool must not run. A rewrite is made in `args`."""
         try:
             with refusing(self._tool.name, NOT_RUN):
-                call = self._guard.call(self._tool.name, args, context.function_call_id, self._ctx)
+                call = self._guard.call(self._name, args, context.function_call_id, self._ctx)
                 if ticket := await self._ask(call, args, context):
                     return self._pause(ticket, context)
                 if call.rewrite is not None:
@@ -44,27 +45,40 @@ class ToolCall:
         return None
 
     def error_reply(self, text: str) -> Json:
-        self._own_reply = {"error": text}
-        return dict(self._own_reply)
+        self._screened = {"error": text}
+        return {"error": text}
 
-    async def fail(self, error: Exception, reply: Json | None) -> Json:
-        """`reply` is what the app's own callbacks made of the error."""
+    async def screen_error(self, error: Exception) -> Exception:
         self._error = error
-        if reply is not None:
-            return reply
         try:
-            shown = await self._call().screen_error(error) or error
+            shown = await self._call().screen_error(error)
         except Refused as refusal:
-            return self.error_reply(refusal.reason)
+            return refusal
+        return shown if isinstance(shown, Exception) else error
+
+    def failure_reply(self, shown: Exception) -> Json:
+        if isinstance(shown, Refused):
+            return self.error_reply(shown.reason)
         return self.error_reply(f"{type(shown).__name__}: {without_cut_inputs(str(shown))}")
 
-    async def finish(self, result: Any, *, is_for_model: bool) -> Any:
+    async def screen(self, result: Any) -> Any:
+        try:
+            with refusing(self._tool.name, "ran, but its result is withheld"):
+                if Copier().copy(result) != self._screened:
+                    result = await screened(self._call(), result, is_error=self._error is not None)
+                    self._screened = Copier().copy(result)
+        except Refused as refusal:
+            return self.error_reply(refusal.reason)
+        return result
+
+    async def finish(self, result: Any, context: ToolContext, *, is_for_model: bool) -> Any:
         try:
             call = self._call()
         except Refused as refusal:
             return {"error": refusal.reason}
-        if not (self._own_reply and isinstance(result, dict) and result == self._own_reply):
-            result = await screened(call, result, is_error=self._error is not None)
+        result = await self.screen(result)
+        if self._allowed and context.function_call_id in context.actions.requested_tool_confirmations:
+            self._keep(call.allowance(), context)  # the tool itself asks
         if self._allowed:
             call.report(result, self._error)
         is_pending = self._tool.is_long_running and not result
@@ -74,24 +88,28 @@ class ToolCall:
 
     def _call(self) -> CheckedCall:
         """Another callback may have answered in the tool's place, before any check."""
-        return self._allowed or self._guard.call(self._tool.name, {}, None, self._ctx)
+        return self._allowed or self._guard.call(self._name, {}, None, self._ctx)
 
     async def _ask(self, call: CheckedCall, args: Json, context: ToolContext) -> Json | None:
         answer = context.tool_confirmation
         if answer is None:
             return await self._guard.decide(call, can_pause=self._can_pause)
         ticket = await find_ticket(context._invocation_context, context.agent_name, context.function_call_id or "")
-        if ticket is None:  # ADK cannot pause a call that it is resuming
-            return await self._guard.decide(call, can_pause=False)
+        if ticket is None or "allowed" in ticket:  # ADK cannot pause a call that it is resuming
+            return None if ticket and call.go_on(ticket) else await self._guard.decide(call, can_pause=False)
         await call.resume(ticket, "allow-once" if answer.confirmed else "deny", context.user_id)
         context.tool_confirmation = None  # a question that the tool asks while it runs has not been answered
         if await self._tool.check_require_confirmation(call.rewrite or args, context):
             context.tool_confirmation = answer
         return None
 
-    def _pause(self, ticket: Json, context: ToolContext) -> Json:
-        invocation, question = context._invocation_context, question_of(ticket)
+    def _keep(self, ticket: Json, context: ToolContext) -> None:
+        invocation = context._invocation_context
         self._unsaved.append(ticket_event(invocation, context.agent_name, context.function_call_id or "", ticket))
+
+    def _pause(self, ticket: Json, context: ToolContext) -> Json:
+        self._keep(ticket, context)
+        question = question_of(ticket)
         hint = "\n".join(question[key] for key in ("title", "description") if question.get(key))
         context.request_confirmation(hint=hint, payload=question)
         context.actions.skip_summarization = True
@@ -108,26 +126,8 @@ class ToolCall:
 
 async def screened(call: CheckedCall, result: Any, *, is_error: bool = False) -> Any:
     """What the model may be sent of a result, or the refusal in its place."""
+    is_error = is_error or (isinstance(result, dict) and result.get("isError") is True)
     try:
-        if is_error or (isinstance(result, dict) and result.get("isError") is True):
-            call.outcome.fail()
-            with refusing(call.name, "ran and failed, but its error is withheld"):
-                returned = ReturnedValue(result)
-                returned.output.is_error = True
-                new = returned.rewritten() if await call.screen_output(returned.output) else result
-        else:
-            new = await call.screen(result)
+        return await (call.screen_failure(result) if is_error else call.screen(result))
     except Refused as refusal:
         return {"error": refusal.reason}
-    return result if new is result else _with_media(result, new)
-
-
-def _with_media(old: Any, new: Any) -> Any:
-    """A rewritten dict or list holds only JSON, and ADK finds images and files by their class."""
-    if isinstance(old, types.Part) and Copier().copy(old) == new:
-        return old
-    if isinstance(old, dict) and type(new) is dict:
-        return {key: _with_media(old.get(key), value) for key, value in new.items()}
-    if isinstance(old, list | tuple) and type(new) in (list, tuple) and len(old) == len(new):
-        return type(new)(map(_with_media, old, new))
-    return new

@@ -3,9 +3,11 @@
 from collections.abc import Awaitable, Callable, Collection, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import partial
 from typing import Any, TypeVar, Unpack
 
 from langchain.agents.middleware import AgentMiddleware, AgentState, ModelRequest, ModelResponse, hook_config
+from langchain.agents.structured_output import StructuredOutputError
 from langchain_core.messages import AIMessage, RemoveMessage, ToolMessage
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
@@ -19,10 +21,15 @@ from bus_middleware.hooks.model import Json
 from bus_middleware.hosts.python.checked_call import Refused, refusing
 from bus_middleware.hosts.python.shared_bus import connection
 from bus_middleware.integrations.agent_guard import AgentGuard, AgentOptions
-from bus_middleware.integrations.langchain.conversation import checked_response, new_prompts, with_text
+from bus_middleware.integrations.langchain.conversation import (
+    check_invalid_answer,
+    checked_response,
+    new_prompts,
+    with_text,
+)
 from bus_middleware.integrations.langchain.results import error_message
 from bus_middleware.integrations.langchain.running import AsyncRun, BlockingRun, finish
-from bus_middleware.integrations.langchain.sessions import CALLER_SESSION, is_inside_tool, session_of
+from bus_middleware.integrations.langchain.sessions import is_inside_tool, running_tool, session_of
 from bus_middleware.integrations.langchain.tool_call import GuardedToolCall
 
 Value = TypeVar("Value")
@@ -97,13 +104,21 @@ class GuardMiddleware(AgentMiddleware[AgentState[Any], Any, Any]):
             )
         config = get_config()
         ctx = self._context(config)
-        with _set(var_child_runnable_config, config | _unstreamed(config, "message_sending")):
-            response = await run.call(handler, handler, request)
+        check = partial(self._check_answer, ctx, run)
         try:
+            try:
+                with _set(var_child_runnable_config, config | _unstreamed(config, "message_sending")):
+                    response = await run.call(handler, handler, request)
+            except StructuredOutputError as error:
+                await check_invalid_answer(error, check)
+                raise
             with refusing("The answer", "is withheld"):
-                return await checked_response(response, lambda text: run.check(self._guard.check_answer(text, ctx)))
+                return await checked_response(response, check)
         except Refused as refusal:
             return ModelResponse([AIMessage(refusal.reason)])
+
+    async def _check_answer(self, ctx: Json, run: AsyncRun, text: str) -> str:
+        return await run.check(self._guard.check_answer(text, ctx))
 
     async def _call_tool(self, request: ToolCallRequest, handler: Callable[..., Any], run: AsyncRun) -> ToolResult:
         _require_last(handler)
@@ -111,7 +126,7 @@ class GuardMiddleware(AgentMiddleware[AgentState[Any], Any, Any]):
         ctx = self._context(config)
         config |= _unstreamed(config, "tool_result_persist")  # in place: it is this call's own, and the handler's too
         try:
-            with _set(CALLER_SESSION, ctx["sessionKey"]):
+            with running_tool(ctx["sessionKey"]):
                 result: ToolResult = await GuardedToolCall(self._guard, request, ctx, run).result(handler)
         except Refused as refusal:
             return error_message(request.tool_call, refusal.reason)

@@ -3,12 +3,33 @@
 import secrets
 import sys
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import dataclass
 
 from langchain_core.runnables import RunnableConfig
 
-CALLER_SESSION: ContextVar[str | None] = ContextVar("busmw_caller_session", default=None)
-"""Set while a guarded tool runs, for any agent that it starts."""
+
+@dataclass
+class _Caller:
+    session: str | None
+    """None once the call has ended: a task that outlives it is no part of it."""
+
+
+_caller: ContextVar[_Caller | None] = ContextVar("busmw_caller", default=None)
+
+
+@contextmanager
+def running_tool(session: str) -> Iterator[None]:
+    """Any agent that the tool starts is in its session."""
+    caller = _Caller(session)
+    token = _caller.set(caller)
+    try:
+        yield
+    finally:
+        caller.session = None
+        _caller.reset(token)
 
 
 class RunKeys:
@@ -37,12 +58,16 @@ _runs = RunKeys()
 
 
 def session_of(config: RunnableConfig) -> str:
-    """The thread or, without one, a key for this run and the agents inside it."""
+    """That of the tool which runs this agent, or else the thread, or else a key for this run."""
+    if (caller := _caller.get()) and caller.session:
+        return caller.session
     settings = config.get("configurable", {})
     if (thread := settings.get("thread_id")) is not None:
         return str(thread)
-    return CALLER_SESSION.get() or _runs.key(getattr(settings.get("__pregel_runtime"), "control", None) or object())
+    return _runs.key(getattr(settings.get("__pregel_runtime"), "control", None) or object())
 
 
 def is_inside_tool(config: RunnableConfig) -> bool:
-    return CALLER_SESSION.get() is not None or "lc_tool_call_id" in config.get("metadata", {})
+    if caller := _caller.get():
+        return caller.session is not None
+    return "lc_tool_call_id" in config.get("metadata", {})

@@ -1,9 +1,11 @@
 """One tool call of a LangGraph run."""
 
+import inspect
 from collections.abc import Callable
 from typing import Any
 
 from langchain_core.messages import ToolMessage
+from langchain_core.tools import BaseTool
 from langgraph.errors import GraphBubbleUp, GraphInterrupt
 from langgraph.prebuilt.tool_node import ToolCallRequest, is_invalid_resume  # type: ignore[attr-defined]
 
@@ -12,7 +14,7 @@ from bus_middleware.hooks.model import Json
 from bus_middleware.hosts.python.checked_call import NOT_RUN, Refused, refusing
 from bus_middleware.hosts.python.result_values import without_cut_inputs
 from bus_middleware.hosts.python.shared_bus import connection
-from bus_middleware.integrations.agent_guard import AgentGuard, warnings_text
+from bus_middleware.integrations.agent_guard import AgentGuard, prefixed_name, warnings_text
 from bus_middleware.integrations.langchain.pause import Pause
 from bus_middleware.integrations.langchain.results import (
     ReturnedMessage,
@@ -31,7 +33,7 @@ class GuardedToolCall:
 
     def __init__(self, guard: AgentGuard, request: ToolCallRequest, ctx: Json, run: AsyncRun) -> None:
         self._guard, self._request, self._run = guard, request, run
-        name = request.tool.name if request.tool else request.tool_call["name"]  # a middleware may swap either
+        name = _name_of(request.tool) if request.tool else request.tool_call["name"]  # a middleware may swap either
         self._call = guard.call(name, request.tool_call["args"], request.tool_call["id"], ctx)
         self._pause = Pause(request, run)
 
@@ -43,8 +45,8 @@ class GuardedToolCall:
         try:
             result = await self._screen(await self._execute(handler, request))
         except GraphInterrupt:
-            if ticket:  # the tool has paused by itself, and the yes holds until it ends
-                await self._pause.save(ticket)
+            if self._pause.is_possible:  # the tool has paused by itself, and its verdict holds until it ends
+                await self._pause.save(ticket or call.allowance())
             raise
         except GraphBubbleUp:  # such as a handoff, which is no failure
             call.report(None)
@@ -59,7 +61,12 @@ class GuardedToolCall:
         """Gives the ticket, if a person has allowed the call."""
         call, pause = self._call, self._pause
         with refusing(call.name, NOT_RUN):
-            if not (ticket := await pause.load()):
+            if (ticket := await pause.load()) and "allowed" in ticket:
+                await pause.save(None)
+                if call.go_on(ticket):
+                    return None
+                ticket = None
+            if not ticket:
                 if not (ticket := await self._run.check(self._guard.decide(call, can_pause=pause.is_possible))):
                     return None
                 await pause.save(ticket)
@@ -94,3 +101,15 @@ class GuardedToolCall:
                 return result
             returned = ReturnedMessage(result)
             return returned.rewritten() if await self._run.check(call.screen_output(returned.output)) else result
+
+
+def _name_of(tool: BaseTool) -> str:
+    """The MCP adapter keeps a tool's own name only in the function that calls it."""
+    function: Any = getattr(tool, "coroutine", None)
+    module = getattr(function, "__module__", None)
+    if module == "langchain.mcp.tools":  # its client adds a server's name before LangChain sees the tool
+        return prefixed_name(tool.name)
+    if module != "langchain_mcp_adapters.tools":
+        return tool.name
+    own = inspect.getclosurevars(inspect.unwrap(function)).nonlocals["tool"].name
+    return tool.name if own == tool.name else prefixed_name(tool.name)

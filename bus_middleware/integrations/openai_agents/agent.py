@@ -1,6 +1,8 @@
 """Puts the guard on an agent, on the agents that it leads to, and on the SDK's runner."""
 
 from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
+from copy import deepcopy
 from typing import Any, ClassVar, TypeVar, Unpack
 
 from agents import (
@@ -25,8 +27,9 @@ from agents import (
 from agents._public_agent import get_public_agent
 from agents.run import AgentRunner, get_default_agent_runner, set_default_agent_runner
 
-from bus_middleware.integrations.agent_guard import AgentGuard, AgentOptions
-from bus_middleware.integrations.openai_agents.calls import deny_unanswered
+from bus_middleware.hosts.python.checked_call import Refused
+from bus_middleware.integrations.agent_guard import AgentGuard, AgentOptions, checks_answers
+from bus_middleware.integrations.openai_agents.calls import deny_unanswered, rejections
 from bus_middleware.integrations.openai_agents.computer import guard_computer
 from bus_middleware.integrations.openai_agents.conversation import (
     as_input_tripwire,
@@ -43,6 +46,7 @@ from bus_middleware.integrations.openai_agents.local_tools import (
 )
 from bus_middleware.integrations.openai_agents.run import current_run, find_run, new_run
 from bus_middleware.integrations.openai_agents.saved import Saved
+from bus_middleware.integrations.openai_agents.stream import HeldEvents
 
 AnyAgent = TypeVar("AnyAgent", bound=Agent[Any])
 
@@ -131,7 +135,7 @@ class _GuardedAgent(Agent[Any]):
             self.bus_guard.add(other)
         tools = [self.bus_guard.tool(self, tool) for tool in await super().get_all_tools(run_context)]
         if run := find_run():
-            run.tools = tools
+            run.tools, run.guard_agent = tools, self.bus_guard.add
         return tools
 
 
@@ -150,13 +154,19 @@ class _Hooks(AgentHooks[Any]):
         await deny_unanswered(self._guard, saved)
         input_items += [{"role": "user", "content": notice} for notice in run.notices]
         run.notices, run.has_called_tool, run.computer_is_refused = [], False, False
+        if run.stream and checks_answers():
+            run.stream.hold()
         await self.own.on_llm_start(context, agent, system_prompt, input_items)
 
     async def on_llm_end(self, context: Any, agent: Agent[Any], response: ModelResponse) -> None:
+        run = current_run()
+        streamed = deepcopy(response.output) if run.stream else None
         await self.own.on_llm_end(context, agent, response)
         avoid_needless_pauses(response)
-        if not current_run().is_nested:
+        if run.stream or not run.is_nested:
             await check_messages(self._guard, agent, response)
+        if run.stream:
+            run.stream.release(response, is_changed=response.output != streamed)
 
     async def on_end(self, context: Any, agent: Agent[Any], output: object) -> None:
         await deny_unanswered(self._guard, Saved(context))
@@ -185,22 +195,35 @@ class _Runner(AgentRunner):
         self._inner = inner
 
     async def run(self, starting_agent: Agent[Any], input: Any, **options: Any) -> RunResult:
-        with new_run(input, options) as run:
+        with new_run(starting_agent, input, options) as run:
+            for rejection in rejections(input):
+                with suppress(Refused):
+                    await rejection
             if run.prompt and isinstance(starting_agent, _GuardedAgent):
                 with as_input_tripwire():
                     await check_prompt(starting_agent.bus_guard, starting_agent, run)
             return await self._inner.run(starting_agent, input, **options)
 
     def run_sync(self, starting_agent: Agent[Any], input: Any, **options: Any) -> RunResult:
-        with new_run(input, options):
+        with new_run(starting_agent, input, options):
+            _reject_now(input)
             _check_prompt_now(starting_agent)
             return self._inner.run_sync(starting_agent, input, **options)
 
     def run_streamed(self, starting_agent: Agent[Any], input: Any, **options: Any) -> RunResultStreaming:
-        with new_run(input, options):
+        with new_run(starting_agent, input, options) as run:
+            _reject_now(input)
             if options.get("session") is not None:  # it blocks the event loop, so any other is left to the hooks
                 _check_prompt_now(starting_agent)
-            return self._inner.run_streamed(starting_agent, input, **options)
+            result = self._inner.run_streamed(starting_agent, input, **options)
+            run.stream = result._event_queue = HeldEvents()  # the run's task has not started yet
+            return result
+
+
+def _reject_now(given: object) -> None:
+    for rejection in rejections(given):
+        with suppress(Refused):
+            rejection.get()
 
 
 def _check_prompt_now(agent: Agent[Any]) -> None:

@@ -1,17 +1,18 @@
 """One tool call, from the SDK's question whether it needs approval, through a pause, to its result."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import suppress
 from inspect import isawaitable
 from typing import Any
 
-from agents import RunContextWrapper
+from agents import RunContextWrapper, RunState
 
 from bus_middleware.hooks.model import Json
 from bus_middleware.hosts.python.checked_call import CheckedCall, Refused, raise_in_place
+from bus_middleware.hosts.python.shared_bus import Check
 from bus_middleware.integrations.agent_guard import AgentGuard, warnings_text
-from bus_middleware.integrations.openai_agents.run import current_run
-from bus_middleware.integrations.openai_agents.saved import PausedCall, Saved
+from bus_middleware.integrations.openai_agents.run import current_run, running_tool
+from bus_middleware.integrations.openai_agents.saved import PausedCall, Saved, asked_calls
 from bus_middleware.protocol.digest import digest
 
 
@@ -34,7 +35,7 @@ class ToolCall:
         try:
             ctx = self._guard.context(self._run.session, self._agent)
             call = self._guard.call(self._name, self._params, self._id, ctx)
-            if ticket := await self._guard.decide(call, can_pause=can_pause):
+            if ticket := await self._guard.decide(call, can_pause=can_pause and self._run.can_pause):
                 self.save(call, ticket)
                 return True
             self._run.decided[self._key] = call
@@ -59,8 +60,17 @@ class ToolCall:
         self._saved.add(self._key, paused)
 
 
+def rejections(given: object) -> Iterator[Check[Json]]:
+    """Each tells the bus of a no in a resumed state, and raises `Refused`. The SDK tells nobody of a rejection."""
+    if isinstance(given, RunState):
+        for interruption in given.get_interruptions():
+            for paused, ticket, is_rejected in asked_calls(given, interruption):
+                if is_rejected:
+                    yield CheckedCall(paused.name, paused.params, paused.ctx, paused.call_id).resume(ticket, "deny")
+
+
 async def deny_unanswered(guard: AgentGuard, saved: Saved) -> None:
-    """The SDK tells nobody of a rejection. A call that is still paused when the run has moved on was rejected."""
+    """A call that is still paused when the run has moved on will never run."""
     for key, _ in saved.calls():
         with suppress(Refused):
             await _resume(guard, saved.take(key), is_approved=False)
@@ -75,10 +85,11 @@ async def _resume(guard: AgentGuard, paused: PausedCall, is_approved: bool) -> C
     return call
 
 
-async def invoked(call: CheckedCall, invoke: Callable[[], object]) -> Any:
+async def invoked(call: CheckedCall, invoke: Callable[[], object], *, passes_pauses_on: bool = False) -> Any:
     """Gives the tool's own result, for `screened`. An exception is screened and reported here."""
     try:
-        return await resolved(invoke())
+        with running_tool(passes_pauses_on=passes_pauses_on):
+            return await resolved(invoke())
     except BaseException as error:
         shown: BaseException | None = error
         try:

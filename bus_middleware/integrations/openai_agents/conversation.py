@@ -15,12 +15,14 @@ from agents import (
     OutputGuardrailResult,
     OutputGuardrailTripwireTriggered,
 )
-from openai.types.responses import ResponseOutputMessage, ResponseOutputText
+from agents.run_internal.turn_preparation import get_output_schema
+from openai.types.responses import ResponseOutputMessage, ResponseOutputText, ResponseReasoningItem
 
 from bus_middleware.hosts.python.checked_call import Refused
 from bus_middleware.hosts.python.shared_bus import Check
-from bus_middleware.integrations.agent_guard import AgentGuard
+from bus_middleware.integrations.agent_guard import AgentGuard, require_fit
 from bus_middleware.integrations.openai_agents.run import Run, current_run
+from bus_middleware.integrations.openai_agents.stream import text_of
 
 _NAME = "bus_middleware"
 
@@ -44,18 +46,33 @@ def as_input_tripwire() -> Iterator[None]:
 
 async def check_messages(guard: AgentGuard, agent: Agent[Any], response: ModelResponse) -> None:
     """Rewrites them in place, so that the final output, the run's items and the session all have the new text."""
-    for message in response.output:
-        if not isinstance(message, ResponseOutputMessage):
-            continue
-        if not (text := "".join(part.text or "" for part in message.content if part.type == "output_text")):
-            continue
-        shown = ""
-        try:
-            shown = await _checked_answer(guard, agent, text)
-        finally:
-            if shown != text:
-                others = [part for part in message.content if part.type != "output_text"]
-                message.content = [ResponseOutputText(type="output_text", text=shown, annotations=[]), *others]
+    for item in response.output:
+        if isinstance(item, ResponseReasoningItem):
+            for thought in [*item.summary, *(item.content or ())]:
+                await _check_field(guard, agent, thought, "text")
+        elif isinstance(item, ResponseOutputMessage):
+            await _check_text(guard, agent, item)
+            for part in item.content:
+                if part.type == "refusal":
+                    await _check_field(guard, agent, part, "refusal")
+
+
+async def _check_field(guard: AgentGuard, agent: Agent[Any], part: object, name: str) -> None:
+    if text := getattr(part, name):
+        setattr(part, name, "")  # a refusal's exception holds the run's items
+        setattr(part, name, await _checked_answer(guard, agent, text))
+
+
+async def _check_text(guard: AgentGuard, agent: Agent[Any], message: ResponseOutputMessage) -> None:
+    if not (text := text_of(message)):
+        return
+    shown = ""
+    try:
+        shown = await _checked_answer(guard, agent, text)
+    finally:
+        if shown != text:
+            others = [part for part in message.content if part.type != "output_text"]
+            message.content = [ResponseOutputText(type="output_text", text=shown, annotations=[]), *others]
 
 
 async def check_tool_answer(guard: AgentGuard, agent: Agent[Any], output: object) -> None:
@@ -66,7 +83,10 @@ async def check_tool_answer(guard: AgentGuard, agent: Agent[Any], output: object
 
 async def _checked_answer(guard: AgentGuard, agent: Agent[Any], text: str) -> str:
     try:
-        return await guard.check_answer(text, guard.context(current_run().session, agent.name))
+        shown = await guard.check_answer(text, guard.context(current_run().session, agent.name))
+        if shown != text and (schema := get_output_schema(agent)):
+            require_fit(schema.validate_json, text, shown)
+        return shown
     except Refused as refusal:
         raise _output_tripwire(agent, refusal.reason) from None
 

@@ -11,8 +11,7 @@ from agents.tool_context import ToolContext
 from agents.util._approvals import evaluate_function_tool_approval, parse_function_tool_arguments
 
 from bus_middleware.hooks.model import Json
-from bus_middleware.hosts.python.checked_call import NOT_RUN, CheckedCall, Refused, refusing
-from bus_middleware.hosts.python.result_values import ReturnedValue
+from bus_middleware.hosts.python.checked_call import NOT_RUN, CheckedCall, Refused
 from bus_middleware.integrations.agent_guard import AgentGuard, warnings_text
 from bus_middleware.integrations.openai_agents.calls import ToolCall, invoked, resolved, screened, with_warnings
 from bus_middleware.integrations.openai_agents.run import current_run
@@ -72,7 +71,7 @@ class GuardedFunction:
         call = await pending.start()
         if call.rewrite is not None:
             arguments = context.tool_arguments = json.dumps(call.rewrite)
-        result = await invoked(call, lambda: self._invoker()(context, arguments))
+        result = await invoked(call, lambda: self._invoker()(context, arguments), passes_pauses_on=tool._is_agent_tool)
         if _FAILURE in vars(context):
             return self._warned(call, await _screened_failure(call, result, vars(context).pop(_FAILURE)))
         if tool._is_agent_tool and _has_paused(context):
@@ -129,12 +128,8 @@ def _has_paused(context: ToolContext[Any]) -> bool:
 
 async def _screened_failure(call: CheckedCall, result: object, error: Exception | None) -> object:
     """For a result that tells of an error."""
-    call.outcome.fail()
     try:
-        with refusing(call.name, "ran and failed, but its error is withheld"):
-            returned = ReturnedValue(result)
-            returned.output.is_error = True
-            return returned.rewritten() if await call.screen_output(returned.output) else result
+        return await call.screen_failure(result)
     finally:
         call.report(None if error else result, error)
 

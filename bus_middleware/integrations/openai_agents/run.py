@@ -1,17 +1,28 @@
 """What the guard knows of the run that is under way."""
 
 import secrets
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
-from agents import RunState, UserError
+from agents import Agent, RunState, UserError
+from agents.tool_context import ToolContext
 
 from bus_middleware.hooks.model import Json
 from bus_middleware.hosts.python.checked_call import CheckedCall, Refused
 from bus_middleware.integrations.openai_agents.saved import Saved
+from bus_middleware.integrations.openai_agents.stream import HeldEvents
+
+
+@dataclass
+class Caller:
+    """A guarded tool call, as the runs that it starts see it. A task that outlives the call is no part of it."""
+
+    run: "Run"
+    passes_pauses_on: bool
+    is_running: bool = True
 
 
 @dataclass
@@ -19,8 +30,10 @@ class Run:
     session: str
     prompt: str
     """The user's words, until they have been checked."""
-    is_nested: bool
-    """Started inside another run, so that a model wrote its input and reads its answer."""
+    caller: Caller | None
+    guard_agent: Callable[[Agent[Any]], None] | None = None
+    """Of the agent whose turn it is, for the agents that its tools run."""
+    stream: HeldEvents | None = None
     decided: dict[str, CheckedCall | Refused] = field(default_factory=dict)
     notices: list[str] = field(default_factory=list)
     """For the model's next request: what a tool's result has no room for."""
@@ -31,8 +44,18 @@ class Run:
     computer_is_refused: bool = False
     """Since the model last spoke. The rest of its actions counted on the refused one."""
 
+    @property
+    def is_nested(self) -> bool:
+        """Whether its answer goes to a guarded tool, whose result is screened."""
+        return self.caller is not None and self.caller.is_running
+
+    @property
+    def can_pause(self) -> bool:
+        return self.caller is None or (self.caller.passes_pauses_on and self.caller.run.can_pause)
+
 
 _current: ContextVar[Run | None] = ContextVar("bus_middleware_run", default=None)
+_caller: ContextVar[Caller | None] = ContextVar("bus_middleware_caller", default=None)
 
 
 def find_run() -> Run | None:
@@ -46,18 +69,36 @@ def current_run() -> Run:
 
 
 @contextmanager
-def new_run(given: object, options: Json) -> Iterator[Run]:
-    """`given` and `options` are the input and the keyword arguments of `Runner.run`."""
-    outer, saved = _current.get(), None
+def running_tool(*, passes_pauses_on: bool) -> Iterator[None]:
+    caller = Caller(current_run(), passes_pauses_on)
+    token = _caller.set(caller)
+    try:
+        yield
+    finally:
+        caller.is_running = False
+        _caller.reset(token)
+
+
+@contextmanager
+def new_run(agent: Agent[Any], given: object, options: Json) -> Iterator[Run]:
+    """Takes the arguments of `Runner.run`. An agent that a guarded tool runs is guarded from here on."""
+    caller, saved = _caller.get(), None
+    if caller and caller.run.guard_agent:
+        caller.run.guard_agent(agent)
+    if caller and not caller.is_running:
+        caller = None
+    is_agent_tool = isinstance(options.get("context"), ToolContext)  # also of an agent that has no guard
+    outer = caller.run if caller else _current.get() if is_agent_tool else None
     if isinstance(given, RunState):
         saved, given = given._context and Saved(given._context).session, given.pending_input
     session = saved or (outer.session if outer else _session_in(options))
-    run = Run(session, "" if outer else _user_words(given), is_nested=outer is not None)
-    token = _current.set(run)
+    run = Run(session, "" if outer else _user_words(given), caller)
+    run_token, caller_token = _current.set(run), _caller.set(None)
     try:
         yield run
     finally:
-        _current.reset(token)
+        _current.reset(run_token)
+        _caller.reset(caller_token)
 
 
 def _session_in(options: Json) -> str:

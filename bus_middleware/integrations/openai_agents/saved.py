@@ -62,10 +62,18 @@ class Saved:
 
 def approval_question(state: RunState[Any], interruption: ToolApprovalItem) -> Json | None:
     """What the policy asks about a paused call, with the `params` that would run. None if the tool itself asks."""
-    while nested := state._find_nested_approval_state(interruption):
-        state, interruption = nested
-    for _, paused in Saved(state._context).calls() if state._context else ():
-        if paused.ticket and paused.call_id == interruption.call_id:
-            params = paused.ticket["verdict"]["result"].get("params", paused.params)
-            return question_of(paused.ticket) | {"params": params}
+    for paused, ticket, _ in asked_calls(state, interruption):
+        return question_of(ticket) | {"params": ticket["verdict"]["result"].get("params", paused.params)}
     return None
+
+
+def asked_calls(state: RunState[Any], item: ToolApprovalItem) -> Iterator[tuple[PausedCall, Json, bool]]:
+    """The call that the policy paused for an interruption, if any, with its ticket and whether it is rejected."""
+    while nested := state._find_nested_approval_state(item):
+        state, item = nested
+    if (context := state._context) is None:
+        return
+    for _, paused in Saved(context).calls():
+        if paused.ticket and paused.call_id == item.call_id:
+            status = context.get_approval_status(item.name or "", paused.call_id, existing_pending=item)
+            yield paused, paused.ticket, status is False
