@@ -44,6 +44,8 @@ class Exchange:
 
     event: Json
     ctx: Json
+    envelope: Json
+    """The request with only its `_meta`, for one that the proxy makes on its behalf."""
     deciding: asyncio.Task[None] | None = None
     allowance: Allowance | None = None
     """Only a call has one, and only until it is reported."""
@@ -63,7 +65,7 @@ class Checks:
         ctx = {"host": "mcp", "sessionKey": meta.get(SESSION_KEY) or f"mcp:{self._run}"}
         ctx |= {key: meta[key] for key in ("traceparent", "tracestate") if isinstance(meta.get(key), str)}
         event = {} if name is None else {"toolName": name, "toolCallId": f"{self._run}-{next(self._numbers)}"}
-        return Exchange(event, ctx | self._ctx)
+        return Exchange(event, ctx | self._ctx, {"params": {"_meta": meta}})
 
     async def decide(self, call: Exchange, params: Json) -> str | None:
         """The reason to refuse a `tools/call`. If there is none, `call.allowance` is set."""

@@ -12,25 +12,19 @@ from bus_middleware.errors import BusError
 
 HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _OURS = re.compile(r"mcp-.*|accept|content-.*|transfer-encoding|last-event-id")
-_SHORTEST_SECRET = 8
 
 
 @dataclass(frozen=True)
 class Endpoint:
     url: httpx.URL = field(repr=False)
     headers: dict[str, str] = field(repr=False)
+    is_url_secret: bool
 
     @property
     def is_loopback(self) -> bool:
         with suppress(ValueError):
             return ip_address(self.url.host).is_loopback
         return self.url.host == "localhost"
-
-    @property
-    def secrets(self) -> list[str]:
-        """Without a scheme such as `Bearer`, as a server would quote them."""
-        words = [value.split()[-1] for value in self.headers.values()] + list(self.url.params.values())
-        return [word for word in words if len(word) >= _SHORTEST_SECRET]
 
 
 def read_endpoint(url: str, header_options: list[str]) -> Endpoint:
@@ -43,7 +37,7 @@ def read_endpoint(url: str, header_options: list[str]) -> Endpoint:
         raise BusError("--url must be an http or https address, or $VARIABLE for a variable that holds one")
     if address.userinfo:
         raise BusError("--url must not hold a user or a password; use --header Authorization=VARIABLE")
-    endpoint = Endpoint(address, dict(map(_header, header_options)))
+    endpoint = Endpoint(address, dict(map(_header, header_options)), is_url_secret=url.startswith("$"))
     if endpoint.headers and address.scheme == "http" and not endpoint.is_loopback:
         raise BusError("--header needs an https address, unless the server is on this machine")
     return endpoint

@@ -15,6 +15,11 @@ Place = tuple[str | int, ...]
 _AS_TEXT = "The tool ran, so do not call it again. With parts redacted, its result fits its schema no more. Here it is:"
 
 
+def is_structured(holder: Json) -> bool:
+    result = object_at(holder, "result")
+    return "structuredContent" in result or ("result" in result and is_structured(result))
+
+
 def fitted(holder: Json, original: Json, schema: Json) -> Json:
     """`holder` is a response or a task, and `original` is the same before it was screened."""
     result, before = object_at(holder, "result"), object_at(original, "result")

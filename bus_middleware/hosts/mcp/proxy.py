@@ -11,7 +11,7 @@ from bus_middleware.hooks.model import Json
 from bus_middleware.hosts.mcp import messages, results
 from bus_middleware.hosts.mcp.checks import Checks, Exchange
 from bus_middleware.hosts.mcp.messages import Id, encode, id_of, method_of, object_at
-from bus_middleware.hosts.mcp.output_schema import fitted
+from bus_middleware.hosts.mcp.output_schema import fitted, is_structured
 from bus_middleware.hosts.mcp.progress import sending_progress
 from bus_middleware.hosts.mcp.recent import MAX_CALLS, Recent
 from bus_middleware.hosts.mcp.refusals import Refusals
@@ -140,7 +140,7 @@ class Proxy:
     async def _decide(self, call: Exchange, request: Json, line: bytes) -> None:
         with sending_progress(request, self._to_client):
             reason = await self._tools.refusal(request) or await self._checks.decide(call, request["params"])
-            reason = reason or await self._tools.refusal(request)  # the tool may have changed while a person decided
+            reason = reason or await self._tools.last_refusal(request)
         call.deciding = None
         if reason or not call.allowance:
             if self._open.pop(id_of(request), None):
@@ -209,7 +209,8 @@ class Proxy:
         screening = results.Screening(ask)
         screened = await screening.message(message)
         if screening.changed:
-            shown = fitted(screened, message, self._tools.schema(exchange.event.get("toolName"), "outputSchema"))
+            name = exchange.event.get("toolName") if is_structured(screened) else None
+            shown = fitted(screened, message, await self._tools.output_schema(name, exchange.envelope) if name else {})
         else:
             screened = shown = message
         return screened, results.with_note(shown, warning_lines(warnings)) if warnings else shown

@@ -6,6 +6,7 @@ Every request gets one answer, if only our own error. One that the server may ha
 import asyncio
 import json
 import logging
+import os
 from collections.abc import AsyncIterator
 from contextlib import aclosing, asynccontextmanager, suppress
 from dataclasses import dataclass, field
@@ -16,14 +17,13 @@ import httpx
 from bus_middleware.errors import BusError, LimitError
 from bus_middleware.hooks.model import Json
 from bus_middleware.hosts.mcp import messages
+from bus_middleware.hosts.mcp.credentials import Credentials
 from bus_middleware.hosts.mcp.endpoint import Endpoint
 from bus_middleware.hosts.mcp.event_stream import EventStream
 from bus_middleware.hosts.mcp.messages import MAX_BYTES, Id, encode, id_of, method_of, object_at, revision_of
 from bus_middleware.hosts.mcp.routing_headers import routing_headers
 from bus_middleware.hosts.mcp.server import GRACE_S, STOP_S, TOO_LONG
 from bus_middleware.hosts.mcp.tool_list import ToolList
-from bus_middleware.hosts.output_texts import replaced, texts_in
-from bus_middleware.masking import Masker
 
 log = logging.getLogger(__name__)
 
@@ -59,14 +59,7 @@ class RemoteServer:
     _tools: ToolList
 
     def __init__(self, endpoint: Endpoint) -> None:
-        self._url, self._masker = endpoint.url, Masker(endpoint.secrets, secrets=False)
-        limits = httpx.Limits(max_connections=None, max_keepalive_connections=20)
-        self._http = httpx.AsyncClient(
-            headers=endpoint.headers | {"accept": "application/json, text/event-stream"},
-            timeout=httpx.Timeout(None, connect=CONNECT_S),
-            limits=limits,
-            transport=httpx.AsyncHTTPTransport(limits=limits) if endpoint.is_loopback else None,  # past any HTTP_PROXY
-        )
+        self._url, self._credentials, self._http = endpoint.url, Credentials(endpoint), _client(endpoint)
         self._lines: asyncio.Queue[bytes | None] = asyncio.Queue(16)
         self._posts: dict[asyncio.Task[None], _Post] = {}
         self._session: dict[str, str] = {}
@@ -229,8 +222,7 @@ class RemoteServer:
         if not (received := _each(message := _parsed(data))):
             return
         for each in received:
-            if "error" in each:
-                each["error"] = self._masked(each["error"])
+            each.update(self._credentials.masked(each))
             if post and "method" not in each and id_of(each) in post.unanswered:
                 post.unanswered.remove(id_of(each))
                 if post.method == "initialize" and (revision := object_at(each, "result").get("protocolVersion")):
@@ -247,9 +239,20 @@ class RemoteServer:
         for request_id in list(post.unanswered):
             await self._take(encode({"jsonrpc": "2.0", "id": request_id, "error": error}), post, {})
 
-    def _masked(self, error: Any) -> Any:
-        """A server may quote the token that it rejects."""
-        return replaced(error, {text: self._masker.text(text) for text in texts_in(error)})
+
+def _client(endpoint: Endpoint) -> httpx.AsyncClient:
+    limits = httpx.Limits(max_connections=None, max_keepalive_connections=20)
+    try:
+        return httpx.AsyncClient(
+            headers=endpoint.headers | {"accept": "application/json, text/event-stream"},
+            timeout=httpx.Timeout(None, connect=CONNECT_S),
+            limits=limits,
+            transport=httpx.AsyncHTTPTransport(limits=limits) if endpoint.is_loopback else None,  # past any HTTP_PROXY
+        )
+    except OSError as error:
+        if not (path := os.environ.get("SSL_CERT_FILE")):
+            raise
+        raise BusError(f"SSL_CERT_FILE: cannot read certificates from {path}: {error.strerror}") from error
 
 
 def _each(message: object) -> list[Json]:

@@ -40,6 +40,7 @@ async def serve(server: Server, ctx: Json, root: Root, pins: Pins | None) -> int
             async for line in server.lines():
                 proxy.from_server(line)
             carrying.cancel()
+        tools.note_end()
         await _settle(proxy)
     except ExceptionGroup as faults:
         raise faults.exceptions[0] from None

@@ -11,6 +11,8 @@ from bus_middleware.hosts.mcp.messages import INTERNAL_ERROR, encode, error, id_
 from bus_middleware.hosts.mcp.pins import Pins
 
 LIST_S = 30
+SCHEMA_S = 5
+"""How long a redacted result waits for its schema."""
 
 
 def is_tool_list(message: object) -> bool:
@@ -26,12 +28,20 @@ class ToolList:
         self._own_id = f"busmw-{secrets.token_hex(8)}-"
         self._pages: dict[str, asyncio.Future[Json]] = {}
         self._listing = asyncio.Lock()
+        self._expiries = 0
+        self._has_ended = False
 
     def schema(self, name: str | None, key: str) -> Json:
         return object_at(self._tools[name][-1], key) if name in self._tools else {}
 
     def note_change(self) -> None:
         self._current.clear()
+
+    def note_end(self) -> None:
+        """The server will say no more, so nothing waits for its list."""
+        self._has_ended = True
+        for request_id in self._pages:
+            self.take_own({"id": request_id})
 
     def note_list(self, message: Json) -> Json:
         """Gives the response as the client may see it."""
@@ -68,13 +78,31 @@ class ToolList:
                     return "The server did not list its tools, so this one cannot be compared with its pin. Try again."
         return self._pins.refusal(name, self._tools[name] if name in self._current else []) if self._pins else None
 
+    async def last_refusal(self, call: Json) -> str | None:
+        """Just before the call is sent. A remote server may have been replaced, with no word of a change."""
+        if self._pins and self._is_remote:
+            expiries = self._expiries
+            async with self._listing:
+                if expiries == self._expiries:  # calls that have waited together share one list
+                    self._expiries += 1
+                    self.note_change()
+        return await self.refusal(call)
+
+    async def output_schema(self, name: str, request: Json) -> Json:
+        """The client may know it from an earlier run, or may list the tools once it has the result."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(SCHEMA_S), self._listing:
+                if name not in self._current:
+                    await self._list(request)
+        return self.schema(name, "outputSchema")
+
     async def _list(self, call: Json) -> bool:
         meta = object_at(call, "params", "_meta")
         envelope = {key: value for key, value in meta.items() if key.startswith("io.modelcontextprotocol/")}
         params = {"_meta": envelope} if revision_of(call) else {}
         with suppress(TimeoutError):
             async with asyncio.timeout(LIST_S):
-                while is_tool_list(page := await self._page(params)):
+                while not self._has_ended and is_tool_list(page := await self._page(params)):
                     if (cursor := page["result"].get("nextCursor")) is None:
                         return True
                     params |= {"cursor": cursor}

@@ -14,7 +14,8 @@ def answer(request, line):
     if request["method"] == "exit":
         sys.exit(7)
     if request["method"] == "tools/list" and "reply" not in params:
-        tools, at = json.loads(Path(os.environ["TOOLS"]).read_text()), int(params.get("cursor", 0))
+        tools = json.loads(Path(os.environ["TOOLS"]).read_text()) if "TOOLS" in os.environ else []
+        at = int(params.get("cursor", 0))
         more = {"nextCursor": str(at + 1)} if tools[at + 1 :] else {}
         return {"jsonrpc": "2.0", "id": request["id"], "result": {"tools": tools[at : at + 1]} | more}
     arguments = params.get("arguments", params)
