@@ -17,6 +17,25 @@ const pay = (amount) => ["pay", { to: "bo", amount }];
 const mail = ["mail", { to: "ann@corp.example" }];
 const user = (content) => ({ role: "user", content });
 
+class Account {
+  #card;
+  constructor(card) {
+    this.#card = card;
+  }
+  get card() {
+    return this.#card;
+  }
+  get self() {
+    return this;
+  }
+  get closed() {
+    throw new Error("not yet");
+  }
+  show() {
+    return this.#card;
+  }
+}
+
 function desk(script, more) {
   const done = [];
   const note = toolOf((input) => (done.push(input.amount ?? input.to), "ok"), more);
@@ -47,7 +66,11 @@ for (const mode of ["generateText", "streamText"]) {
   describe(mode, () => {
     test("an MCP server's tool is checked, and its result redacted in its own shape", async (t) => {
       const [command, ...args] = JSON.parse(process.env.MCP_SERVER);
-      const client = await createMCPClient({ transport: new Stdio({ command, args }) });
+      // Discovery gives up on a server that takes a second to start, and the handshake then fails.
+      const client = await createMCPClient({
+        transport: new Stdio({ command, args }),
+        protocolVersionDiscovery: false,
+      });
       t.after(() => client.close());
       const { say } = await client.tools();
       const model = scripted([["say", { text: [...CARD].reverse().join("") }], pay(5000), "Done."]);
@@ -122,6 +145,84 @@ for (const mode of ["generateText", "streamText"]) {
       assert.deepEqual(done, []);
       await go({ ...settings, messages }, { session });
       assert.deepEqual(done, [500]);
+    });
+
+    test("calls that share an id do not pause, whoever asks", async () => {
+      for (const more of [{}, { needsApproval: true }]) {
+        const { done, tools } = desk([], more);
+        const model = scripted([[pay(101), pay(999)], "Done."], "same");
+        const { parts } = await go({ model, tools });
+        assert.ok(!parts.some(({ type, isAutomatic }) => type === "tool-approval-request" && !isAutomatic));
+        assert.match(model.heard, /no other call beside it/);
+        assert.deepEqual(done, []);
+      }
+    });
+
+    test("an old yes does not answer a later question about the same call with the same id", async () => {
+      const { done, tools } = desk([]);
+      const settings = { tools, model: scripted([pay(500), pay(500), "Done."], "same") };
+      const first = answering(await go(settings), true);
+      const second = await go({ ...settings, messages: first });
+      const history = [...first, ...second.messages];
+      await go({ tools, model: scripted(["", "Done."]), messages: first });
+      await go({ ...settings, messages: [...history, first.at(-1)] });
+      assert.deepEqual(done, [500]);
+      await go({ ...settings, messages: [...history, answering(second, true).at(-1)] });
+      assert.deepEqual(done, [500, 500]);
+    });
+
+    test("a yes holds after a store has reordered the keys", async () => {
+      const { done, ...settings } = desk([pay(500)]);
+      const reversed = (_, it) => (it?.constructor === Object ? Object.fromEntries(Object.entries(it).reverse()) : it);
+      await go({ ...settings, messages: JSON.parse(JSON.stringify(answering(await go(settings), true), reversed)) });
+      assert.deepEqual(done, [500]);
+    });
+
+    test("a no is final, in whichever message it stands", async () => {
+      for (const next of [user("Do not."), undefined]) {
+        const { done, ...settings } = desk([pay(500)]);
+        const paused = await go(settings);
+        const yes = answering(paused, true);
+        const going = go({ ...settings, messages: [...answering(paused, false), next ?? yes.at(-1)] });
+        await (next ? assert.rejects(going, /Tool result is missing/) : going);
+        await go({ ...settings, messages: yes });
+        assert.deepEqual(done, []);
+      }
+    });
+
+    test("one yes runs one call, though the store gives its ticket twice", async () => {
+      const { done, ...settings } = desk([pay(500)]);
+      const tickets = ticketMap();
+      tickets.take = async (key) => tickets.stored.get(key);
+      const messages = answering(await go(settings, { tickets }), true);
+      await Promise.all([1, 2].map(() => go({ ...settings, messages: [...messages] }, { tickets })));
+      assert.deepEqual(done, [500]);
+    });
+
+    test("a yes holds when needsApproval asks only once", async () => {
+      let asked = 0;
+      const { done, ...settings } = desk([pay(1)], { needsApproval: () => !asked++ });
+      await go({ ...settings, messages: answering(await go(settings), true) });
+      assert.deepEqual(done, [1]);
+    });
+
+    test("a redacted instance keeps its class, and shows nothing of a private field", async () => {
+      class Open {
+        card = CARD;
+        show() {
+          return this.card;
+        }
+      }
+      for (const [result, show, heard] of [
+        [new Open(), (it) => it.show(), /"\[REDACTED]"/],
+        [new Account(CARD), (it) => `${it.card} ${JSON.stringify(it)}`, /"\[REDACTED] {}"/],
+        [new Account(CARD), (it) => it.show(), /ran, but its result is withheld/],
+      ]) {
+        const model = scripted([["get", {}], "Done."]);
+        const toModelOutput = ({ output }) => ({ type: "text", value: show(output) });
+        await go({ model, tools: { get: toolOf(() => result, { toModelOutput }) } });
+        assert.match(model.heard, heard);
+      }
     });
 
     test("a call whose ticket cannot be stored is refused", async () => {
@@ -243,6 +344,35 @@ test("an error is passed on as it is, or as a copy with nothing of the redacted 
   const copy = await fail(new RangeError(CARD, { cause: CARD }));
   assert.deepEqual([`${copy}`, copy.cause, copy.stack.includes("4111")], ["RangeError: [REDACTED]", undefined, false]);
   assert.ok((await fail(new Error("classified"))) instanceof Refused);
+});
+
+test("the policy sees a getter of a call's params", async () => {
+  class Payment {
+    #amount = 5000;
+    to = "bo";
+    get amount() {
+      return this.#amount;
+    }
+  }
+  const bus = connect({ ctx: { sessionKey: randomUUID() } });
+  await assert.rejects(bus.call("pay", new Payment(), assert.fail), /pay at most 1000/);
+});
+
+test("an error keeps its cause and fields only if they hold nothing to redact", async () => {
+  for (const text of ["harmless", CARD]) {
+    const response = { body: Buffer.from(text) };
+    response.request = { response };
+    for (const error of [
+      new Error("failed", { cause: new Error(text) }),
+      new AggregateError([new Account(text)], "failed"),
+      Object.assign(new Error("failed"), { response, toJSON: () => ({}) }),
+    ]) {
+      const thrown = await connect()
+        .call("lookup", {}, () => Promise.reject(error))
+        .catch((it) => it);
+      assert.deepEqual([thrown.message, thrown === error], ["failed", text !== CARD]);
+    }
+  }
 });
 
 test("with no bus, a call is refused", async (t) => {

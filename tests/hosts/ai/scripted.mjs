@@ -6,7 +6,7 @@ import { MockLanguageModelV4 } from "ai/test";
 const usage = { inputTokens: { total: 1 }, outputTokens: { total: 1 } };
 
 /** A step is a text, a `[tool, input]` pair or a list of such pairs. `heard` is the last request, as one text. */
-export function scripted(script) {
+export function scripted(script, id) {
   const reply = ({ prompt }) => {
     model.heard = JSON.stringify(prompt);
     const at = prompt.filter(({ role }) => role === "assistant").length;
@@ -14,7 +14,7 @@ export function scripted(script) {
     if (typeof step === "string") return { content: [{ type: "text", text: step }], finishReason: { unified: "stop" } };
     const content = (Array.isArray(step[0]) ? step : [step]).map(([toolName, input], index) => ({
       type: "tool-call",
-      toolCallId: `call-${at}-${index}`,
+      toolCallId: id ?? `call-${at}-${index}`,
       toolName,
       input: JSON.stringify(input),
     }));

@@ -32,6 +32,17 @@ def test_the_examples_compile_and_print_what_their_page_says(project, machine):
     assert [node(project, machine, example) for example in examples] == blocks(PAGE, "text")
 
 
+@pytest.mark.parametrize("mode", ["generateText", "streamText"])
+def test_a_verdict_may_wait_for_the_result_of_a_call_in_the_same_step(project, machine, mode):
+    machine.up("""
+validators:
+  tested: {use: sequence, timeoutMs: 25000, with: {first: run_tests, then: [ship], wait: 20s}}
+  live: {use: approval, tools: [ship], when: "event.params.to == 'live'"}
+""")
+    assert node(project, machine, "sequence.mjs", mode, "staging").split() == ["run_tests", "ship"]
+    assert node(project, machine, "sequence.mjs", mode, "live").split() == ["run_tests", "again"]
+
+
 def test_text_streams_at_once_where_no_handler_reads_it(project, machine):
     machine.up("validators: {large: {use: approval, tools: [pay]}}")
     assert node(project, machine, "live.mjs") == "Well,\n"

@@ -6,9 +6,10 @@ import { CheckedCall } from "../host/call.js";
 import { Connection, type ConnectOptions } from "../host/connection.js";
 import { Refused, type Json } from "../host/verdict.js";
 import { isFileTool } from "../shared/table.js";
-import { ownStatus, Pauses } from "./approval.js";
+import { approvalIn, cannotPause, ownStatus, Pauses } from "./approval.js";
 import { answersIn, newPrompts } from "./messages.js";
 import { checkedModel } from "./model.js";
+import { StepCalls } from "./step.js";
 import { ticketFiles, type TicketStore } from "./tickets.js";
 import { guardedTool, obstacle } from "./tool.js";
 import type { ApprovalQuestion, ApprovalStatus, Message, Step, Tool, ToolCall, ToolOptions } from "./types.js";
@@ -56,6 +57,8 @@ class Guard {
   readonly #unchecked: string[];
   /** `ai` names no run to its callbacks, so a run is known by the objects that they are given. */
   readonly #sessions = new WeakMap<object, string>();
+  /** By the `toolsContext` that each step is given. */
+  readonly #steps = new WeakMap<object, StepCalls>();
   /** By a step's messages, the calls that `toolApproval` has seen and `execute` has not. */
   readonly #calls = new WeakMap<Message[], { toolCall: ToolCall; call: CheckedCall }[]>();
 
@@ -125,36 +128,58 @@ class Guard {
   async #approve(toolApproval: unknown, question: ApprovalQuestion): Promise<ApprovalStatus> {
     const { toolCall, tools, toolsContext, messages } = question;
     const own = await ownStatus(toolApproval, question);
-    const stepSession = this.#sessions.get(toolsContext);
-    if (stepSession) this.#sessions.set(messages, stepSession);
+    const step = this.#steps.get(toolsContext);
+    if (step) this.#sessions.set(messages, step.session);
     const tool = tools?.[toolCall.toolName];
     if (!tool || !originals.has(tool)) {
       if (this.#unchecked.includes(toolCall.toolName)) return own;
       return { type: "denied", reason: `${toolCall.toolName} was added after guardTools. Tell the operator.` };
     }
     // Before the first step, `ai` asks only about the calls that a person has approved.
-    const answer = stepSession
-      ? undefined
-      : answersIn(messages).find((it) => it.call.toolCallId === toolCall.toolCallId);
-    if (!stepSession && !answer) {
-      return {
-        type: "denied",
-        reason: "prepareStep was set after guardTools, so the prompt is unchecked. Tell the operator.",
-      };
+    if (!step) return this.#resume(question, tool, own, Boolean(toolApproval || tool.needsApproval));
+    if (own.type === "user-approval" && (await step.repeats(toolCall.toolCallId))) {
+      return { type: "denied", reason: cannotPause(toolCall).verdict.reason };
     }
-    const ticket = answer && (await this.#pauses.answer(toolCall, answer.isYes && own.type !== "denied"));
-    if (ticket) this.#sessions.set(messages, ticket.session);
-    if (own.type === "denied" || (own.type === "user-approval" && !ticket)) return own;
-
-    const call = this.#newCall(toolCall, tool, this.#sessionOf(messages));
-    if (ticket) call.decision = ticket;
-    else if (answer) call.refuse(`${toolCall.toolName} was not run: its approval is used or gone. Send it again.`);
-    else if (this.#canPause && !parentSession.getStore()) {
-      const reason = await this.#pauses.ask(toolCall, call);
+    if (own.type === "denied" || own.type === "user-approval") return own;
+    const call = this.#newCall(toolCall, tool, step.session);
+    if (this.#canPause && !parentSession.getStore()) {
+      const reason = await this.#pauses.ask(toolCall, call, step);
       if (reason !== undefined) return { type: "user-approval", reason };
     }
-    this.#calls.set(messages, [...(this.#calls.get(messages) ?? []), { toolCall, call }]);
+    this.#keepCall(question, call);
     return own;
+  }
+
+  /** After a yes to a question of the program's own, the bus decides when the call runs. */
+  async #resume(
+    asked: ApprovalQuestion,
+    tool: Tool,
+    own: ApprovalStatus,
+    hasOwnRule: boolean,
+  ): Promise<ApprovalStatus> {
+    const { toolCall, messages } = asked;
+    const denied = (why: string): ApprovalStatus => ({
+      type: "denied",
+      reason: `${toolCall.toolName} was not run: ${why}`,
+    });
+    // As in `ai`, the first answer for an id counts.
+    const answer = answersIn(messages, messages.slice(-1)).find(({ call }) => call.toolCallId === toolCall.toolCallId);
+    if (!answer) return denied("prepareStep was set after guardTools, so the prompt is unchecked. Tell the operator.");
+    if (!answer.isUnambiguous) return denied("the answer may be for another call with the same id. Send it again.");
+    const ticket = await this.#pauses.answer({ ...answer, isYes: answer.isYes && own.type !== "denied" });
+    if (ticket) this.#sessions.set(messages, ticket.session);
+    if (own.type === "denied") return own;
+    if (!answer.isYes) return denied("it was denied.");
+    if (!ticket && approvalIn(answer.question)) return denied("its approval is used or gone. Send it again.");
+    if (!ticket && !hasOwnRule) return denied("its tool-approval-request has lost its reason. Tell the operator.");
+    const call = this.#newCall(toolCall, tool, this.#sessionOf(messages));
+    call.decision = ticket;
+    this.#keepCall(asked, call);
+    return own;
+  }
+
+  #keepCall({ toolCall, messages }: ApprovalQuestion, call: CheckedCall): void {
+    this.#calls.set(messages, [...(this.#calls.get(messages) ?? []), { toolCall, call }]);
   }
 
   async #prepareStep(prepareStep: ((step: Step) => Json | undefined) | undefined, step: Step): Promise<Json> {
@@ -173,17 +198,23 @@ class Guard {
     }
     const own = await prepareStep?.(step);
     const toolsContext = { ...(own?.toolsContext ?? step.toolsContext) };
-    this.#sessions.set(toolsContext, session);
+    const calls = new StepCalls(session);
+    this.#steps.set(toolsContext, calls);
     const check = async (content: string) =>
       (await this.#check("The answer is withheld", "message_sending", { content }, this.#context(session))).content ??
       content;
-    const model = checkedModel(own?.model ?? step.model, check, this.#connection.hasNoHandler("message_sending"));
+    const model = checkedModel(
+      own?.model ?? step.model,
+      check,
+      this.#connection.hasNoHandler("message_sending"),
+      calls,
+    );
     return { ...own, model, toolsContext };
   }
 
   async #reportDenials(messages: Message[]): Promise<void> {
-    for (const { call, isYes } of answersIn(messages)) {
-      const ticket = isYes ? undefined : await this.#pauses.answer(call, false);
+    for (const answer of answersIn(messages).filter(({ isYes }) => !isYes)) {
+      const ticket = await this.#pauses.answer(answer);
       if (ticket) this.#sessions.set(messages, ticket.session);
     }
   }

@@ -16,17 +16,38 @@ export function newPrompts(messages: Message[]): string[] {
     .map((texts) => texts.join("\n"));
 }
 
-/** The answers with which these messages resume a paused run. As in `ai`, the first for each call counts. */
-export function answersIn(messages: Message[]): { call: ToolCall; isYes: boolean }[] {
-  const last = messages.at(-1);
-  if (last?.role !== "tool") return [];
-  const responses = partsOf(last).filter(({ type }) => type === "tool-approval-response");
-  const parts = responses.length ? messages.flatMap(partsOf) : [];
-  const find = (type: string, key: string, id: unknown) => parts.findLast((it) => it.type === type && it[key] === id);
-  const answers = new Map<unknown, boolean>();
-  for (const { approvalId, approved } of responses) {
-    const call = find("tool-call", "toolCallId", find("tool-approval-request", "approvalId", approvalId)?.toolCallId);
-    if (call && !answers.has(call)) answers.set(call, approved === true);
+export interface Answer {
+  call: ToolCall;
+  /** The `reason` of the request that it answers. */
+  question?: string;
+  /** Only if nothing in the messages says no to the same request. */
+  isYes: boolean;
+  /** Whether `ai` will take it for this call, and for no other of the same id. */
+  isUnambiguous: boolean;
+}
+
+/** The answers in `among`, in their order, each with what it answers in `messages`. */
+export function answersIn(messages: Message[], among = messages): Answer[] {
+  const ofType = (type: string, some: Message[]) => some.flatMap(partsOf).filter((part) => part.type === type);
+  const noes = ofType("tool-approval-response", messages).filter(({ approved }) => approved !== true);
+  const denied = new Set(noes.map(({ approvalId }) => approvalId));
+  const lastCalls = new Map<unknown, { call: Part; isRepeated: boolean }>();
+  const requests = new Map<unknown, { request: Part; called?: { call: Part; isRepeated: boolean } }>();
+  for (const message of messages.filter(({ role }) => role === "assistant")) {
+    const ids = new Set<unknown>();
+    for (const call of ofType("tool-call", [message])) {
+      lastCalls.set(call.toolCallId, { call, isRepeated: ids.has(call.toolCallId) });
+      ids.add(call.toolCallId);
+    }
+    for (const request of ofType("tool-approval-request", [message])) {
+      requests.set(request.approvalId, { request, called: lastCalls.get(request.toolCallId) });
+    }
   }
-  return [...answers].map(([call, isYes]) => ({ call: call as ToolCall, isYes }));
+  return ofType("tool-approval-response", among).flatMap(({ approvalId }) => {
+    const { request, called } = requests.get(approvalId) ?? {};
+    if (!request || !called) return [];
+    const isUnambiguous = !called.isRepeated && lastCalls.get(request.toolCallId) === called;
+    const call = called.call as unknown as ToolCall;
+    return [{ call, question: request.reason, isYes: !denied.has(approvalId), isUnambiguous }];
+  });
 }

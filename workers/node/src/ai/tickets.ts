@@ -7,7 +7,7 @@ import { defaultHome } from "../shared/client.js";
 export interface TicketStore {
   /** `expiresAt` is in milliseconds since 1970. The ticket is of no use after it. */
   put(key: string, ticket: string, expiresAt: number): Promise<unknown>;
-  /** Removes the ticket and gives it, to one caller only. */
+  /** Removes the ticket and gives it. */
   take(key: string): Promise<string | null | undefined>;
 }
 

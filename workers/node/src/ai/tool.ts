@@ -5,6 +5,9 @@ import { isRecord } from "../host/values.js";
 import type { Json } from "../host/verdict.js";
 import type { Tool, ToolOptions } from "./types.js";
 
+const UNREADABLE =
+  "The tool ran, but its result is withheld: toModelOutput fails once it is redacted. Tell the operator.";
+
 /** `within` runs the tool's own code. */
 export type Begin = (
   input: unknown,
@@ -21,11 +24,11 @@ export function obstacle(tool: Tool): string | undefined {
 
 export function guardedTool(tool: Tool, begin: Begin): Tool {
   /** By the call's input, since a provider may repeat an id. */
-  const warnings = new WeakMap<object, Set<string>>();
+  const calls = new WeakMap<object, CheckedCall>();
 
   async function* results(input: unknown, options: ToolOptions) {
     const { call, within } = begin(input, options);
-    if (isRecord(input)) warnings.set(input, call.warnings);
+    if (isRecord(input)) calls.set(input, call);
     const steps = call.results((allowed) => tool.execute!(allowed, options), options.abortSignal);
     try {
       for (let step; !(step = await within(() => steps.next())).done;) yield step.value;
@@ -49,9 +52,16 @@ export function guardedTool(tool: Tool, begin: Begin): Tool {
     // `ai` must be told at once whether results will stream, and the tool cannot be called before its verdict.
     execute: tool.execute!.constructor.name === "AsyncGeneratorFunction" ? results : lastResult,
     async toModelOutput(options: Json) {
-      const output = await (tool.toModelOutput?.(options) ?? plainOutput(options.output));
-      const said = warnings.get(options.input);
-      return said?.size ? withText(output, spell(said)) : output;
+      const call = calls.get(options.input);
+      let output;
+      try {
+        output = await (tool.toModelOutput?.(options) ?? plainOutput(options.output));
+      } catch (error) {
+        // A redacted copy has no private fields, so a method that reads one throws.
+        if (!call?.isRedacted) throw error;
+        output = { type: "error-text", value: UNREADABLE };
+      }
+      return call?.warnings.size ? withText(output, spell(call.warnings)) : output;
     },
   };
 }

@@ -5,6 +5,7 @@ import { BusError } from "../errors.js";
 import { withPaths } from "../shared/paths.js";
 import type { Connection } from "./connection.js";
 import { Output } from "./output.js";
+import { heldBy } from "./properties.js";
 import { isRecord, restored, toJson, toParams } from "./values.js";
 import { Refused, refusing, type Json, type Verdict } from "./verdict.js";
 
@@ -14,7 +15,17 @@ export interface Decision {
   digest: string;
 }
 
-export const digestOf = (value: unknown) => createHash("sha256").update(JSON.stringify(value)).digest("hex");
+const sortedKeys = (_: string, value: unknown) =>
+  isRecord(value) ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1))) : value;
+
+/** The same in any order of keys, which a store of messages may change. */
+export const digestOf = (value: unknown) =>
+  createHash("sha256").update(JSON.stringify(value, sortedKeys)).digest("hex");
+
+export const refusal = (reason: string): Decision => ({
+  verdict: { outcome: "block", reason, result: {} },
+  digest: "",
+});
 
 /** As `ai` spells an error for the model. */
 const spell = (error: unknown) => (isRecord(error) && !(error instanceof Error) ? JSON.stringify(error) : `${error}`);
@@ -24,7 +35,9 @@ const isStream = (value: any): value is AsyncIterable<unknown> => typeof value?.
 export class CheckedCall<Input = unknown> {
   readonly warnings = new Set<string>();
   /** Made when the call is run, unless it is there by then. */
-  decision?: Decision;
+  decision?: Decision | Promise<Decision>;
+  /** Whether the policy has changed a result. */
+  isRedacted = false;
   readonly #names: { toolName: string; toolCallId: string };
 
   constructor(
@@ -40,18 +53,14 @@ export class CheckedCall<Input = unknown> {
   /** Never rejects: what goes wrong is a verdict that blocks. */
   async decide(signal?: AbortSignal): Promise<Decision> {
     try {
-      return (this.decision = await refusing(this.#notRun, async () => {
+      return await refusing(this.#notRun, async () => {
         const event = this.#event(toParams(this.input));
         const verdict = await this.connection.emit("before_tool_call", event, this.ctx, signal);
         return { verdict, digest: this.#digest(event, verdict) };
-      }));
+      });
     } catch (error) {
-      return this.refuse((error as Refused).message);
+      return refusal((error as Refused).message);
     }
-  }
-
-  refuse(reason: string): Decision {
-    return (this.decision = { verdict: { outcome: "block", reason, result: {} }, digest: "" });
   }
 
   /** The last of `results`. */
@@ -112,9 +121,10 @@ export class CheckedCall<Input = unknown> {
   }
 
   async #allowed(signal?: AbortSignal): Promise<{ input: Input; params: Json }> {
-    const decision = this.decision ?? (await this.decide(signal));
+    const decision = await (this.decision ?? this.decide(signal));
     const verdict = await this.connection.wait(decision.verdict, signal);
     if (verdict.outcome !== "allow") throw new Refused(verdict.reason || "refused by the policy");
+    signal?.throwIfAborted();
     const asked = toParams(this.input);
     if (decision.digest !== this.#digest(this.#event(asked), verdict)) {
       throw new BusError("the call, or where its paths lead, has changed since it was checked. Send it again.");
@@ -136,16 +146,28 @@ export class CheckedCall<Input = unknown> {
       const { outcome, reason, result, warnings = [] } = await this.connection.emit(hook, event, this.ctx);
       if (outcome !== "allow") throw new Refused(`${effect}. ${reason || "refused by the policy"}`);
       for (const warning of warnings) this.warnings.add(warning);
-      return result.message ? restored(value, copy, output.rewritten(result.message)) : value;
+      const left = result.message ? restored(value, copy, output.rewritten(result.message)) : value;
+      this.isRedacted ||= left !== value;
+      return left;
     }).catch((error) => Promise.reject(new Withheld(error.message)));
   }
 
   /** A rewritten error is a new one, since the old one's stack, cause and fields may hold the same text. */
   async #screenError(error: unknown, text: string): Promise<unknown> {
     const left = (await this.#screen(text, true)) as string;
-    if (left === text) return error;
+    if (left === text && (await this.#holdsNothingToRedact(error, text))) return error;
     const name = error instanceof Error && left.startsWith(`${error.name}: `) ? error.name : undefined;
     return name ? Object.assign(new Error(left.slice(name.length + 2)), { name }) : new Error(left);
+  }
+
+  async #holdsNothingToRedact(error: unknown, text: string): Promise<boolean> {
+    if (this.connection.hasNoHandler("tool_result_persist")) return true;
+    try {
+      const held = heldBy(error, text);
+      return (await this.#screen(held, true)) === held;
+    } catch {
+      return false;
+    }
   }
 
   /** Waits for nothing, and never fails a call that has run. */

@@ -1,5 +1,6 @@
 /** The service's HTTP API, through the client of the OpenClaw plugin. */
 
+import { randomUUID } from "node:crypto";
 import { resolve } from "node:path";
 import { BusError } from "../errors.js";
 import { concluded, emitCall, postOn, waitForApprovers } from "../shared/calls.js";
@@ -70,10 +71,10 @@ export class Connection {
     return settled(waitForApprovers(this.#client, verdict, end, signal), signal);
   }
 
-  /** The final verdict, given the answer that a person gave the host. An earlier one on the bus wins. */
+  /** The final verdict, given the answer that a person gave the host. An earlier one wins, and a yes holds once. */
   async report(verdict: Verdict, decision: "allow-once" | "deny" | "cancelled"): Promise<Verdict> {
     const options = { signal: AbortSignal.timeout(this.#deadlineMs) };
-    const reply = postOn(this.#client, verdict.approval!, "report", { decision }, 0, options);
+    const reply = postOn(this.#client, verdict.approval!, "report", { decision, claim: randomUUID() }, 0, options);
     return settled(reply.then((answer) => concluded(verdict, answer)));
   }
 }
