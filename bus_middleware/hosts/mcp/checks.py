@@ -27,7 +27,7 @@ RESEND_S = 600
 
 
 @dataclass
-class Allowance:
+class AllowedCall:
     """What was allowed, and when."""
 
     folders: Json
@@ -47,7 +47,7 @@ class Exchange:
     envelope: Json
     """The request with only its `_meta`, for one that the proxy makes on its behalf."""
     deciding: asyncio.Task[None] | None = None
-    allowance: Allowance | None = None
+    allowance: AllowedCall | None = None
     """Only a call has one, and only until it is reported."""
     warnings: list[str] = field(default_factory=list)
 
@@ -101,7 +101,7 @@ class Checks:
         if verdict.allowed:
             new = verdict.result.get("params")
             call.event = call.event | asked if new is None else as_run(call.event, new)
-            call.allowance = Allowance(folders, asked, None if new is None else tool_call(name, new, folders))
+            call.allowance = AllowedCall(folders, asked, None if new is None else tool_call(name, new, folders))
             call.warnings = verdict.warnings
         return _summary(verdict)
 
@@ -120,7 +120,7 @@ class Checks:
             del self._resends[key]
         return earlier if earlier.allowance and self._still_holds(earlier.allowance) else None
 
-    def _still_holds(self, allowance: Allowance) -> bool:
+    def _still_holds(self, allowance: AllowedCall) -> bool:
         """The input may have been other roots, and a link may have been made while a person typed."""
         calls = [each for each in (allowance.asked, allowance.rewritten) if each]
         folders = self._root.ctx(*(each["params"] for each in calls))

@@ -6,7 +6,7 @@ from contextlib import suppress
 from urllib.parse import unquote
 
 from bus_middleware.hooks.model import Json
-from bus_middleware.hosts.mcp.endpoint import Endpoint
+from bus_middleware.hosts.mcp.endpoint import RemoteEndpoint
 from bus_middleware.hosts.mcp.messages import encode, object_at
 from bus_middleware.masking import Masker
 
@@ -17,7 +17,7 @@ _SHORTEST_UNNAMED = 16
 
 
 class Credentials:
-    def __init__(self, endpoint: Endpoint) -> None:
+    def __init__(self, endpoint: RemoteEndpoint) -> None:
         path, _, query = endpoint.url.raw_path.decode().partition("?")
         named = _parts(*(value for name, value in endpoint.headers.items() if _CREDENTIAL_HEADER.search(name)))
         headers = _parts(*endpoint.headers.values())

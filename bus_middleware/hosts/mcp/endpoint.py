@@ -15,7 +15,7 @@ _OURS = re.compile(r"mcp-.*|accept|content-.*|transfer-encoding|last-event-id")
 
 
 @dataclass(frozen=True)
-class Endpoint:
+class RemoteEndpoint:
     url: httpx.URL = field(repr=False)
     headers: dict[str, str] = field(repr=False)
     is_url_secret: bool
@@ -27,7 +27,7 @@ class Endpoint:
         return self.url.host == "localhost"
 
 
-def read_endpoint(url: str, header_options: list[str]) -> Endpoint:
+def read_endpoint(url: str, header_options: list[str]) -> RemoteEndpoint:
     """`url` may be `$VARIABLE`. Each option is `NAME=VARIABLE`."""
     try:
         address = httpx.URL(os.environ.get(url[1:], "") if url.startswith("$") else url)
@@ -37,7 +37,7 @@ def read_endpoint(url: str, header_options: list[str]) -> Endpoint:
         raise BusError("--url must be an http or https address, or $VARIABLE for a variable that holds one")
     if address.userinfo:
         raise BusError("--url must not hold a user or a password; use --header Authorization=VARIABLE")
-    endpoint = Endpoint(address, dict(map(_header, header_options)), is_url_secret=url.startswith("$"))
+    endpoint = RemoteEndpoint(address, dict(map(_header, header_options)), is_url_secret=url.startswith("$"))
     if endpoint.headers and address.scheme == "http" and not endpoint.is_loopback:
         raise BusError("--header needs an https address, unless the server is on this machine")
     return endpoint

@@ -66,7 +66,7 @@ def _changed_texts(new: Any, old: Any, places: set[Place], here: Place = ()) -> 
 
 
 def _as_uri(text: str) -> str:
-    return quote(text, safe="%/:?#@!$&'()*+,;=", errors="replace")
+    return quote(text, safe="%/:?#@!$&'(),*+;=", errors="replace")
 
 
 def _stand_in_uri(_: str) -> str:

@@ -18,7 +18,7 @@ from bus_middleware.errors import BusError, LimitError
 from bus_middleware.hooks.model import Json
 from bus_middleware.hosts.mcp import messages
 from bus_middleware.hosts.mcp.credentials import Credentials
-from bus_middleware.hosts.mcp.endpoint import Endpoint
+from bus_middleware.hosts.mcp.endpoint import RemoteEndpoint
 from bus_middleware.hosts.mcp.event_stream import EventStream
 from bus_middleware.hosts.mcp.messages import MAX_BYTES, Id, encode, id_of, method_of, object_at, revision_of
 from bus_middleware.hosts.mcp.routing_headers import routing_headers
@@ -47,6 +47,7 @@ class _Post:
     line: bytes
     is_own: bool = False
     """The client does not get its answer."""
+    method: str | None = field(init=False)
     unanswered: set[Id | None] = field(init=False)
 
     def __post_init__(self) -> None:
@@ -58,7 +59,7 @@ class RemoteServer:
     is_remote = True
     _tools: ToolList
 
-    def __init__(self, endpoint: Endpoint) -> None:
+    def __init__(self, endpoint: RemoteEndpoint) -> None:
         self._url, self._credentials, self._http = endpoint.url, Credentials(endpoint), _client(endpoint)
         self._lines: asyncio.Queue[bytes | None] = asyncio.Queue(16)
         self._posts: dict[asyncio.Task[None], _Post] = {}
@@ -240,7 +241,7 @@ class RemoteServer:
             await self._take(encode({"jsonrpc": "2.0", "id": request_id, "error": error}), post, {})
 
 
-def _client(endpoint: Endpoint) -> httpx.AsyncClient:
+def _client(endpoint: RemoteEndpoint) -> httpx.AsyncClient:
     limits = httpx.Limits(max_connections=None, max_keepalive_connections=20)
     try:
         return httpx.AsyncClient(

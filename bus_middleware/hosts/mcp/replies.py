@@ -9,7 +9,7 @@ from bus_middleware.hosts.mcp.messages import Id, encode, id_of
 
 
 @dataclass
-class _Batch:
+class _ReplyBatch:
     waiting: set[Id] = field(default_factory=set)
     replies: list[Json] = field(default_factory=list)
 
@@ -17,10 +17,10 @@ class _Batch:
 class Replies:
     def __init__(self, to_client: Callable[[bytes], None]) -> None:
         self._to_client = to_client
-        self._batches: dict[Id | None, _Batch] = {}
+        self._batches: dict[Id | None, _ReplyBatch] = {}
 
     def expect_batch(self, requests: list[Any]) -> None:
-        batch = _Batch()
+        batch = _ReplyBatch()
         for request in requests:
             request_id = id_of(request)
             if request_id is not None and "method" in request and request_id not in self._batches:

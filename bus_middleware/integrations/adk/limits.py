@@ -13,7 +13,7 @@ from bus_middleware.errors import BusError
 _RUN_LOCALLY = ("function_declarations", "computer_use")
 
 
-class Limits:
+class UncheckedRoutes:
     def __init__(self, unchecked: frozenset[str]) -> None:
         self._unchecked = unchecked
 

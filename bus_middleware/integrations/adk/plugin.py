@@ -31,12 +31,12 @@ from bus_middleware.errors import BusError
 from bus_middleware.hooks.model import Json
 from bus_middleware.hosts.python.checked_call import Refused, refusing
 from bus_middleware.integrations.adk.added_content import screen_added_content
-from bus_middleware.integrations.adk.limits import Limits
+from bus_middleware.integrations.adk.limits import UncheckedRoutes
 from bus_middleware.integrations.adk.texts import text_of, with_text
-from bus_middleware.integrations.adk.tool_call import ToolCall, screened
+from bus_middleware.integrations.adk.tool_call import AdkCall, screened
 from bus_middleware.integrations.agent_guard import AgentGuard, AgentOptions, checks_answers, require_fit
 
-_calls: WeakKeyDictionary[ToolContext, ToolCall] = WeakKeyDictionary()
+_calls: WeakKeyDictionary[ToolContext, AdkCall] = WeakKeyDictionary()
 """Those that have not finished."""
 _caller: ContextVar[tuple[ToolContext, str] | None] = ContextVar("caller", default=None)
 """The call that this task runs, and its session. An `AgentTool` starts a run of its own there, in a scratch session."""
@@ -60,7 +60,7 @@ class GuardPlugin(BasePlugin):
     def __init__(self, *, unchecked: Iterable[str] = (), **options: Unpack[AgentOptions]) -> None:
         super().__init__("busmw")
         self._guard = AgentGuard("adk", options)
-        self._limits = Limits(frozenset([unchecked] if isinstance(unchecked, str) else unchecked))
+        self._limits = UncheckedRoutes(frozenset([unchecked] if isinstance(unchecked, str) else unchecked))
         self._last = _LastPlugin(self._check_request)
         self._runs: dict[int, _Run] = {}
 
@@ -119,7 +119,7 @@ class GuardPlugin(BasePlugin):
         self._limits.check_tool(tool)
         # To resume a call that is inside another, ADK would make the outer one again, if it could at all.
         is_outermost = _outer_session() is None
-        _calls[tool_context] = ToolCall(
+        _calls[tool_context] = AdkCall(
             self._guard,
             tool,
             self._context(invocation),

@@ -18,7 +18,7 @@ from bus_middleware.integrations.adk.tickets import find_ticket, ticket_event
 from bus_middleware.integrations.agent_guard import AgentGuard, prefixed_name, question_of, warnings_text
 
 
-class ToolCall:
+class AdkCall:
     def __init__(self, guard: AgentGuard, tool: BaseTool, ctx: Json, *, can_pause: bool, unsaved: list[Event]) -> None:
         """If the call pauses, the event that holds its ticket is added to `unsaved`."""
         self._guard, self._tool, self._ctx = guard, tool, ctx

@@ -16,7 +16,7 @@ from bus_middleware.integrations.openai_agents.saved import PausedCall, Saved, a
 from bus_middleware.protocol.digest import digest
 
 
-class ToolCall:
+class SdkCall:
     """Made anew at each step. A verdict is found again only for the same tool, parameters and call id."""
 
     def __init__(

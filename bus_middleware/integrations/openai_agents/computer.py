@@ -10,7 +10,7 @@ from agents import AsyncComputer, ComputerTool, RunContextWrapper, resolve_compu
 
 from bus_middleware.hosts.python.checked_call import NOT_RUN, Refused, refusing
 from bus_middleware.integrations.agent_guard import AgentGuard, warnings_text
-from bus_middleware.integrations.openai_agents.calls import ToolCall, invoked
+from bus_middleware.integrations.openai_agents.calls import SdkCall, invoked
 from bus_middleware.integrations.openai_agents.run import current_run
 
 _BLANK_PNG = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAAAAAA6fptVAAAACklEQVR4nGNgAAAAAgABSK+kcQAAAABJRU5ErkJggg=="
@@ -53,7 +53,7 @@ class _GuardedComputer:
             return None
         params = {"action": action, **dict(zip(names, args, strict=True)), **kwargs}
         try:
-            call = await ToolCall(
+            call = await SdkCall(
                 self._guard, self._agent, self._context, "computer", params, secrets.token_hex(8)
             ).start()
             if call.rewrite is not None:

@@ -21,13 +21,13 @@ from openai.types.responses import ResponseOutputMessage, ResponseOutputText, Re
 from bus_middleware.hosts.python.checked_call import Refused
 from bus_middleware.hosts.python.shared_bus import Check
 from bus_middleware.integrations.agent_guard import AgentGuard, require_fit
-from bus_middleware.integrations.openai_agents.run import Run, current_run
+from bus_middleware.integrations.openai_agents.run import SdkRun, current_run
 from bus_middleware.integrations.openai_agents.stream import text_of
 
 _NAME = "bus_middleware"
 
 
-def check_prompt(guard: AgentGuard, agent: Agent[Any], run: Run) -> Check[str]:
+def check_prompt(guard: AgentGuard, agent: Agent[Any], run: SdkRun) -> Check[str]:
     """To be run under `as_input_tripwire`."""
     prompt, run.prompt = run.prompt, ""
     return guard.check_prompt(prompt, guard.context(run.session, agent.name))

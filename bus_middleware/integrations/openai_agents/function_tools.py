@@ -13,7 +13,7 @@ from agents.util._approvals import evaluate_function_tool_approval, parse_functi
 from bus_middleware.hooks.model import Json
 from bus_middleware.hosts.python.checked_call import NOT_RUN, CheckedCall, Refused
 from bus_middleware.integrations.agent_guard import AgentGuard, warnings_text
-from bus_middleware.integrations.openai_agents.calls import ToolCall, invoked, resolved, screened, with_warnings
+from bus_middleware.integrations.openai_agents.calls import SdkCall, invoked, resolved, screened, with_warnings
 from bus_middleware.integrations.openai_agents.run import current_run
 
 AnyTool = TypeVar("AnyTool")
@@ -48,8 +48,8 @@ class GuardedFunction:
             setattr(context, _DEFAULT_FAILURE_HANDLED_ATTR, True)  # or the tool's output schema would reject the text
             return refusal.reason
 
-    def _call(self, context: RunContextWrapper[Any], params: Json, call_id: str) -> ToolCall:
-        return ToolCall(self._guard, self._agent.name, context, _name_of(self.original), params, call_id)
+    def _call(self, context: RunContextWrapper[Any], params: Json, call_id: str) -> SdkCall:
+        return SdkCall(self._guard, self._agent.name, context, _name_of(self.original), params, call_id)
 
     async def _needs_approval(self, context: RunContextWrapper[Any], params: Json, call_id: str) -> bool:
         if self.original.needs_approval is not False:

@@ -27,7 +27,7 @@ from bus_middleware.errors import BusError
 from bus_middleware.hooks.model import Json
 from bus_middleware.hosts.python.checked_call import NOT_RUN, CheckedCall, Refused, refusing
 from bus_middleware.integrations.agent_guard import AgentGuard, warnings_text
-from bus_middleware.integrations.openai_agents.calls import ToolCall, invoked, screened, with_warnings
+from bus_middleware.integrations.openai_agents.calls import SdkCall, invoked, screened, with_warnings
 from bus_middleware.integrations.openai_agents.function_tools import changed
 from bus_middleware.tools.fields import SPACES
 from bus_middleware.tools.paths import PATCH_START
@@ -68,8 +68,8 @@ class _Checks:
                 value = self.rewritten(value, call.rewrite)
         return call, await screened(call, await invoked(call, lambda: tool(value)))
 
-    def _call(self, context: RunContextWrapper[Any], value: object, call_id: str) -> ToolCall:
-        return ToolCall(self.guard, self.agent, context, self.name, self.params_of(value), call_id)
+    def _call(self, context: RunContextWrapper[Any], value: object, call_id: str) -> SdkCall:
+        return SdkCall(self.guard, self.agent, context, self.name, self.params_of(value), call_id)
 
 
 def guard_shell(guard: AgentGuard, agent: str, tool: ShellTool) -> ShellTool:

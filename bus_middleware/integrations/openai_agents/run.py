@@ -20,13 +20,13 @@ from bus_middleware.integrations.openai_agents.stream import HeldEvents
 class Caller:
     """A guarded tool call, as the runs that it starts see it. A task that outlives the call is no part of it."""
 
-    run: "Run"
+    run: "SdkRun"
     passes_pauses_on: bool
     is_running: bool = True
 
 
 @dataclass
-class Run:
+class SdkRun:
     session: str
     prompt: str
     """The user's words, until they have been checked."""
@@ -54,15 +54,15 @@ class Run:
         return self.caller is None or (self.caller.passes_pauses_on and self.caller.run.can_pause)
 
 
-_current: ContextVar[Run | None] = ContextVar("bus_middleware_run", default=None)
+_current: ContextVar[SdkRun | None] = ContextVar("bus_middleware_run", default=None)
 _caller: ContextVar[Caller | None] = ContextVar("bus_middleware_caller", default=None)
 
 
-def find_run() -> Run | None:
+def find_run() -> SdkRun | None:
     return _current.get()
 
 
-def current_run() -> Run:
+def current_run() -> SdkRun:
     if (run := _current.get()) is None:
         raise UserError("Run a guarded agent with Runner, and call guard_agent after set_default_agent_runner.")
     return run
@@ -80,7 +80,7 @@ def running_tool(*, passes_pauses_on: bool) -> Iterator[None]:
 
 
 @contextmanager
-def new_run(agent: Agent[Any], given: object, options: Json) -> Iterator[Run]:
+def new_run(agent: Agent[Any], given: object, options: Json) -> Iterator[SdkRun]:
     """Takes the arguments of `Runner.run`. An agent that a guarded tool runs is guarded from here on."""
     caller, saved = _caller.get(), None
     if caller and caller.run.guard_agent:
@@ -92,7 +92,7 @@ def new_run(agent: Agent[Any], given: object, options: Json) -> Iterator[Run]:
     if isinstance(given, RunState):
         saved, given = given._context and Saved(given._context).session, given.pending_input
     session = saved or (outer.session if outer else _session_in(options))
-    run = Run(session, "" if outer else _user_words(given), caller)
+    run = SdkRun(session, "" if outer else _user_words(given), caller)
     run_token, caller_token = _current.set(run), _caller.set(None)
     try:
         yield run
