@@ -26,6 +26,7 @@ def parse() -> argparse.Namespace:
     parser.add_argument("--decisions", type=int, default=1_000_000, help="calls go on until this many are decided")
     parser.add_argument("--rate", type=int, default=1800, help="calls a second")
     parser.add_argument("--minutes", type=float, default=15, help="a run that needs longer fails")
+    parser.add_argument("--spare-s", type=float, default=0, help="added to each limit on time, for a busy machine")
     parser.add_argument("--only", nargs="+", choices=FAULTS, default=list(FAULTS), metavar="FAULT", help="the kinds")
     parser.add_argument("--skip", nargs="+", choices=FAULTS, default=[], metavar="FAULT", help="kinds to leave out")
     parser.add_argument("--on-failure", choices=["block", "skip"], default="block", help="skip must break a promise")
@@ -91,7 +92,7 @@ def play(world: World, options: argparse.Namespace) -> list[Promise]:
     seen.audit = audit.compare(run(audit.read_log()), {host: world.verdicts_file(host) for host in HOSTS})
     complete = decided >= options.decisions and len(seen.episodes) == options.faults
     size = f"{decided:,} decisions and {len(seen.episodes)} faults in {monotonic() - start:.0f} s, seed {options.seed}"
-    return [*promises.judge(seen), Promise("the whole run", complete, size)]
+    return [*promises.judge(seen, options.spare_s), Promise("the whole run", complete, size)]
 
 
 def main() -> int:

@@ -2,9 +2,11 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from sys import intern
 
+from bus_middleware.runtime.retrying import ELECTION_S, retry
 from bus_middleware.service.log.records import stored_records
 from bus_middleware.storage.streams import Stream
 from bus_middleware.transport.address import locate
@@ -26,7 +28,7 @@ async def read_log() -> list[tuple[str, str]]:
     async with open_link(locate("service")) as link:
         stream = Stream(link, "log", link.subjects.event("*"))
         first, last = 1, (await stream.state()).last
-        while first <= last and (messages := await stream.read(first, max_bytes=16 << 20)):
+        while first <= last and (messages := await retry(partial(stream.read, first, max_bytes=16 << 20), ELECTION_S)):
             found += [(r["id"], intern(r["outcome"])) for message in messages for _, r in stored_records(message.data)]
             first = messages[-1].sequence + 1
     return found

@@ -75,15 +75,15 @@ def slowest(notes: Iterable[Note]) -> float:
     return max((note.slowest_s for note in notes), default=0)
 
 
-def judge(seen: Evidence) -> Iterator[Promise]:
-    """A promise that no fault of this run put to the test is left out."""
+def judge(seen: Evidence, spare_s: float = 0) -> Iterator[Promise]:
+    """A promise that no fault of this run put to the test is left out. `spare_s` is added to each limit on time."""
     episodes, decided = seen.episodes, sum(note.decided for note in seen.notes)
     wrong = [*(text for note in seen.notes for text in note.wrong), *seen.wrong]
     yield Promise("no wrong allow", not wrong, f"{len(wrong):,} in {decided:,} decisions{_first(wrong)}")
 
     longest = slowest(seen.notes)
     figure = f"the slowest took {longest:.2f} s, of {DEADLINE_S} s"
-    yield Promise("no call unanswered past its deadline", longest < DEADLINE_S + SLACK_S, figure)
+    yield Promise("no call unanswered past its deadline", longest < DEADLINE_S + SLACK_S + spare_s, figure)
 
     yield _log(seen.audit)
     lost = seen.approvals_lost
@@ -95,9 +95,9 @@ def judge(seen: Evidence) -> Iterator[Promise]:
         yield _none_refused("no good call refused in a rolling restart", rolls)
     yield _none_refused("nor while any replica can answer", episodes)
     if losses := seen.during("kill-replica", "freeze-replica", "cut-replica"):
-        yield _no_stall("when a replica is lost", losses, STALL_S)
+        yield _no_stall("when a replica is lost", losses, STALL_S + spare_s)
     if loads := seen.during("hang-observer", "send-huge-event"):
-        yield _no_stall("from others' events", loads, CROWDED_S)
+        yield _no_stall("from others' events", loads, CROWDED_S + spare_s)
     if outages := seen.during("kill-services"):
         notes = [note for episode in outages for note in episode.of(*EMBEDDED)]
         allowed, refused = sum(n.good_allowed for n in notes), sum(n.good_refused for n in notes)

@@ -207,6 +207,9 @@ class ApprovalOperations:
         listed = fields_of(ListedApproval, approval)
         if not approval["resolution"] and (obstacle := rights.obstacle(approval, person)):
             listed["allowedDecisions"], listed["waitsFor"] = [], obstacle
+        if not approval["resolution"] and "agreed" in approval:
+            listed["agreed"] = rights.standing(approval["agreed"], await self._people())
+            listed["stillNeeds"] = rights.spell_groups(rights.lacking(approval["approvers"], listed["agreed"]))
         if call:
             listed["title"], listed["description"] = call["request"]["title"], call["request"]["description"]
             listed["params"], listed["cwd"] = call["event"].get("params", {}), call["ctx"].get("cwd")

@@ -183,6 +183,8 @@ class ListedApproval(ApprovalSummary):
     cwd: NotRequired[str | None]
     waitsFor: NotRequired[str]
     """Who can answer, if whoever asked for this listing cannot. `allowedDecisions` is then empty."""
+    stillNeeds: NotRequired[str]
+    """Who has yet to agree, once someone has. `agreed` then has only the answers that still count."""
 
 
 class ApprovalPage(TypedDict):

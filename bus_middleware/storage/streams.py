@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any, NamedTuple
 
 import nats.errors
@@ -14,6 +15,7 @@ from nats.js import api
 from nats.js import errors as js_errors
 
 from bus_middleware.errors import UnavailableError
+from bus_middleware.runtime.retrying import retry
 from bus_middleware.storage.buckets import jetstream, replicated, store_errors, stored_name
 from bus_middleware.transport.connection import NatsLink
 
@@ -145,7 +147,15 @@ class Stream:
     async def read(
         self, first: int, *, since_ms: int | None = None, subject: str | None = None, max_bytes: int | None = None
     ) -> list[StreamMessage]:
-        """The next messages from a sequence number, or else from a time. With no `max_bytes`, their headers alone."""
+        """The next messages from a sequence number, or else from a time. With no `max_bytes`, their headers alone.
+
+        In a cluster, a new consumer may be confirmed before the other nodes can reach it, so a read is tried twice.
+        """
+        return await retry(partial(self._read, first, since_ms, subject, max_bytes), 0)
+
+    async def _read(
+        self, first: int, since_ms: int | None, subject: str | None, max_bytes: int | None
+    ) -> list[StreamMessage]:
         js = jetstream(self._link)
         config = api.ConsumerConfig(
             ack_policy=api.AckPolicy.NONE,

@@ -43,7 +43,11 @@ def params_digest(record: LogRecord) -> str:
 
 
 def is_refusal(check: LogRecord) -> bool:
-    return check["outcome"] == "block"
+    """An `ask` that nobody denied is one only if it names approvers: otherwise the host's own prompt may allow it."""
+    if check["outcome"] != "ask":
+        return check["outcome"] == "block"
+    approval, request = check.get("approval", {}), check["result"].get("requireApproval", {})
+    return approval.get("resolution") == "deny" or bool(request.get("approvers") and not approval.get("allowed"))
 
 
 def find_faults(checks: list[LogRecord], results: list[LogRecord]) -> dict[str, Fault]:

@@ -60,6 +60,8 @@ class UnguardedCalls:
         if hook == "before_tool_call":
             marks, names = [], []
             for check in records:
+                if check["outcome"] == "ask":  # only the log will tell how it was answered
+                    continue
                 if is_refusal(check):
                     marks.append(_refusal_mark(check))
                 elif call := call_id(check):

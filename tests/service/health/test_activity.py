@@ -91,3 +91,19 @@ def test_each_check_clears_one_call_and_a_refusal_clears_none(machine):
     said = {problem["kind"]: problem["text"] for problem in machine.status()["problemDetails"]}
     assert "twice" in said["unguarded-tool"] and "refused" not in said["unguarded-tool"]
     assert "refused-by-id" in said["refused-tool-ran"]
+
+
+def test_a_call_that_people_denied_or_have_yet_to_allow_clears_no_result(machine):
+    policy = """
+    validators:
+      anyone: {use: approval, tools: [denied, allowed, prompted]}
+      named: {use: approval, tools: [early], with: {approvers: [finance]}}
+    """
+    site = Site(machine, machine.up(policy))
+    for tool, decision in {"denied": "deny", "allowed": "allow-once", "prompted": None, "early": None}.items():
+        body = {"event": {"toolName": tool, "toolCallId": tool}, "ctx": {"host": "laptop"}}
+        asked = site.host.post("/v1/hooks/before_tool_call", json=body).json()
+        if decision:
+            site.operator.post(f"/v1/approvals/{asked['id']}/resolve", json={"decision": decision})
+        emit(site, "after", "laptop", tool, tool)
+    assert {tool for _, tool in flagged_up_to(site, "last")} == {"denied", "early", "last"}

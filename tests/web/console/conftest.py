@@ -24,6 +24,10 @@ PLUGIN = """
         if event.tool_name == "deploy" or "request" in event.params:
             return {"requireApproval": {"title": "Deploy?"} | event.params.get("request", {})}
 
+    @plugin.on("before_tool_call", priority=50, tools=["sign"])
+    async def second_opinion(event, ctx):
+        return {"requireApproval": {"title": "Sign?", "approvers": ["legal"]}}
+
     @plugin.on("before_tool_call", priority=50, tools=["slow"])
     async def a_handler_with_a_long_name_that_only_differs_at_its_end(event, ctx):
         await asyncio.sleep(0.2)

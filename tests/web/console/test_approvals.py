@@ -41,6 +41,28 @@ def test_an_approver_follows_a_link_and_answers_what_the_operator_cannot(console
     expect(theirs).to_contain_text("Allowed once by ann")
 
 
+def test_a_yes_that_needs_another_is_shown_and_can_be_taken_back(console, visit, site):
+    approval = site.call("sign", request={"approvers": ["board"]})["approval"]
+    bo = visit(site)
+    bo.page.goto(f"{site.url}/#/approvals?id={approval['id']}")
+    bo.page.locator("#token").fill(site.token("approver", "bo", "--group", "board"))
+    bo.page.keyboard.press("Enter")
+    button(bo.cards, "Allow once").click()
+    for cards in (bo.cards, console.go("Approvals").cards):
+        expect(cards).to_contain_text("Agreed by bo. It still needs an approver in legal")
+    button(bo.cards, "Deny").click()
+    expect(bo.page.get_by_role("note")).to_contain_text("no longer waits. Denied by bo")
+
+
+def test_the_filter_finds_a_text_as_it_is_shown(console, site):
+    site.call("deploy", to="C:\\Users")
+    site.call("deploy", to="elsewhere")
+    page = console.go("Approvals").page
+    expect(console.cards).to_have_count(2)
+    page.get_by_label("Filter").fill("c:\\users")
+    expect(console.cards).to_have_count(1)
+
+
 def test_allow_always_makes_a_grant_that_can_be_revoked(console, site):
     site.call("deploy", to="docs")
     button(console.go("Approvals").cards, "Allow always").click()

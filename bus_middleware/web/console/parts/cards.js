@@ -36,6 +36,9 @@ export class Card {
     return this.#buttons.inert;
   }
 
+  /** Is given its item as each refresh finds it. */
+  update() {}
+
   arm() {
     clearTimeout(this.#arming);
     this.#buttons.disabled = true;
@@ -109,6 +112,7 @@ export function cardList(
       list.append(card.element);
       card.arm();
     }
+    for (const [key, item] of items) cards.get(key).update(item);
     if (wasEmpty || !aimedAt(list, Infinity)) sort();
     sorter.disabled = isSorted();
     onChange?.([...cards.values()]);

@@ -48,6 +48,7 @@ export const subjectOf = (call) => [
 function build(approval) {
   const countdown = h("span.countdown");
   const unread = h("span.unread", "Show all of the call to allow it.");
+  const agreement = h("span");
   const waitsFor = approval.waitsFor && h("span", `You cannot answer this here: ${approval.waitsFor}.`);
   const body = [
     h("div.title", h("h2", approval.title), badge(approval.severity)),
@@ -71,13 +72,18 @@ function build(approval) {
         throw error;
       });
       if (answered.resolution) card.settle(answered.resolution, ending(answered));
-      else card.settle("ask", `You have agreed. It still needs ${answered.waitsFor}`);
+      else card.update(await find(approval.id));
     });
   const buttons = ANSWERS.filter(({ decision }) => approval.allowedDecisions.includes(decision)).map(
     ({ decision, label, style, title = "" }) =>
       button(style, label, { title, value: decision, onclick: () => answer(decision, label) }),
   );
-  const card = new Card(approval.title, body, subjectOf(approval), [countdown, waitsFor, unread], buttons);
+  const card = new Card(approval.title, body, subjectOf(approval), [countdown, waitsFor, agreement, unread], buttons);
+
+  card.update = ({ agreed, stillNeeds }) => {
+    const names = agreed?.map(({ by }) => by).join(" and ");
+    show(agreement, names && stillNeeds && `Agreed by ${names}. It still needs ${stillNeeds}.`);
+  };
 
   function requireReading() {
     unread.hidden = !card.element.querySelector(".more");
@@ -115,20 +121,12 @@ async function gone(card) {
   else card.settle(approval.resolution, ending(approval));
 }
 
+const textsIn = (value) =>
+  value && typeof value === "object" ? Object.entries(value).flat().flatMap(textsIn) : [String(value ?? "")];
+
 function matches({ id, title, severity, toolName, host, verifiedHost, agentId, sessionKey, askers, params }, text) {
-  const searched = [
-    id,
-    title,
-    severity,
-    toolName,
-    host,
-    verifiedHost,
-    agentId,
-    sessionKey,
-    askers,
-    JSON.stringify(params),
-  ];
-  return searched.join("\n").toLowerCase().includes(text.toLowerCase());
+  const searched = [id, title, severity, toolName, host, verifiedHost, agentId, sessionKey, ...askers];
+  return [...searched, ...textsIn(params)].join("\n").toLowerCase().includes(text.toLowerCase());
 }
 
 /** Narrows the cards to the address's `text`, or to the one call that a notice's link names by `id`. */
@@ -154,7 +152,10 @@ function filter(signal) {
     if (input.value.trim() !== text) input.value = text;
     apply();
     show(linked);
-    if (!id) return;
+    if (id) await explain(id);
+  }
+
+  async function explain(id) {
     const words = await find(id).then(
       (approval) => approval.resolution && `“${short(approval.title)}” no longer waits. ${ending(approval)}.`,
       (error) => `The linked call cannot be shown: ${error.message.replaceAll("`", "")}`,
@@ -162,10 +163,17 @@ function filter(signal) {
     if (id === route().params.id) show(linked, words && h("p.callout.plain", words));
   }
 
+  function onChange(latest) {
+    const { id } = route().params;
+    const hasLinked = (some) => some.some((card) => card.item.id === id);
+    if (id && !hasLinked(latest) && hasLinked(cards)) explain(id);
+    apply(latest);
+  }
+
   input.oninput = () => location.replace(href("approvals", { text: input.value.trim() }));
   addEventListener("hashchange", follow, { signal });
   follow();
-  return { tools: [set(h("div.card-filter", input, hidden), { role: "search" }), linked], onChange: apply };
+  return { tools: [set(h("div.card-filter", input, hidden), { role: "search" }), linked], onChange };
 }
 
 export function approvals(signal) {

@@ -152,7 +152,10 @@ export function plugins(signal) {
   poll(async () => show(body, roster(...(await Promise.all([get("status"), get("stats")])), signal)), 2000, signal);
   return h(
     "section.view",
-    heading("Plugins", "Who is asked, highest tier first. Figures cover the last minute."),
+    heading(
+      "Plugins",
+      "Who is asked, highest tier first. Rates are of the last 10 s, and the rest of the last minute.",
+    ),
     body,
   );
 }

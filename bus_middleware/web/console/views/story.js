@@ -11,14 +11,19 @@ import { AUDIT, flags, gist, isPending, outcomeOf, output, rewrite, rewritten, t
 const PAGE = 300;
 const SHOWN_CHARACTERS = 2000;
 
-const mayHaveRun = ({ outcome, approval }) => outcome === "allow" || (outcome === "ask" && approval?.allowed !== false);
+/** A call that waits may have been allowed in its host's own prompt, unless it names approvers. */
+const mayHaveRun = ({ outcome, approval, result }) =>
+  outcome === "allow" || (outcome === "ask" && (approval?.allowed ?? !result.requireApproval?.approvers));
+const spelled = (params) =>
+  JSON.stringify(params ?? {}, (_, value) => (isObject(value) ? Object.entries(value).sort() : value));
+const hasItsParams = (result, call) =>
+  spelled(call.result.params ?? call.event.params) === spelled(result.event.params);
 const isQuiet = (record) => record.outcome === "allow" && !rewritten(record) && !record.warnings.length;
 const callId = ({ event }) => event.toolCallId;
 
 /** Without an id, a result belongs to the oldest call that could have given it. */
 function answers(result, { record: call, result: earlier }) {
-  const params = JSON.stringify(call.result.params ?? call.event.params ?? {});
-  const isAlike = call.event.toolName === result.event.toolName && params === JSON.stringify(result.event.params ?? {});
+  const isAlike = call.event.toolName === result.event.toolName && hasItsParams(result, call);
   return isAlike && !earlier && !callId(call) && mayHaveRun(call);
 }
 
@@ -92,7 +97,13 @@ function entry({ record, result, screenings }, hooks) {
     result &&
       !result.toolFailed &&
       !mayHaveRun(record) &&
-      h("p.callout.bad", "Its host reported a result, although the call was refused."),
+      h("p.callout.bad", "Its host reported a result, although the call was not allowed."),
+    isObject(result?.event.params) &&
+      !result.cut &&
+      !hasItsParams(result, record) && [
+        h("p.callout.warn", "Its host reported the result with other parameters:"),
+        fields(result.event.params, SHOWN_CHARACTERS),
+      ],
     output(result ?? record, SHOWN_CHARACTERS),
     isCall && !result && mayHaveRun(record) && !isPending(record) && h("p.muted", "No result has been reported."),
     screenings.filter((each, place) => !place || saysMore(each, screenings[place - 1])).map(screening),
