@@ -21,8 +21,8 @@ from bus_middleware.hooks.model import Json
 from bus_middleware.validators.scripts.process import Process
 
 LOAD_SECONDS = 10
-PATIENCE = 0.1  # seconds that a process may ignore a ping while calls are held up
-SILENCE = 1  # and before the calls that have begun in it are run again
+PATIENCE = 0.1  # seconds that a process may ignore a ping before new calls go to another
+SILENCE = 1  # and before its own calls are taken from it
 MAX_PROCESSES = 16  # for one script; with this many, calls wait behind a stalled one
 
 _MANY_DIGITS = re.compile(rb"[:,\[]-?\d{16}")
@@ -189,8 +189,10 @@ class _Lane:
 
     def _on_stall(self, silent_s: float) -> None:
         self._retire()
+        if silent_s < SILENCE:  # a busy process would still run the calls that were taken from it
+            return
         started = self._move_unstarted()
-        if len(started) > 1 and silent_s > SILENCE:  # one alone keeps its process: it may only be slow
+        if len(started) > 1:  # one alone keeps its process: it may only be slow
             self.close()
             self._run_apart(started)
 
