@@ -30,6 +30,7 @@ async def test_with_one_service_of_two_frozen_calls_that_need_the_store_go_on_an
         assert await asyncio.gather(*map(outcomes, ["mail", "run_tests", "deploy"])) == [{"allow"}, {"allow"}, {"ask"}]
         for n in range(12):
             await bus.emit("after_tool_call", tool_call("run_tests"), {"sessionKey": f"s{n}"})
-        assert await outcomes("publish") == {"allow"}
+        publishing = (bus.emit("before_tool_call", tool_call("publish"), {"sessionKey": f"s{n}"}) for n in range(12))
+        assert {verdict.reason for verdict in await asyncio.gather(*publishing)} == {None}
         frozen.signal(signal.SIGCONT)
         assert await outcomes("mail") == {"block"}

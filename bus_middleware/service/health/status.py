@@ -73,6 +73,7 @@ class StatusReporter:
             elif not fault:
                 problems.append(store_problem(str(report) or "the store of NATS does not answer"))
         problems += await self._wiring.problems(figures.get("hosts"), folder)
+        in_force = self._policy.in_force
         by_sentence = {sentence(problem): problem for problem in problems}
         return BusStatus(
             ok=not problems,
@@ -82,7 +83,7 @@ class StatusReporter:
             http=self.http,
             policy=str(policy.path) if policy else None,
             policyFiles=[str(part.path.resolve()) for part in policy.parts] if policy else [],
-            trusted={project.folder: project.revision for project in (policy and policy.trusted) or ()},
+            trusted={project.folder: project.revision for project in (in_force and in_force.trusted) or ()},
             starterGaps=starter_gaps(policy) if policy else [],
             coordinators=roster.coordinators,
             plugins=plugins,

@@ -19,6 +19,8 @@ class HeldPolicy:
     def __init__(self, policy: Policy | None, roster: RosterKeeper, loaded: LoadedPlugins | None = None) -> None:
         """With `loaded`, this service runs the plugins that the policy names with `load`."""
         self.current = policy
+        self.in_force = policy
+        """`current`, once every coordinator has it or will ask for it before it next decides."""
         self.problem: Problem | None = None
         """With the last edit."""
         self.broken: str | None = None
@@ -65,7 +67,7 @@ class HeldPolicy:
         were_loaded, self.current = self.current.overrides.loaded, edit
         try:
             await self._store(lambda stored: self.apply(self._without_unloaded(stored, were_loaded)))
-            self.problem = None
+            self.problem, self.in_force = None, edit
             if self._loaded:
                 await self._loaded.keep_only(edit)
                 await self._store(lambda stored: self._without_unloaded(stored, were_loaded))  # one may have come back

@@ -55,6 +55,7 @@ def test_the_filter_ends_with_its_command_and_what_that_left_running_is_still_re
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
 def test_a_signal_reaches_the_command(shell, number):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it, and so would its children
     with shell("echo ready; exec sleep 60") as process:
         process.stdout.readline()
         process.send_signal(number)
