@@ -4,4 +4,5 @@ import sys
 from pathlib import Path
 
 # The peers' packages stay out of the environment: nats-py imports aiohttp if it can, which slows every command.
-sys.path.append(str(Path(__file__).parents[1] / ".tools" / "bench"))
+PEERS_PACKAGES = str(Path(__file__).parents[1] / ".tools" / "bench")
+sys.path.append(PEERS_PACKAGES)

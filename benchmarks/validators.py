@@ -125,11 +125,12 @@ CASES = [
 async def measure(check, tool, params):
     """The better of two short rounds, starred if the call was refused."""
     event, rounds = ToolCall(toolName=tool, params=params), []
+    call = CALL | {"event": pack(event.wire())}
     for _ in range(2):
         calls, start = 0, time.process_time()
         while (spent := time.process_time() - start) < 0.015:
             try:
-                refused = (await check(event, Context(CALL, handler="v", hook="before_tool_call", ask=None)) or {}).get(
+                refused = (await check(event, Context(call, handler="v", hook="before_tool_call", ask=None)) or {}).get(
                     "block"
                 )
             except BusError:
