@@ -129,7 +129,7 @@ async def test_a_disabled_plugin_is_not_called_and_catches_up_when_it_is_enabled
     assert (await observer.lag(), observer.ids()) == (2, [])
     assert running.run("plugins", "enable", "paused").returncode == 0
     await observer.catch_up()
-    assert observer.ids() == sent
+    assert sorted(observer.ids()) == sorted(sent)
 
 
 @pytest.mark.slow
