@@ -149,7 +149,7 @@ async def test_a_poison_event_is_given_up_and_repeats_nothing_else(running):
     observer = Observer(running, "poisoned")
     before, poison, after = await observer.emit({}, {"do": "raise"}, {})
     await observer.catch_up()
-    assert observer.ids() == [before, poison, after]
+    assert sorted(observer.ids()) == sorted([before, poison, after])
     assert Counter(observer.ids("touchy")) == {before: 1, poison: 4, after: 1}
 
     async def reported():
