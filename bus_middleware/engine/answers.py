@@ -49,7 +49,7 @@ def read(hook: Hook, answer: object) -> Json | Failure:
         return {}
     if not isinstance(answer, dict):
         return Failure("malformed", f"answered with {type(answer).__name__}, where an object or null belongs")
-    known = {field.alias for field in hook.result.model_fields.values()}
+    known = hook.result.wire_fields()
     result = {
         key: value
         for key, value in answer.items()

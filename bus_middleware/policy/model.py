@@ -8,7 +8,7 @@ from typing import Annotated, Any, TypeVar, Union, get_args, get_origin
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, ValidationError, field_validator
 
 from bus_middleware.errors import did_you_mean
-from bus_middleware.hooks.model import Budget, Closed, Json, Token
+from bus_middleware.hooks.model import Budget, Closed, Json, Model, Token
 from bus_middleware.protocol.roster import OnError, OnFailure, PluginEntry
 from bus_middleware.validators.base import Protect
 from bus_middleware.validators.tools import ToolFields
@@ -154,7 +154,7 @@ def _keys_at(kind: Any, path: tuple[int | str, ...]) -> list[str]:
         return [key for member in get_args(kind) for key in _keys_at(member, path)]
     if get_origin(kind) in (dict, list):
         return _keys_at(get_args(kind)[-1], path[1:]) if path else []
-    if not (isinstance(kind, type) and issubclass(kind, BaseModel)):
+    if not (isinstance(kind, type) and issubclass(kind, Model)):
         return []
-    fields = {field.alias or name: field.annotation for name, field in kind.model_fields.items()}
+    fields = {name: field.annotation for name, field in kind.wire_fields().items()}
     return _keys_at(fields.get(str(path[0])), path[1:]) if path else list(fields)

@@ -98,7 +98,8 @@ def _read_file(path: Path, *, is_main: bool) -> PolicyFile:
     if document is None:
         raise ValueError("is empty, so it would check nothing; `busmw init` writes a starter")
     if isinstance(document, dict):  # a section whose lines are all commented out reads as null
-        document = {key: value for key, value in document.items() if value is not None or not _is_section(key)}
+        sections = PolicyFile.wire_fields()
+        document = {key: value for key, value in document.items() if value is not None or key not in sections}
     file = parse(PolicyFile, document)
     for key in () if is_main else _MAIN_ONLY:
         if document.get(key):
@@ -108,7 +109,3 @@ def _read_file(path: Path, *, is_main: bool) -> PolicyFile:
     if file.protect != Protect() and not any(each.use in ("shell", "paths") for each in file.validators.values()):
         raise ValueError("protect: would guard nothing; add a validator that uses shell or paths to this file")
     return file
-
-
-def _is_section(key: str) -> bool:
-    return any(key == field.alias for field in PolicyFile.model_fields.values())
