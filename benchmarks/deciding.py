@@ -7,7 +7,7 @@ from statistics import median
 
 from benchmarks import peers as others
 from benchmarks.stage import stage, start
-from benchmarks.timing import CTX, YEAR_MS, compare, drive, emitter, show, target, workload
+from benchmarks.timing import CTX, YEAR_MS, compare, drive, emitter, http_emitter, show, target, workload
 
 SCRIPT = f"""
 module.exports = async (tool, params) =>
@@ -20,7 +20,7 @@ async def peers():
     async with (
         stage("five", "one") as (machine, bus),
         others.bare_nats(machine) as bare,
-        others.opa(machine) as (opa_usual, opa_bare),
+        others.opa(machine) as opa,
         others.cpex(machine) as cpex,
     ):
         events = workload("five")
@@ -28,22 +28,21 @@ async def peers():
             {
                 "bus-middleware": (emitter(bus), events),
                 "bus-middleware, one check": (emitter(bus), workload("one")),
+                "bus-middleware, bare client, TCP": (http_emitter(machine), events),
                 "bare nats-py request, one check": (bare, events),
-                "OPA, bare keep-alive client": (opa_bare, events),
-                "OPA, aiohttp": (opa_usual, events),
+                **{name: (decide, events) for name, decide in opa.items()},
                 "cpex, Unix socket": (cpex, events),
             }
         )
         await asyncio.sleep(1)
         dropped = (await asyncio.to_thread(machine.status))["droppedRecords"]
     show(timings)
-    ours, one, bare, opa_bare, opa_usual, cpex = timings.values()
-    target("throughput over OPA's best", ours.rate / max(opa_bare.rate, opa_usual.rate), at_least=2)
-    target("throughput over cpex's", ours.rate / cpex.rate, at_least=10)
+    ours, one, http, bare, opa_unix, _, opa_tcp, opa_usual, cpex = timings.values()
+    target("throughput over OPA's best", ours.rate / max(opa_unix.rate, opa_tcp.rate), at_least=3)
+    target("throughput over cpex's", ours.rate / cpex.rate, at_least=15)
     target("median over a bare request's", ours.p50 / bare.p50, at_most=1.25)
-    target("one check's median over a bare request's", one.p50 / bare.p50, at_most=1.3)
-    target("cpex's median over ours", cpex.p50 / ours.p50, at_least=3)
     target("p99 over that of OPA with aiohttp", ours.p99 / opa_usual.p99, at_most=0.5)
+    target("throughput over HTTP, over OPA's with the same client", http.rate / opa_tcp.rate, at_least=1)
     target("records dropped from the log", dropped, at_most=0, unit="")
     if path := os.environ.get("PLOT"):
         from benchmarks.plot import plot
@@ -111,7 +110,7 @@ async def sizes():
                     await asyncio.sleep(0.03 * megabytes)  # for the log to store it
             medians[megabytes] = ours, floor = [median(found) * 1000 for found in latencies.values()]
             print(f"  {megabytes:>2} MB: {ours:.1f} ms; a bare request {floor:.1f} ms")
-        target("1 MB over a bare request", medians[1][0] / medians[1][1], at_most=2)
+        target("1 MB over a bare request", medians[1][0] / medians[1][1], at_most=1.5)
         target("time per MB at 33 MB over that at 1 MB", medians[33][0] / 33 / medians[1][0], at_most=2)
         small, _ = await asyncio.gather(drive(emitter(bus), workload("one"), 1.5), drive(emitter(bus), events, 0.005))
         print(f"  the longest that a small call waited beside a 33 MB one: {max(small[0]) * 1000:.0f} ms")

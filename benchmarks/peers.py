@@ -11,10 +11,12 @@ import msgpack
 import nats
 import uvloop
 
+from benchmarks.bare_http import poster
 from benchmarks.timing import CTX, YEAR_MS, is_stale
 from bus_middleware.transport.server import find_server, free_port
-from tests.support import eventually
+from tests.support import eventually, until
 
+OPA_PATH = "/v1/data/hooks/deny"
 REGO = """
 deny contains "check %d: the date is more than a year off" if {
     abs(input.event.params.fields.date - time.now_ns() / 1000000) > %d
@@ -58,38 +60,24 @@ async def _respond(port):
     await asyncio.Future()
 
 
-class _KeepAlive(asyncio.Protocol):
-    """The least that an HTTP client can do, to show OPA at its best."""
-
-    def connection_made(self, transport):
-        self.transport, self.received = transport, b""
-
-    def data_received(self, data):
-        self.received += data
-        if self.received.endswith(b"}\n"):
-            self.reply.set_result(self.received.partition(b"\r\n\r\n")[2])
-            self.received = b""
-
-    def post(self, body):
-        self.reply = asyncio.get_running_loop().create_future()
-        self.transport.write(
-            b"POST /v1/data/hooks/deny HTTP/1.1\r\nHost: opa\r\nContent-Length: %d\r\n\r\n%b" % (len(body), body)
-        )
-        return self.reply
+def _start_opa(machine, *options):
+    rules = machine.write("hooks.rego", "package hooks\n" + "".join(REGO % (n, YEAR_MS) for n in range(5)))
+    port = free_port()
+    path = str(machine.folder / f"opa-{port}.sock")
+    addresses = [f"--addr=127.0.0.1:{port}", f"--addr=unix://{path}"]
+    machine.spawn("opa", "run", "--server", "--skip-version-check", "--log-level=error", *addresses, *options, rules)
+    until(lambda: listens(socket.AF_UNIX, path) and listens(socket.AF_INET, ("127.0.0.1", port)))
+    return port, path
 
 
 @asynccontextmanager
 async def opa(machine):
-    """Yields two ways to decide: through aiohttp, and through a bare client on a Unix socket."""
+    """Yields the ways to decide, by name."""
     import aiohttp
     import orjson
 
-    rules = machine.write("hooks.rego", "package hooks\n" + "".join(REGO % (n, YEAR_MS) for n in range(5)))
-    port, path = free_port(), str(machine.folder / "opa.sock")
-    addresses = [f"--addr=127.0.0.1:{port}", f"--addr=unix://{path}"]
-    machine.spawn("opa", "run", "--server", "--skip-version-check", "--log-level=error", *addresses, rules)
-    await eventually(lambda: listens(socket.AF_UNIX, path) and listens(socket.AF_INET, ("127.0.0.1", port)))
-    idle = []
+    port, path = await asyncio.to_thread(_start_opa, machine)
+    _, logging_path = await asyncio.to_thread(_start_opa, machine, "--set=decision_logs.console=true")
 
     def through(post):
         async def decide(event):
@@ -97,18 +85,17 @@ async def opa(machine):
 
         return decide
 
-    async def bare(body):
-        client = idle.pop() if idle else (await asyncio.get_running_loop().create_unix_connection(_KeepAlive, path))[1]
-        reply = await client.post(body)
-        idle.append(client)
-        return reply
-
     async def usual(body):
-        async with session.post(f"http://127.0.0.1:{port}/v1/data/hooks/deny", data=body) as response:
+        async with session.post(f"http://127.0.0.1:{port}{OPA_PATH}", data=body) as response:
             return await response.read()
 
     async with aiohttp.ClientSession(cookie_jar=aiohttp.DummyCookieJar()) as session:
-        yield through(usual), through(bare)
+        yield {
+            "OPA, bare client, Unix socket": through(poster(path, OPA_PATH)),
+            "OPA, the same, its decision log on": through(poster(logging_path, OPA_PATH)),
+            "OPA, bare client, TCP": through(poster(port, OPA_PATH)),
+            "OPA, aiohttp": through(usual),
+        }
 
 
 @asynccontextmanager

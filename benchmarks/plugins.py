@@ -30,7 +30,7 @@ def plugin(name, priorities, function=year, tool=None, timeout_ms=None, **option
 
 
 one = plugin("one", [0])
-five = plugin("five", [0] * 5)
+five = plugin("five", [0] * 5, tool="five*")
 tiers = plugin("tiers", range(5))
 capped = plugin("capped", [0], after(0.02), concurrency=8, timeout_ms=1000)
 slow0, slow1, slow2, slow3, slow4 = (plugin(f"slow{n}", [0], after(0.01), tool="slow") for n in range(5))

@@ -1,11 +1,14 @@
 """One workload and one way to time it, for us and for the peers."""
 
 import asyncio
+import json
 import random
 import time
 from dataclasses import dataclass, field
-from itertools import cycle
+from itertools import cycle, repeat
 from statistics import median, quantiles
+
+from benchmarks.bare_http import poster
 
 CTX = {"agentId": "main", "sessionKey": "agent:main:bench", "runId": "run-1"}
 YEAR_MS = 365 * 86_400_000
@@ -77,12 +80,30 @@ async def compare(contenders, rounds=5, seconds=0.6, at_once=64):
     return timings
 
 
-def emitter(bus):
+def emitter(bus, contexts=None):
+    contexts = contexts or repeat(CTX)
+
     async def decide(event):
-        verdict = await bus.emit("before_tool_call", event, CTX)
+        verdict = await bus.emit("before_tool_call", event, next(contexts))
         if not verdict.steps or "outage" in (verdict.reason or ""):
             raise SystemExit(f"no validator decided: {verdict.reason}")
         return verdict.allowed
+
+    return decide
+
+
+def http_emitter(machine):
+    import orjson
+
+    host = json.loads((machine.home / "host.json").read_text())
+    port = int(host["url"].rpartition(":")[2])
+    post = poster(port, "/v1/hooks/before_tool_call", f"Authorization: Bearer {host['token']}")
+
+    async def decide(event):
+        verdict = orjson.loads(await post(orjson.dumps({"event": event, "ctx": CTX})))
+        if not verdict["steps"] or "outage" in (verdict["reason"] or ""):
+            raise SystemExit(f"no validator decided: {verdict['reason']}")
+        return verdict["outcome"] == "allow"
 
     return decide
 
