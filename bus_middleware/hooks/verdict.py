@@ -27,9 +27,10 @@ class Step(NamedTuple):
     detail: str | None = None
 
     def to_json(self) -> Json:
-        step = {"plugin": self.plugin, "handler": self.handler, "tier": self.tier, "status": self.status}
-        step |= {"ms": round(self.ms, 3), "endMs": round(self.end_ms, 3)}
-        return step if self.detail is None else step | {"detail": self.detail}
+        plugin, handler, tier, status, ms, end_ms, detail = self
+        ms, end_ms = round(ms * 1000) / 1000, round(end_ms * 1000) / 1000  # `round(ms, 3)` takes five times as long
+        step = {"plugin": plugin, "handler": handler, "tier": tier, "status": status, "ms": ms, "endMs": end_ms}
+        return step if detail is None else step | {"detail": detail}
 
     @classmethod
     def from_json(cls, step: Json) -> Self:

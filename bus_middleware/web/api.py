@@ -5,7 +5,6 @@ from collections.abc import Awaitable
 from typing import Any, TypeVar
 
 from starlette.exceptions import HTTPException
-from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
 from bus_middleware.errors import UnavailableError
@@ -14,6 +13,7 @@ from bus_middleware.protocol.operations import READ_LOG, Operation
 from bus_middleware.protocol.status import sentence
 from bus_middleware.service.app import Service
 from bus_middleware.service.health.store import store_problem
+from bus_middleware.web.request import HttpRequest
 from bus_middleware.web.wanted_hooks import WantedHooks
 
 Result = TypeVar("Result")
@@ -27,30 +27,31 @@ class Api:
         self.stopping: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._wanted = wanted
 
-    async def emit(self, request: Request, body: Json) -> Json:
+    async def emit(self, request: HttpRequest, body: Json) -> Json:
         headers = request.headers
-        if headers.get("if-match", self._wanted.etag) != self._wanted.etag:
+        if b"if-match" in headers and headers[b"if-match"] != self._wanted.etag.encode():
             raise HTTPException(412, "the wanted hooks have changed: GET /v1/hooks, then send the event again")
         if body.get("ctx") is None:
             body.pop("ctx", None)
-        if (traceparent := headers.get("traceparent")) and isinstance(ctx := body.setdefault("ctx", {}), dict):
-            ctx.setdefault("traceparent", traceparent)
-        return await self.service.hosts.decide(request.path_params["hook"], body, request.user.name, request.state.size)
+        if (traceparent := headers.get(b"traceparent")) and isinstance(ctx := body.setdefault("ctx", {}), dict):
+            ctx.setdefault("traceparent", traceparent.decode("latin-1"))
+        assert request.bearer
+        return await self.service.hosts.decide(request.path_params["hook"], body, request.bearer.name, request.size)
 
-    async def hooks(self, request: Request, query: Json) -> Response:
-        wanted, have = self._wanted, request.headers.get("if-none-match")
+    async def hooks(self, request: HttpRequest, query: Json) -> Response:
+        wanted, have = self._wanted, request.headers.get(b"if-none-match", b"").decode("latin-1")
         if query.get("wait") and have == wanted.etag:
             await self._until_stopping(wanted.wait(min(query["wait"], MAX_WAIT_S)))
         headers = {"etag": wanted.etag, "cache-control": "no-store"}
         return Response(None, 304, headers) if have == wanted.etag else JSONResponse(wanted.listing, 200, headers)
 
-    async def operate(self, operation: Operation[Any, Any], request: Request, body: Json) -> Json:
-        if request.user.role == "approver":
-            body["approverToken"] = request.user.token
+    async def operate(self, operation: Operation[Any, Any], request: HttpRequest, body: Json) -> Json:
+        if request.bearer and request.bearer.role == "approver":
+            body["approverToken"] = request.bearer.token
         answer: Awaitable[Json] = self.service.answerer.run(operation, body | request.path_params)
         return await (self._until_stopping(answer) if operation.long_poll else answer)
 
-    async def decision(self, request: Request, _: Json) -> Json:
+    async def decision(self, request: HttpRequest, _: Json) -> Json:
         found = await self.service.answerer.run(READ_LOG, request.path_params | {"limit": 1})
         if not found["records"]:
             raise HTTPException(404, "the log holds no decision with that id")

@@ -1,13 +1,13 @@
 """The ASGI application: each endpoint behind the gate, errors as JSON, and the console's files."""
 
-import asyncio
 import logging
-from collections.abc import Awaitable, Mapping
-from functools import partial
+from collections.abc import Sequence
 from pathlib import Path
 
+import msgspec
+from starlette.datastructures import Headers, QueryParams
 from starlette.exceptions import HTTPException
-from starlette.requests import ClientDisconnect, Request
+from starlette.requests import ClientDisconnect
 from starlette.responses import Response
 from starlette.routing import Route, Router
 from starlette.staticfiles import StaticFiles
@@ -19,16 +19,21 @@ from bus_middleware.masking import process_masker
 from bus_middleware.pieces import encode_in_pieces, encode_json
 from bus_middleware.runtime.heavy import MAX_INLINE_BYTES, off_loop_if_large
 from bus_middleware.web.api import Api
+from bus_middleware.web.connection import BoundedProtocol
 from bus_middleware.web.endpoint import Endpoint
 from bus_middleware.web.endpoints import ENDPOINTS
-from bus_middleware.web.gate import Gate, read_body
+from bus_middleware.web.gate import Gate
+from bus_middleware.web.request import HttpRequest
 
 logger = logging.getLogger(__name__)
+
+Header = tuple[bytes, bytes]
 
 CONSOLE = Path(__file__).with_name("console")
 
 _STATUSES = {LimitError: 413, RequestError: 409, UnavailableError: 503}
 _API_HEADERS = {"cache-control": "no-store", "x-content-type-options": "nosniff"}
+_JSON_HEADERS = Headers(_API_HEADERS | {"content-type": "application/json"}).raw
 _CONSOLE_HEADERS = _API_HEADERS | {
     "cache-control": "no-cache",
     "content-security-policy": (
@@ -41,12 +46,17 @@ _CONSOLE_HEADERS = _API_HEADERS | {
 }
 
 
-def _response(text: str, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
-    return Response(text, status, _API_HEADERS | dict(headers or {}), "application/json")
+async def _send_json(send: Send, body: bytes, status: int = 200, headers: Sequence[Header] = _JSON_HEADERS) -> None:
+    headers = [*headers, (b"content-length", b"%d" % len(body))]
+    await send({"type": "http.response.start", "status": status, "headers": headers})
+    await send({"type": "http.response.body", "body": body})
 
 
-def _error(text: str, status: int, headers: Mapping[str, str] | None = None) -> Response:
-    return _response(encode_json({"error": text}), status, headers)
+def _encode(reply: Json) -> bytes:
+    try:
+        return msgspec.json.encode(reply)
+    except UnicodeEncodeError:  # a lone surrogate, repeated from the request
+        return encode_json(reply).encode()
 
 
 class _Handler:
@@ -54,43 +64,28 @@ class _Handler:
         self._endpoint, self._api, self._gate = endpoint, api, gate
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        endpoint, request = self._endpoint, Request(scope, receive)
+        endpoint, request = self._endpoint, HttpRequest(scope)
         self._gate.admit(request, endpoint.roles)
-        body = await read_body(request, endpoint.max_bytes)
+        body = await request.read_body(receive, endpoint.max_bytes)
         if endpoint.query:
-            body = endpoint.read_query({**request.query_params, **request.path_params})
-        reply = await _while_connected(endpoint.answer(self._api, request, body), receive)
-        if not isinstance(reply, Response):  # a verdict can repeat its event
-            encode = encode_in_pieces if request.state.size > MAX_INLINE_BYTES else encode_json
-            reply = _response(await off_loop_if_large(request.state.size, partial(encode, reply)))
-        await reply(scope, receive, send)
-
-
-async def _while_connected(work: Awaitable[Json | Response], receive: Receive) -> Json | Response:
-    """Cancels `work`, and with it any running handlers, when the client hangs up."""
-    task = asyncio.current_task()
-    assert task
-
-    async def watch() -> None:
-        await receive()  # the body has been read, so only a disconnection is left
-        task.cancel()
-
-    watcher = asyncio.create_task(watch())
-    try:
-        return await work
-    except asyncio.CancelledError:
-        if watcher.done():
-            raise ClientDisconnect from None
-        raise UnavailableError("the service stopped before it had an answer") from None
-    finally:
-        watcher.cancel()
+            body = endpoint.read_query({**QueryParams(scope["query_string"]), **request.path_params})
+        connection: BoundedProtocol = scope["state"]["connection"]
+        reply = await connection.while_connected(endpoint.answer, self._api, request, body)
+        if isinstance(reply, Response):
+            await reply(scope, receive, send)
+        elif request.size > MAX_INLINE_BYTES:  # a verdict can repeat its event
+            await _send_json(send, await off_loop_if_large(request.size, lambda: encode_in_pieces(reply).encode()))
+        else:
+            encoded = _encode(reply)
+            connection.transport.joins_next = scope["method"] == "POST"  # the reply to HEAD has no body
+            await _send_json(send, encoded)
 
 
 def build_app(api: Api, gate: Gate) -> ASGIApp:
     files = StaticFiles(directory=CONSOLE, html=True, check_dir=False)
 
     async def console(scope: Scope, receive: Receive, send: Send) -> None:
-        gate.admit(Request(scope), ())
+        gate.admit(HttpRequest(scope), ())
         if "\0" in scope["path"]:  # Starlette before 1.0 fails on it
             raise HTTPException(404)
         if scope["path"].startswith("/v1/"):
@@ -104,19 +99,20 @@ def build_app(api: Api, gate: Gate) -> ASGIApp:
 
     async def app(scope: Scope, receive: Receive, send: Send) -> None:
         scope["app"] = app  # so that the router raises its errors, and they too are JSON
+        headers = _JSON_HEADERS
         try:
             await router(scope, receive, send)
             return
         except ClientDisconnect:
             return
         except HTTPException as error:
-            response = _error(error.detail, error.status_code, error.headers)
+            text, status, headers = error.detail, error.status_code, headers + Headers(error.headers).raw
         except BusError as error:
             status = next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 400)
-            response = _error(process_masker().text(str(error)), status)
+            text = process_masker().text(str(error))
         except Exception as error:
             logger.exception("answering an HTTP request failed")
-            response = _error(f"the service failed with {type(error).__name__}; see its log", 500)
-        await response(scope, receive, send)
+            text, status = f"the service failed with {type(error).__name__}; see its log", 500
+        await _send_json(send, _encode({"error": text}), status, headers)
 
     return app

@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
-from starlette.requests import Request
 from starlette.responses import Response
 
 from bus_middleware.errors import EventError, did_you_mean, explain
@@ -14,8 +13,9 @@ from bus_middleware.hooks.model import Json
 from bus_middleware.masking import shorten
 from bus_middleware.protocol.tokens import TokenRole
 from bus_middleware.web.api import Api
+from bus_middleware.web.request import HttpRequest
 
-Answer = Callable[[Api, Request, Json], Awaitable[Json | Response]]
+Answer = Callable[[Api, HttpRequest, Json], Awaitable[Json | Response]]
 
 
 @dataclass(frozen=True)

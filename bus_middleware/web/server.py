@@ -19,7 +19,8 @@ from bus_middleware.service.app import Service
 from bus_middleware.service.hosts import DRAIN_S
 from bus_middleware.web.api import Api
 from bus_middleware.web.app import build_app
-from bus_middleware.web.gate import BoundedProtocol, Gate
+from bus_middleware.web.connection import BoundedProtocol
+from bus_middleware.web.gate import Gate
 from bus_middleware.web.wanted_hooks import WantedHooks
 
 logger = logging.getLogger(__name__)
