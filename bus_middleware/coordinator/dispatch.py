@@ -5,7 +5,7 @@ id, to a live replica not yet tried. One timer serves all calls, so one that is 
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from itertools import count
 from math import inf
 from operator import attrgetter
@@ -19,11 +19,11 @@ from bus_middleware.engine.decision import PluginCall
 from bus_middleware.engine.plan import Handler, Leg
 from bus_middleware.masking import shorten
 from bus_middleware.protocol import wire
-from bus_middleware.protocol.codec import pack
+from bus_middleware.protocol.codec import pack_own
 from bus_middleware.runtime.clock import Clock, Timer
 from bus_middleware.transport.link import Link, Message, batches
 
-BATCH = 16
+BATCH = 32
 """Calls in one message: enough to share its cost, few enough to spread over replicas."""
 GRACE_S = 0.35
 """How long a revision may have no listener, as when its workers move to another NATS node."""
@@ -71,29 +71,32 @@ class Dispatcher:
         if ruling := emission.decision.ruling:
             emission.finish("decided", ruling, now)
             return
-        flights = [Flight(f"{self._coordinator}-{next(self._numbers)}", emission, call, now) for call in calls]
-        emission.call_ids = call_ids = []
-        for flight in flights:
-            self.flights[flight.id] = flight
-            call_ids.append(flight.id)
         if trace := emission.trace:
             leg = calls[0].leg
             trace.tier([tier[0].tier for tier in leg.tiers], recheck=emission.decision.has_asked(leg.head))
-            for flight in flights:
-                flight.span = trace.call(self._subject(flight.call.leg), flight.call.leg.head.plugin, flight.id)
-        for flight in flights:
-            head = flight.call.leg.head
+        emission.call_ids = call_ids = []
+        is_alone = not self.flights and len(calls) == 1
+        for call in calls:
+            flight = Flight(f"{self._coordinator}-{next(self._numbers)}", emission, call, now)
+            self.flights[flight.id] = flight
+            call_ids.append(flight.id)
+            head = call.leg.head
+            if trace:
+                flight.span = trace.call(self._subject(call.leg), head.plugin, flight.id)
             # Back to the replica that has answered, so that a frozen one costs the event one silence at most.
             replica = (emission.delivery and emission.delivery.replica) or emission.replicas.get(head.plugin)
-            self._post(flight, replica or (self._balance.pick(head.revision, now) if self._balance.crowded else None))
-            self._wake_at(min(flight.resend_at, now + flight.call.leg.shortest_budget_s, emission.deadline))
+            replica = replica or (self._balance.pick(head.revision, now) if self._balance.crowded else None)
+            self._post(flight, replica, at_once=is_alone)
+            due = min(flight.resend_at, now + call.leg.shortest_budget_s, emission.deadline)
+            if due < self._timer_at:
+                self._wake_at(due)
 
     def cancel_calls(self, emission: Emission) -> None:
         """Ends its calls. One whose replica is not known yet is cancelled when that says "still working"."""
         for call_id in emission.call_ids:
             flight = self.flights.pop(call_id)
             leg, answers = flight.call.leg, flight.call.answers
-            whole = len(answers) >= leg.size
+            whole = flight.call.has_passed or len(answers) >= leg.size
             if flight.replica and not whole:
                 self._cancel(leg.head.plugin, flight.replica, [flight.id])
             if flight.span:
@@ -128,35 +131,39 @@ class Dispatcher:
             self._cancel(sender, replica, unwanted)
 
     def _on_answer(self, flight: Flight, replica: str, answer: wire.Answer, now: float) -> None:
+        emission, head = flight.emission, flight.call.leg.head
         if self._bounced:
-            self._bounced.pop(flight.call.leg.head.revision, None)
+            self._bounced.pop(head.revision, None)
         if answer.get("overloaded"):
             flight.tried |= {replica}
             if flight.replica in (None, replica) and not self._try_another(flight, now):
                 self._fail(flight, _OVERLOADED, now)
             return
-        flight.replica = flight.emission.replicas[flight.call.leg.head.plugin] = replica
+        flight.replica = emission.replicas[head.plugin] = replica
         flight.heard = now
         if flight.span:
             flight.span.answer(replica, answer)
-        answers = answer.get("results", {})
-        if "errors" in answer:
-            errors = answer["errors"].items()
-            answers |= {name: Failure("error", f"failed ({shorten(text, wire.MAX_ERROR)})") for name, text in errors}
-        if "notes" in answer:
-            flight.call.notes = {name: shorten(text, wire.MAX_ERROR) for name, text in answer["notes"].items()}
-        self._take(flight, answers, answer.get("ms", {}), now)
-        if answers and ("queuedMs" in answer or self._balance.crowded):
-            self._balance.note(flight.call.leg.head.revision, replica, queued=answer.get("queuedMs", 0) > 1, now=now)
-
-    def _take(self, flight: Flight, answers: Mapping[str, object], ms: Mapping[str, float], now: float) -> None:
-        emission = flight.emission
-        decision = emission.decision
+        decision, end_ms = emission.decision, (now - emission.started) * 1000
         assert decision
         tiers_asked = decision.tiers_asked
-        calls = decision.take(flight.call, answers, ms, (now - emission.started) * 1000)
+        if passed := answer.get("passed"):
+            calls = decision.take_passes(flight.call, passed, end_ms)
+        else:
+            if "notes" in answer:
+                flight.call.notes = {name: shorten(text, wire.MAX_ERROR) for name, text in answer["notes"].items()}
+            calls = decision.take(flight.call, _results(answer), answer.get("ms", {}), end_ms)
+        self._go_on(flight, calls, tiers_asked, now)
+        if ("queuedMs" in answer or self._balance.crowded) and (
+            passed or answer.get("results") or answer.get("errors")
+        ):
+            self._balance.note(head.revision, replica, queued=answer.get("queuedMs", 0) > 1, now=now)
+
+    def _go_on(self, flight: Flight, calls: list[PluginCall], tiers_asked: int, now: float) -> None:
+        """Once the decision has taken answers. `tiers_asked` is from before that."""
+        decision = flight.emission.decision
+        assert decision
         if calls or decision.ruling:
-            self.advance(emission, calls)
+            self.advance(flight.emission, calls)
             return
         flight.resend_at = max(flight.resend_at, flight.heard + flight.patience())
         if decision.tiers_asked != tiers_asked:
@@ -164,9 +171,11 @@ class Dispatcher:
             self._wake_at(now + flight.call.leg.shortest_budget_s)
 
     def _fail(self, flight: Flight, failure: Failure, now: float, handlers: list[Handler] | None = None) -> None:
-        assert flight.emission.decision
-        names = [h.name for h in handlers or flight.emission.decision.awaited(flight.call)]
-        self._take(flight, dict.fromkeys(names, failure), dict.fromkeys(names, (now - flight.tier_since) * 1000), now)
+        decision, call = flight.emission.decision, flight.call
+        assert decision
+        names, tiers_asked = [h.name for h in handlers or decision.awaited(call)], decision.tiers_asked
+        failures, ms = dict.fromkeys(names, failure), dict.fromkeys(names, (now - flight.tier_since) * 1000)
+        self._go_on(flight, decision.take(call, failures, ms, (now - flight.emission.started) * 1000), tiers_asked, now)
 
     def _on_bounce(self, number: str) -> None:
         """Nobody listened where one of our messages went."""
@@ -207,7 +216,7 @@ class Dispatcher:
         flight.resend_at = now + flight.patience()
         if flight.span:
             flight.span.resend(replica)
-        self._post(flight, replica)
+        self._post(flight, replica, at_once=len(self.flights) == 1)
         self._wake_at(flight.resend_at)
 
     def _on_silence(self, flight: Flight, now: float) -> None:
@@ -228,15 +237,15 @@ class Dispatcher:
             flight.rounds += 1
             self._resend(flight, None, now)
 
-    def _post(self, flight: Flight, replica: str | None) -> None:
-        if not self._unsent and len(self.flights) > 1:
+    def _post(self, flight: Flight, replica: str | None, *, at_once: bool = False) -> None:
+        if not (self._unsent or at_once):
             self._call_soon(self._send)  # with whatever else becomes ready in this turn of the loop
         if replica:
             flight.tried |= {replica}
         flight.target = replica
         assert flight.emission.decision
         self._unsent[flight.call.leg, flight.emission.decision.index, replica].append(flight)
-        if len(self.flights) == 1:
+        if at_once:
             self._send()
 
     def _send(self) -> None:
@@ -255,8 +264,9 @@ class Dispatcher:
                     "hook": leg.hook.name,
                     "tiers": leg.wanted[answered:],
                     "calls": calls,
+                    "takesPassed": True,
                 }
-                self._link.send(subject, pack(body), reply=subjects.reply(self._coordinator, str(number)))
+                self._link.send(subject, pack_own(body), reply=subjects.reply(self._coordinator, str(number)))
 
     def _subject(self, leg: Leg) -> str:
         return self._link.subjects.call(leg.hook.name, leg.head.tier, leg.head.plugin, leg.head.revision)
@@ -308,3 +318,9 @@ class Dispatcher:
         elif now >= flight.resend_at:
             self._on_silence(flight, now)
         return min(flight.resend_at, flight.tier_since + budget_ms / 1000, emission.deadline)
+
+
+def _results(answer: wire.Answer) -> dict[str, object]:
+    errors = answer.get("errors", {}).items()
+    failures = {name: Failure("error", f"failed ({shorten(text, wire.MAX_ERROR)})") for name, text in errors}
+    return answer.get("results", {}) | failures

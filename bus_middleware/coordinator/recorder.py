@@ -13,7 +13,7 @@ from bus_middleware.coordinator.emission import Emission
 from bus_middleware.engine.plan import Plan
 from bus_middleware.errors import BusError, UnavailableError
 from bus_middleware.hooks.model import Json
-from bus_middleware.protocol.codec import pack, unpack
+from bus_middleware.protocol.codec import pack, pack_own, unpack
 from bus_middleware.protocol.cutting import cut
 from bus_middleware.protocol.log import MAX_BATCH, Records
 from bus_middleware.protocol.operations import STORE_RECORDS
@@ -25,7 +25,7 @@ from bus_middleware.transport.link import Link, NoRespondersError
 log = logging.getLogger(__name__)
 
 MAX_QUEUED_BYTES = 128 * 1024 * 1024
-BATCH_BYTES = 512 * 1024
+BATCH_BYTES = 256 * 1024
 LINGER_S = 0.1
 """The longest pause between rounds. It is 4 ms for each record of the last one, so an idle host has none."""
 ABSENT_S = 3.0
@@ -75,7 +75,7 @@ class Recorder:
         v = emission.verdict
         more = _more(emission) if v.approval or emission.trace or emission.stage == "unchecked" else None
         head = (v.id, emission.now_ms, emission.ms, v.outcome, v.reason, v.result, v.warnings, v.steps, more)
-        entry = b"".join((_ARRAY_OF_3, pack(head), emission.event, emission.ctx))
+        entry = b"".join((_ARRAY_OF_3, pack_own(head), emission.event, emission.ctx))
         size = len(entry)
         if size > self._batch_bytes and size > self._link.max_event_bytes:
             entry = _cut_entry(entry, self._link.max_event_bytes)

@@ -6,7 +6,7 @@ Invariants:
 - A decision ends without a refusal only when every handler in its tiers has answered on, or produced, the final value.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import takewhile
 
 from bus_middleware.engine import ruling
@@ -18,6 +18,8 @@ from bus_middleware.hooks.model import Json
 from bus_middleware.hooks.verdict import Status, Step
 from bus_middleware.protocol.codec import MAX_EVENT_BYTES, pack, same, unpack
 
+_NOBODY: frozenset[Handler] = frozenset()
+_new = tuple.__new__  # a NamedTuple's own constructor takes twice as long
 _REWROTE_TWICE = Failure(
     "malformed",
     "wants to rewrite a value that already has its rewrite (it should return nothing when ctx.rewrote is set)",
@@ -27,7 +29,7 @@ _REWROTE_TWICE = Failure(
 class PluginCall:
     """A leg, asked about one value of the event."""
 
-    __slots__ = ("answers", "event", "leg", "notes", "rewrote")
+    __slots__ = ("answers", "event", "has_passed", "leg", "notes", "rewrote")
 
     def __init__(self, leg: Leg, event: bytes, rewrote: list[str]) -> None:
         self.leg = leg
@@ -35,6 +37,8 @@ class PluginCall:
         self.rewrote = rewrote
         self.answers: dict[str, tuple[object, float, float]] = {}
         self.notes: Mapping[str, str] | None = None
+        self.has_passed = False
+        """Every handler has answered null, which `answers` then need not list."""
 
 
 class Decision:
@@ -59,8 +63,8 @@ class Decision:
         self._again: Tier = ()
         self._max_bytes = max_bytes
         self._results: dict[Handler, Json | Failure] = {}
-        self._seen: set[Handler] = set()  # on the current value
-        self._rewrote: set[Handler] = set()
+        self._seen: set[Handler] = set()  # on the current value, once that is a rewrite
+        self._rewrote = _NOBODY
         self._rewrites: tuple[tuple[int, bytes], ...] = ()  # the tier that made each, and the event after it
         self._calls: dict[str, PluginCall] = {}
 
@@ -78,6 +82,20 @@ class Decision:
             if name not in known:
                 known[name] = (answer, ms.get(name, 0.0), end_ms)
         return self._fold()
+
+    def take_passes(self, call: PluginCall, ms: Sequence[float], end_ms: float) -> list[PluginCall]:
+        """As `take`, with null from as many of the call's last handlers as there are times."""
+        leg, calls = call.leg, self._calls
+        is_alone = len(calls) == 1 and calls.get(leg.head.plugin) is call
+        if not is_alone or len(ms) != leg.size or call.answers or self._rewrote or self.ruling:
+            times = leg.times_by_name(ms)
+            return self.take(call, dict.fromkeys(times), times, end_ms)
+        call.has_passed = True
+        self.steps += [
+            _new(Step, (h.plugin, h.name, h.tier, "pass", own_ms, end_ms, None))
+            for h, own_ms in zip(leg.handlers, ms)  # noqa: B905
+        ]
+        return self._ask(self._route.after(len(leg.tiers)))
 
     def has_asked(self, handler: Handler) -> bool:
         return any(step[:2] == (handler.plugin, handler.name) for step in self.steps)
@@ -128,7 +146,7 @@ class Decision:
                     return []
                 answer, ms, end_ms = entry
                 self._folded += 1
-                if call.event is self.event:
+                if self._rewrote and call.event is self.event:
                     self._seen.add(handler)
                 status: Status = "pass"
                 detail = None
@@ -138,9 +156,7 @@ class Decision:
                     if call.notes and (note := call.notes.get(handler.name)):
                         # The verdict has the reason, unless the refusal had no effect.
                         detail = f"{detail} {note}" if detail and status not in ("block", "cancel", "ask") else note
-                steps.append(
-                    tuple.__new__(Step, (handler.plugin, handler.name, handler.tier, status, ms, end_ms, detail))
-                )
+                steps.append(_new(Step, (handler.plugin, handler.name, handler.tier, status, ms, end_ms, detail)))
                 if self.ruling:
                     return []
             if not self._quiet or self.index + 1 == len(route.legs[0].tiers):
@@ -207,7 +223,7 @@ class Decision:
         self._rewrites += ((handler.tier, rewritten),)
         self._seen = {handler}
         self._results.pop(handler, None)
-        self._rewrote.add(handler)
+        self._rewrote |= {handler}
         return "rewrite"
 
     def _fail(self, handler: Handler, failure: Failure) -> tuple[Status, str]:

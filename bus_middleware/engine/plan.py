@@ -1,5 +1,6 @@
 """From a roster to routes: whom to ask about an event, in what order, and which calls that takes."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import groupby, takewhile
@@ -36,9 +37,15 @@ class Leg:
         self.hook = hook
         self.tiers = tiers
         self.head = tiers[0][0]
-        self.size = sum(map(len, tiers))
+        self.handlers = [handler for tier in tiers for handler in tier]
+        self.size = len(self.handlers)
         self.wanted = [[Wanted(name=h.name, budgetMs=h.budget_ms) for h in tier] for tier in tiers]
-        self.shortest_budget_s = min(h.budget_ms for tier in tiers for h in tier) / 1000
+        self.shortest_budget_s = min(h.budget_ms for h in self.handlers) / 1000
+
+    def times_by_name(self, ms: Sequence[float]) -> dict[str, float]:
+        """They are of the last handlers, since a resend leaves out the first tiers. Too many are of none."""
+        handlers = self.handlers[self.size - len(ms) :] if len(ms) <= self.size else []
+        return {handler.name: own_ms for handler, own_ms in zip(handlers, ms, strict=False)}
 
 
 class Route:

@@ -67,6 +67,8 @@ class Calls(Envelope):
     hook: str
     tiers: list[list[Wanted]]
     calls: list[Call]
+    takesPassed: NotRequired[bool]
+    """The coordinator reads `passed` in an answer."""
 
 
 class Cancels(Envelope):
@@ -82,6 +84,8 @@ class Answer(TypedDict):
     results: NotRequired[dict[str, Any]]
     errors: NotRequired[dict[str, str]]
     ms: NotRequired[dict[str, Milliseconds]]
+    passed: NotRequired[list[Milliseconds]]
+    """In place of `results` and `ms` if every handler of every tier returned null: their times, in the order named."""
     notes: NotRequired[dict[str, str]]
     """What handlers tell the operator about their results. It goes into their steps, and into no reason."""
     overloaded: NotRequired[bool]

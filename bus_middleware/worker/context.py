@@ -37,7 +37,6 @@ class Context:
         self._handler = handler
         self._ask = ask
         self._hook = hook
-        self._masks: dict[bool, Callable[[Any], Any]] = {}  # making one takes as long as reading the event
 
     @property
     def event_id(self) -> str:
@@ -104,6 +103,10 @@ class Context:
     def wire(self) -> Json:
         """The host's fields as it sent them."""
         return unpack(self._call["ctx"])  # type: ignore[no-any-return]
+
+    @cached_property
+    def _masks(self) -> dict[bool, Callable[[Any], Any]]:
+        return {}  # making one takes as long as reading the event
 
     @cached_property
     def _host(self) -> HostContext:

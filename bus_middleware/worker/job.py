@@ -14,11 +14,15 @@ from bus_middleware.worker.context import Context
 
 
 class Job:
-    def __init__(self, call: Call, message: Calls, now: float, waits: bool) -> None:
+    def __init__(
+        self, call: Call, message: Calls, names: list[str], answer_bytes: int, now: float, waits: bool
+    ) -> None:
         self.call = call
         self.waits = waits
         """Whether every place was taken when it came."""
         self.message = message
+        self.names = names
+        """Of the handlers of all its tiers."""
         self.size = len(call["event"]) + len(call["ctx"])
         self.received = self.started = self.tier_since = now
         self.tier = 0
@@ -26,7 +30,7 @@ class Job:
         self.left = 0
         """Handlers of that tier which have not answered; 0 until the job starts."""
         self.has_result = self.over = False
-        self.answer_bytes = 100
+        self.answer_bytes = answer_bytes
         self.running: dict[str, tuple[asyncio.Task[Any], Context]] = {}
         self.results: dict[str, Any] = {}
         self.errors: dict[str, str] = {}
@@ -34,7 +38,11 @@ class Job:
         self.ms: dict[str, float] = {}
 
     def answer(self) -> Answer:
-        answer: Answer = {"id": self.call["id"], "results": self.results, "ms": self.ms}
+        answer: Answer
+        if not self.has_result and len(self.results) == len(self.names) and self.message.get("takesPassed"):
+            answer = {"id": self.call["id"], "passed": list(map(self.ms.__getitem__, self.names))}
+        else:
+            answer = {"id": self.call["id"], "results": self.results, "ms": self.ms}
         if self.notes:
             answer["notes"] = self.notes
         if self.errors:

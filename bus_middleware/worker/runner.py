@@ -20,7 +20,7 @@ from bus_middleware.hooks.catalog import HOOKS
 from bus_middleware.hooks.model import Json
 from bus_middleware.masking import shorten
 from bus_middleware.protocol import wire
-from bus_middleware.protocol.codec import check, pack, unpack
+from bus_middleware.protocol.codec import check, pack, unpack, unpack_checked
 from bus_middleware.runtime.heavy import MAX_INLINE_BYTES, off_loop_if_large
 from bus_middleware.telemetry.tracing import tracer
 from bus_middleware.transport.link import Link, Message
@@ -76,6 +76,8 @@ class Runner:
         if not (message["tiers"] and all(message["tiers"])):
             raise ProtocolError("a call must name a handler in each tier")
         now = monotonic()
+        names = [wanted["name"] for tier in message["tiers"] for wanted in tier]
+        answer_bytes = 100 + 2 * sum(map(len, names)) + 16 * len(names)
         for call in message["calls"]:
             waits = len(self.jobs) >= self.plugin.concurrency
             if known := self.jobs.get(call["id"]) or self._answered.get(call["id"]):
@@ -83,7 +85,7 @@ class Runner:
             elif self._full() or (waits and self._overloaded(message)):
                 self._outbox.note(message, {"id": call["id"], "overloaded": True})
             else:
-                job = self.jobs[call["id"]] = Job(call, message, now, waits)
+                job = self.jobs[call["id"]] = Job(call, message, names, answer_bytes, now, waits)
                 self._held_bytes += job.size
                 self._queue.append(job)
         if self._timer is None:
@@ -165,9 +167,9 @@ class Runner:
         try:
             handler = self.plugin.handlers[hook, name]
             if job.size > MAX_INLINE_BYTES:
-                event = await off_loop_if_large(job.size, partial(_own_event, job))
+                event = await off_loop_if_large(job.size, lambda: HOOKS[hook].parse(unpack(call["event"])))
             else:
-                event = _own_event(job)
+                event = HOOKS[hook].parse(unpack_checked(call["event"]))  # each handler gets a copy
             running: Awaitable[Any]
             if "resolution" in call:
                 running = self._invoker.resolve(handler, event, ctx, call["resolution"])
@@ -194,7 +196,6 @@ class Runner:
         del job.running[name]
         now = monotonic()
         job.ms[name] = (now - start) * 1000
-        job.answer_bytes += 2 * len(name) + 16
         if error is None:
             job.results[name] = result
         else:
@@ -203,7 +204,9 @@ class Runner:
         if result is not None or error:
             job.has_result = True
         self._outbox.ready[call["id"]] = job
-        self._advance(job, now)
+        job.left -= 1
+        if not job.left:
+            self._end_tier(job, now)
 
     def _describe(self, raised: BaseException, name: str, ctx: Context, *, logged: bool) -> str:
         """An exception may quote the event, so neither the answer nor this worker's output gets its text unmasked."""
@@ -221,11 +224,8 @@ class Runner:
             raise LimitError(f"the result is {size:,} bytes, past the limit of {self._link.max_event_bytes:,}")
         return size
 
-    def _advance(self, job: Job, now: float) -> None:
-        """Notes that one handler is done. The call stops after the first tier that has anything to say."""
-        job.left -= 1
-        if job.left:
-            return
+    def _end_tier(self, job: Job, now: float) -> None:
+        """The call stops after the first tier that has anything to say."""
         if not job.has_result and job.tier + 1 < len(job.message["tiers"]):
             job.tier += 1
             job.tier_since = now
@@ -260,7 +260,9 @@ class Runner:
                 job.stop(name)
                 job.ms[name] = spent_ms
                 job.has_result = True
-                self._advance(job, now)
+                job.left -= 1
+                if not job.left:
+                    self._end_tier(job, now)
             if not job.over and now - job.received > wire.WORKING_S / 4:
                 self._outbox.note(job.message, {"id": job.call["id"]})
         self._queue = deque(job for job in self._queue if not job.over)
@@ -305,11 +307,6 @@ class Runners:
         if self._shadows and all((hook, wanted["name"]) in self._shadows for tier in calls["tiers"] for wanted in tier):
             return self._shadowing
         return self._observing if hook in _OBSERVED else self._deciding
-
-
-def _own_event(job: Job) -> Any:
-    """Each handler gets a copy."""
-    return HOOKS[job.message["hook"]].parse(unpack(job.call["event"]))
 
 
 def _budget_s(message: wire.Calls) -> float:

@@ -12,7 +12,7 @@ from weakref import WeakValueDictionary
 from bus_middleware.errors import UnavailableError
 from bus_middleware.hooks.catalog import find_hook
 from bus_middleware.hooks.model import Json
-from bus_middleware.masking import process_masker
+from bus_middleware.masking import Masker, process_masker
 from bus_middleware.protocol.audit import AUDIT_HOOK, AuditEntry, Complaint
 from bus_middleware.protocol.digest import digest
 from bus_middleware.protocol.log import DroppedRecords, HashPage, HashQuery, LogPage, LogRecord, Query, Records
@@ -36,6 +36,10 @@ logger = logging.getLogger(__name__)
 REFRESH_S = 3
 FAULT_SHOWN_S = 10
 """Longer than a recorder takes to send a batch again."""
+
+
+def _masker_if(suspect: bool) -> Masker | None:
+    return process_masker() if suspect else None
 
 
 class Log:
@@ -73,7 +77,9 @@ class Log:
         """Stores one batch as one message, so that it is either all there or not at all."""
         hook, store, subjects = find_hook(batch["hook"]), self._store, self._link.subjects
         batch_id = f"{batch['recorder']}-{batch['number']}"
-        whole = await off_loop_if_large(size, lambda: records.read_entries(hook, batch, process_masker()))
+        suspect = await off_loop_if_large(size, lambda: process_masker().suspect(b"".join(batch["entries"])))
+        whole = await off_loop_if_large(size, partial(records.read_entries, hook, batch, _masker_if(suspect)))
+        suspect |= bool(hook.conversation)  # taking a quotation out can leave a secret standing alone
         await store.prepare()
         with store.rechecking_after_outage():
             await self._count_dropped(batch["recorder"], batch["dropped"])
@@ -81,9 +87,10 @@ class Log:
             if not whole or (batch["ageMs"] > DEDUP_S * 500 and await self._has(batch_id, whole[0]["id"])):
                 return {}
             if hook.name in store.conversation_hooks:
-                _, data, headers = await self._seal(store.conversation, batch_id, whole, size)
+                _, data, headers = await self._seal(store.conversation, batch_id, whole, size, suspect)
                 await store.conversation.publish(subjects.conversation(hook.name), data, headers)
-            public, data, headers = await self._seal(store.events, batch_id, without_conversation(hook, whole), size)
+            public = without_conversation(hook, whole)
+            public, data, headers = await self._seal(store.events, batch_id, public, size, suspect)
             is_new = await self._append(hook.name, public, data, headers)
         for listener in self.listeners if is_new else ():
             try:
@@ -158,12 +165,12 @@ class Log:
             await asyncio.wait_for(self._store.head.save(), 0.5)
 
     async def _seal(
-        self, stream: Stream, batch_id: str, batch: list[LogRecord], size: int
+        self, stream: Stream, batch_id: str, batch: list[LogRecord], size: int, suspect: bool = True
     ) -> tuple[list[LogRecord], bytes, dict[str, str]]:
         """The records as they will be stored, with their message and its headers."""
         room = min(self._link.max_payload, MAX_MESSAGE_BYTES, self._store.limits[stream].max_bytes // 2)
         room -= index.FIXED_HEADER_BYTES + chain.HEADER_BYTES + index.HEADER_BYTES * len(batch)
-        batch, data = await off_loop_if_large(size, partial(records.seal, batch, process_masker(), room))
+        batch, data = await off_loop_if_large(size, partial(records.seal, batch, _masker_if(suspect), room))
         return batch, data, {MESSAGE_ID: batch_id, **index.headers(batch)}
 
     async def _append(self, hook: str, batch: list[LogRecord], data: bytes, headers: dict[str, str]) -> bool:

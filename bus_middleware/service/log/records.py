@@ -1,19 +1,22 @@
 """From a coordinator's entries to records, masked and cut to fit a message, and back from a stored message."""
 
 from collections.abc import Callable, Iterable
-from typing import Literal, cast
+from functools import cache
+from typing import Any, Literal, cast
 
 import msgpack
+import msgspec
 
 from bus_middleware.errors import ProtocolError
 from bus_middleware.hooks.catalog import Hook
 from bus_middleware.hooks.events import DERIVED_FIELDS, ToolOutcome
 from bus_middleware.hooks.model import Json
 from bus_middleware.hooks.results import map_free_text
+from bus_middleware.hooks.verdict import Outcome, Status
 from bus_middleware.masking import MASK, Masker, quote_masker, without_settings
-from bus_middleware.pieces import unpack_in_pieces
+from bus_middleware.pieces import PIECE_BYTES, unpack_in_pieces
 from bus_middleware.protocol.audit import AUDIT_HOOK, CALLER_NAMES, AuditEntry, new_entry_id
-from bus_middleware.protocol.codec import MAX_EVENT_BYTES, pack, unpack
+from bus_middleware.protocol.codec import MAX_EVENT_BYTES, pack, pack_own, unpack
 from bus_middleware.protocol.cutting import cut
 from bus_middleware.protocol.log import FORMAT, LogRecord, Records
 from bus_middleware.protocol.wire import VERSION
@@ -32,15 +35,43 @@ _NOT_CONVERSATION = frozenset(
 _FREE_TEXT = ("event", "ctx", "result", "reason", "warnings", "approval", "steps")
 _NAMES = ("toolName", "toolCallId", *CALLER_NAMES)
 _MORE = ("approval", "traceId", "unchecked", "cut")
+_USUAL_DEPTH = 6
 
 
-def read_entries(hook: Hook, batch: Records, masker: Masker) -> list[LogRecord]:
-    """A record for each entry that can be read, conversation included. Only what was said of the event is masked."""
+def _json_type(depth: int) -> Any:
+    """msgspec has no recursive types, and its `Any` admits binary data and keys that are not text."""
+    inner = _json_type(depth - 1) if depth > 1 else None
+    scalar = str | int | float | bool | None
+    return scalar | list[inner] | dict[str, inner] if inner else scalar  # type: ignore[valid-type]
+
+
+@cache
+def _usual_entry() -> Callable[[bytes], Any]:
+    fields: Any = dict[str, _json_type(_USUAL_DEPTH)]  # type: ignore[misc,valid-type]
+    step = tuple[str, str, int, Status, float, float, str | None]
+    head = tuple[str, int, float, Outcome, str | None, fields, list[str], list[step], fields | None]  # type: ignore
+    return msgspec.msgpack.Decoder(tuple[head, fields, fields]).decode  # type: ignore[valid-type]
+
+
+def _unpack_entry(entry: bytes) -> Any:
+    """Raises unless it holds JSON's types alone. One of the usual size and depth is read three times as fast."""
+    if len(entry) <= PIECE_BYTES:
+        try:
+            return _usual_entry()(entry)
+        except ValueError:
+            pass
+    return unpack_in_pieces(entry, max_bin_len=0, max_ext_len=0)
+
+
+def read_entries(hook: Hook, batch: Records, masker: Masker | None) -> list[LogRecord]:
+    """A record for each entry that can be read, conversation included. Only what was said of the event is masked.
+
+    There is no `masker` for a batch that is known to hold nothing to mask.
+    """
     records, name, revisions = [], hook.name, batch["revisions"]
-    suspect = masker.suspect(b"".join(batch["entries"]))
     for entry in batch["entries"]:
         try:
-            head, event, ctx = unpack_in_pieces(entry, max_bin_len=0, max_ext_len=0)
+            head, event, ctx = _unpack_entry(entry)
             event_id, at, ms, outcome, reason, result, warnings, steps, more = head
             if not (type(event) is type(ctx) is type(result) is dict and type(event_id) is str and type(at) is int):
                 continue
@@ -70,7 +101,7 @@ def read_entries(hook: Hook, batch: Records, masker: Masker) -> list[LogRecord]:
                 record = cast(LogRecord, {**record, **{key: more[key] for key in _MORE if key in more}})
         except (ValueError, TypeError, msgpack.UnpackException):
             continue
-        if suspect and masker.suspect(entry):
+        if masker and masker.suspect(entry):
             record = _without_quoted_secrets(hook, record, masker)
         if len(entry) > MAX_DETAILS_BYTES and hook.event is ToolOutcome:
             record["event"] = _with_bounded_details(record["event"])
@@ -130,10 +161,10 @@ def _with_bounded_details(event: Json) -> Json:
     return with_failure_noted(event) | {"result": event["result"] | {"details": summary}}
 
 
-def seal(records: list[LogRecord], masker: Masker, limit: int) -> tuple[list[LogRecord], bytes]:
+def seal(records: list[LogRecord], masker: Masker | None, limit: int) -> tuple[list[LogRecord], bytes]:
     """The records masked, and cut if they must be, with the message of at most `limit` bytes that holds them."""
     data = _message(records)
-    if masker.suspect(data):
+    if masker and masker.suspect(data):
         records = [_masked(record, masker) if masker.suspect(pack(record)) else record for record in records]
         data = _message(records)
     room = limit // len(records)
@@ -160,7 +191,7 @@ def _brief(record: LogRecord) -> LogRecord:
 
 
 def _message(records: list[LogRecord]) -> bytes:
-    return pack({"v": VERSION, "records": records})
+    return pack_own({"v": VERSION, "records": records})
 
 
 def _masked(record: LogRecord, masker: Masker) -> LogRecord:

@@ -62,6 +62,7 @@ export interface Answer {
   results?: Record<string, unknown>;
   errors?: Record<string, string>;
   ms?: Record<string, number>;
+  passed?: Array<number>;
   notes?: Record<string, string>;
   overloaded?: boolean;
   queuedMs?: number;
@@ -107,6 +108,7 @@ export interface Calls {
   hook: string;
   tiers: Array<Array<Wanted>>;
   calls: Array<Call>;
+  takesPassed?: boolean;
 }
 
 /** Coordinator to one replica: nobody waits for these calls any longer. */
