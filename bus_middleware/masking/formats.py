@@ -30,7 +30,8 @@ class Format(NamedTuple):
 # A word also starts after an escape that ends in a letter or digit: \n, \x00, \u4e2d, %3D, or a terminal's colour code.
 WORD_START = r"(?:^|[^A-Za-z0-9]|\\[nrt]|\\u[0-9a-fA-F]{4}|(?:%|\\x)[0-9a-fA-F]{2}|\[[0-9;]*m)"
 # In msgpack a string follows its length, whose last byte may be that of a letter.
-_PACKED_WORD_START = rf"(?:{WORD_START}|(?s:\xd9.|\xda..|\xdb....))"
+PACKED_LENGTH = r"(?s:\xd9.|\xda..|\xdb....)"
+_PACKED_WORD_START = f"(?:{WORD_START}|{PACKED_LENGTH})"
 _HINT_LENGTH = 16  # of a prefix's pattern and the characters after it
 
 _HEX = "[a-fA-F0-9]"

@@ -239,6 +239,8 @@ class Masker:
             for start, end, kind in self._personal.find(text, labels, is_number=is_number)
             if text[start:end] not in self._spared and text.find(MASK, max(0, end - len(MASK)), start + len(MASK)) < 0
         ]
+        if not found:
+            return []
         edges = sorted({0, *(edge for start, end, _ in found for edge in (start, end))})
         sizes = (len(_utf8(text[start:end])) for start, end in pairwise(edges))
         offsets = dict(zip(edges, accumulate(sizes, initial=0), strict=True))

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
+from bus_middleware.masking.formats import PACKED_LENGTH
 from bus_middleware.masking.personal_forms import FORMS, Form
 from bus_middleware.masking.searching import hint_set
 
@@ -56,11 +57,16 @@ _START = (
     r"|(?<=\\[nrt])|(?<=\\u[0-9a-fA-F]{4})|(?<=%[2-5][0-9A-F]))"
 )
 _END = r"(?:(?=(?:x|ext)\d{1,5}\b)|(?!_{0,9}[A-Za-z0-9]|\.(?!0\b)\d))"  # a phone's extension may follow
+# The same for RE2, more loosely. Hints that may start at any digit give it more states than it can keep.
+_START_HINT = rf"(?:(?:^|{PACKED_LENGTH})\.?|[^A-Za-z0-9.]|\D\.|\\[nrt]|\\u[0-9a-fA-F]{{4}}|%[2-5][0-9A-F])"
+_END_HINT = r"(?:$|[^A-Za-z0-9.]|[xe]|\.(?:$|\D|0\b))"
 _BEFORE_LAST_GROUP = re.compile(r".*[A-Za-z0-9](?=[ ()./\t-])")
-_HYPHENED_BEFORE = re.compile(r"\d[A-Fa-f]{0,8}-$")
 _HYPHENED_AFTER = re.compile(r"-[A-Fa-f]{0,8}\d")
-_NUMBER_BEFORE = re.compile(r"\b[0-9A-Fa-f]*\d[A-Fa-f]?[ \t:]$")
 _NUMBER_AFTER = re.compile(r"[ \t:][A-Fa-f]?\d")
+# These read backwards from a find, which spares a search from every earlier character.
+_HYPHENED_BEFORE = re.compile(rf"\n?{_HYPHENED_AFTER.pattern}")
+_NUMBER_BEFORE = re.compile(rf"\n?{_NUMBER_AFTER.pattern}[0-9A-Fa-f]*\b")
+_URL_START_BEFORE = re.compile(r"\n?(?::[^\s/:]*)?//:")
 
 _WINDOW = 4096  # characters; Python's `re` is slow, so it reads only those windows that have a form's hint
 _LONGEST_FORM = 700
@@ -83,11 +89,15 @@ def _after(names: str) -> re.Pattern[str]:
 
 @cache
 def _search(form: Form) -> re.Pattern[str]:
-    return re.compile(f"{_START}(?:{form.pattern}){_END}", re.ASCII)
+    """Most places fail a number's pattern sooner than `_START`. An address's would read on to the end of each word."""
+    ahead = "" if form.kind == "email" else f"(?={form.pattern})"
+    return re.compile(f"{ahead}{_START}(?:{form.pattern}){_END}", re.ASCII)
 
 
-def _hint(form: Form, after_name: str) -> str:
-    return f"(?i:(?:{form.name}){_NAME_END}{after_name})" if form.name else form.hint
+def _hint(form: Form, after_name: str, after_form: str) -> str:
+    if form.name:
+        return f"(?i:(?:{form.name}){_NAME_END}{after_name})"
+    return f"{_START_HINT}(?:{form.hint}){after_form}" if form.hint == form.pattern else form.hint
 
 
 def compile_pattern(pattern: str) -> Any:
@@ -119,8 +129,9 @@ class PersonalFinder:
         patterns = dict.fromkeys(pattern for rule in rules for pattern in rule.patterns)
         self._patterns = [(f"a match of the pattern {name}", compile_pattern(pattern)) for name, pattern in patterns]
         self._pattern_hints = [compile_pattern(_unanchored(pattern)) for _, pattern in patterns]
-        self._hinted = hint_set([_hint(form, _THEN_A_NUMBER) for form in self._forms])
-        hints = [_hint(form, "(?:[^a-z]|$)") for form in self._forms]  # a key's value is packed apart from it
+        self._hinted = hint_set([_hint(form, _THEN_A_NUMBER, _END_HINT) for form in self._forms])
+        # In msgpack a key's value is apart from it, and any byte may follow a string.
+        hints = [_hint(form, "(?:[^a-z]|$)", "") for form in self._forms]
         self.hints = [*hints, _NOT_PLAIN_HINT, *([_PACKED_NUMBER_HINT] if hints else [])]
 
     def suspect(self, data: bytes) -> bool:
@@ -153,13 +164,15 @@ def _places(form: Form, text: str, position: int, labels: list[str]) -> Iterator
     while (match := search.search(text, position, end + _LONGEST_FORM)) and match.start() < end:
         start, position = match.start(), match.start() + 1
         before = text[max(0, start - _REACH) : start]
+        if not form.name and _continues_something(form, before[::-1]):
+            continue
         names = [before] if before.strip() else labels
         if form.name and not any(map(_after(form.name).search, names)):
             continue
         if (found := _confirmed(form, search, match[0])) is None:
             continue
         after = text[start + len(found) : start + len(found) + 10]
-        if form.name or not _is_something_else(form, found, before, after, names[:3]):
+        if form.name or not _is_something_else(form, found, after, names[:3]):
             position = start + len(found)
             yield start, position, form.what
 
@@ -173,15 +186,18 @@ def _confirmed(form: Form, search: re.Pattern[str], text: str) -> str | None:
     return text
 
 
-def _is_something_else(form: Form, found: str, before: str, after: str, names: list[str]) -> bool:
-    """A part of a longer id or of a row of numbers, or a number that is named as an id, a time or an amount."""
-    if form.kind == "email":
-        return bool(re.search(r"://(?:[^\s/:]*:)?$", before))
-    if form.kind == "iban":
+def _continues_something(form: Form, backwards: str) -> bool:
+    """A URL, a longer id or a row of numbers. `backwards` is the text before the find, reversed."""
+    if form.kind in ("email", "iban"):
+        return form.kind == "email" and bool(_URL_START_BEFORE.match(backwards))
+    return bool(_HYPHENED_BEFORE.match(backwards) or (form.stands_alone and _NUMBER_BEFORE.match(backwards)))
+
+
+def _is_something_else(form: Form, found: str, after: str, names: list[str]) -> bool:
+    """The start of a longer id or of a row of numbers, or a number that is named as an id, a time or an amount."""
+    if form.kind in ("email", "iban"):
         return False
-    if _HYPHENED_BEFORE.search(before) or _HYPHENED_AFTER.match(after):
-        return True
-    if form.stands_alone and (_NUMBER_BEFORE.search(before) or _NUMBER_AFTER.match(after)):
+    if _HYPHENED_AFTER.match(after) or (form.stands_alone and _NUMBER_AFTER.match(after)):
         return True
     if form.kind != "card" or not found.isdigit():
         return False

@@ -140,6 +140,21 @@ def test_no_near_miss_raises_or_escapes_the_quick_search():
         assert ALL.value(value) == value or ALL.suspect(pack(value))
 
 
+@pytest.mark.parametrize("start", ["", ".", "a.", "\\n", "\\u00e9", "%2F", "中"])
+@pytest.mark.parametrize("end", ["", ".", ".0", ".a", "x12", "ext1"])
+def test_a_number_is_found_at_every_kind_of_boundary_in_a_string_of_any_length(start, end):
+    for text in (CARD, "536-90-4399", "415 555 2671"):
+        assert ALL.text(f"{start}{text}{end}") == f"{start}{MASK}{end}"
+    # The last byte of a length may be that of a digit, a letter or a point.
+    for length in (0, *map(ord, "1a."), 0x131, 0x10061):
+        assert ALL.suspect(pack([f"{start}{CARD}{end}".ljust(length), ord("1")]))
+
+
+def test_a_table_of_fractions_is_cleared_by_the_quick_search():
+    chance = random.Random(1)
+    assert not ALL.suspect(pack(",".join(str(chance.uniform(-500, 500)) for _ in range(1000))))
+
+
 def test_the_card_check_agrees_with_stdnum():
     for number in map(str, range(int(CARD), int(CARD) + 300 * 987_654_321_987, 987_654_321_987)):
         assert (ALL.text(number) == MASK) == luhn.is_valid(number)
