@@ -1,4 +1,5 @@
 import json
+import random
 from contextlib import asynccontextmanager
 
 import pytest
@@ -12,6 +13,7 @@ from bus_middleware.protocol.state import MAX_STATE_BYTES
 from bus_middleware.state.session import SessionRecords
 from bus_middleware.testing import local_bus
 from bus_middleware.testing.replay import replaying
+from bus_middleware.validators.provenance.spelling import _LINK_START, _MAY_HOLD_A_LINK
 from tests.policy.support import GITHUB_TOKEN, write
 from tests.validators.calls import emit
 
@@ -290,6 +292,15 @@ async def test_a_replay_does_not_judge_a_call_that_the_conversation_may_have_vou
     record |= {"event": {"toolName": "send", "params": {"to": ANN}}, "ctx": {"sessionKey": "one"}}
     async with replaying(policy) as replay:
         assert [each.obstacle for each in await replay.judge([record], last=True)] == ["withheld"]
+
+
+def test_no_link_escapes_the_quick_search():
+    parts = [*"/\\:@(?#[-aé.", "//", "80", "1.2.3.4", "0x", "a.", "www.", "WWW.", ".com", ".CO", ".uk", ".py"]
+    parts += ["http:", "HTTPS:", "ftp:", "ws:", "mailto:"]
+    chance = random.Random(1)
+    words = {"".join(chance.choices(parts, k=chance.randint(1, 5))) for _ in range(50_000)}
+    links = list(filter(_LINK_START.search, words))
+    assert links and not [link for link in links if not _MAY_HOLD_A_LINK.search(link)]
 
 
 async def test_a_link_cannot_hide_behind_an_allowed_one_or_in_a_rare_spelling(session):

@@ -29,12 +29,13 @@ class Destination(NamedTuple):
         if is_trusted(normal(self.text)):
             return True
         words = self.text.split(" ", MAX_WORDS)
-        return 1 < len(words) <= MAX_WORDS and all(is_trusted(pair(*each)) for each in pairwise(words))
+        return 1 < len(words) <= MAX_WORDS and all(map(is_trusted, pairs(words)))
 
 
-def pair(word: str, next_word: str) -> str:
-    """How two neighbouring words of a prompt are remembered. No value has this as its normal spelling."""
-    return f" {normal(word.rstrip('.,'))} {normal(next_word.rstrip('.,'))}"
+def pairs(words: list[str]) -> list[str]:
+    """How each two neighbouring words of a prompt are remembered. No value has this as its normal spelling."""
+    spelled = {word: normal(word.rstrip(".,")) for word in set(words)}
+    return [f" {spelled[word]} {spelled[next_word]}" for word, next_word in pairwise(words)]
 
 
 def destinations(params: Json, guarded: Fields) -> list[Destination]:

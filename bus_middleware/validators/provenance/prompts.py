@@ -1,11 +1,10 @@
 """What the user wrote in a prompt. Hosts send other text on the same hook, and that must vouch for nothing."""
 
 import re
-from itertools import pairwise
 
 from bus_middleware.hooks.events import AgentRun
 from bus_middleware.hooks.model import Json
-from bus_middleware.validators.provenance.calls import pair
+from bus_middleware.validators.provenance.calls import pairs
 from bus_middleware.validators.provenance.spelling import links_in, normal, without_closing
 
 MAX_READ = 32_768
@@ -42,7 +41,7 @@ def typed_by_user(event: AgentRun, ctx: Json) -> str:
 
 
 def values_in_prompt(text: str) -> list[str]:
-    """Its words, its links, and each pair of neighbouring words, in their normal spelling."""
+    """Its words, its links, and each pair of neighbouring words: each once, in its normal spelling."""
     if len(text) > 2 * MAX_READ:  # a word that is cut would be another address, so those two go
         text = "\n".join([*f"{text[:MAX_READ]}…".rsplit(None, 1)[:-1], *f"…{text[-MAX_READ:]}".split(None, 1)[1:]])
     words = _words(text)
@@ -50,7 +49,7 @@ def values_in_prompt(text: str) -> list[str]:
     if not text.isascii():
         spaced = _UNSPACED_SCRIPTS.sub(" ", text)
         singles += [*links_in(spaced), *_words(spaced)]
-    return [*map(normal, singles), *(pair(*each) for each in pairwise(words))]
+    return [*dict.fromkeys([*map(normal, dict.fromkeys(singles)), *pairs(words)])]
 
 
 def is_plain_word(value: str) -> bool:

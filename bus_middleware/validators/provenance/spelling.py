@@ -31,8 +31,15 @@ _LINK_START = re.compile(
     re.IGNORECASE | re.VERBOSE,
 )
 _LINK_END = re.compile(r"""["']?[<>]|\]\(""")
-_MAY_HOLD_A_LINK = re.compile(r"[.:]\S|//")
-_SPACE = re.compile(r"[ \t\r\n]")
+_MAY_HOLD_A_LINK = re.compile(
+    rf"""//
+    | : (?i: [/\\] | (?<=[pso]:) )                          # the last letter of a scheme that needs no slashes
+    | \. (?i: (?<=www\.) | (?:{_COMMON_ENDINGS}) (?![^\W_]) | [\w-]++ [:/?\#] )
+    """,
+    re.VERBOSE,
+)
+"""Found wherever `_LINK_START` is, and many times quicker."""
+_SPACE = re.compile(r"[ \t\r\n]+")
 
 
 def links_in(text: str) -> Iterator[str]:
