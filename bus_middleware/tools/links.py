@@ -64,16 +64,16 @@ class _Folders:
         self.cwd: str = os.path.abspath(ctx["cwd"])
         self.workspace: str = os.path.abspath(ctx["workspaceDir"])
         self._cwd_unknown = bool(ctx.get("cwdUnknown"))
-        self._real_cwd = os.path.realpath(self.cwd)
         self._home = os.path.expanduser("~")
         self._listings: dict[str, dict[str, str]] = {}
+        self._is_link: dict[str, bool] = {}
 
     def real_path(self, given: str) -> str | None:
         """None if no file can have that name, or if that cannot be told."""
         if self._depends_on_unknown_folder(given):
             return None
         try:
-            return _real_path(os.path.join(self.cwd, self._plain(given))) if len(given) <= MAX_PATH else None
+            return self._followed(os.path.join(self.cwd, self._plain(given))) if len(given) <= MAX_PATH else None
         except ValueError:
             return None
 
@@ -100,10 +100,11 @@ class _Folders:
             if not readings:
                 return None
             paths = {os.path.join(self.cwd, each) for each in readings | {plain}}
-            places = {_real_path(each) for each in paths | set(map(os.path.normpath, paths))}
+            places = set(map(self._followed, paths | set(map(os.path.normpath, paths))))
+            spelled = plain if plain.startswith("/") else os.path.join(self._followed(self.cwd), plain)
         except ValueError:
             return []
-        return None if places == {os.path.normpath(os.path.join(self._real_cwd, plain))} else sorted(places)
+        return None if places == {os.path.normpath(spelled)} else sorted(places)
 
     def _depends_on_unknown_folder(self, given: str) -> bool:
         """`@/../a` and `file:/../a` are absolute to some tools, and `a` in their own folder to others."""
@@ -132,24 +133,28 @@ class _Folders:
         steps = path.split("/")
         return ".." in steps or os.access(f"{self.cwd}/{steps[0]}", os.F_OK, follow_symlinks=False)
 
-
-def _real_path(path: str) -> str:
-    """Raises ValueError where `os.path.realpath` would stop following links: in a loop, or past the longest path."""
-    steps, real, links = path.split("/")[::-1], "/", 0
-    while steps:
-        step = steps.pop()
-        place = os.path.normpath(os.path.join(real, step))
-        if len(os.fsencode(place)) >= _MAX_PATH_BYTES and os.path.isdir(real) and len(os.fsencode(step)) < 256:
-            raise ValueError("it leads deeper than the system can say")
-        if step in ("", ".", "..") or not os.path.islink(place):
-            real = place
-            continue
-        if (links := links + 1) > _MAX_LINKS:
-            raise ValueError("too many links")
-        target = os.readlink(place)
-        real = "/" if target.startswith("/") else real
-        steps += target.split("/")[::-1]
-    return real
+    def _followed(self, path: str) -> str:
+        """As `os.path.realpath`. Raises ValueError where that would stop: in a loop, or past the longest path."""
+        steps, real, links = path.split("/")[::-1], "", 0
+        while steps:
+            step = steps.pop()
+            if step in ("", ".", ".."):
+                real = real.rpartition("/")[0] if step == ".." else real
+                continue
+            place = f"{real}/{step}"
+            if place not in self._is_link:
+                if len(os.fsencode(place)) >= _MAX_PATH_BYTES and os.path.isdir(real) and len(os.fsencode(step)) < 256:
+                    raise ValueError("it leads deeper than the system can say")
+                self._is_link[place] = os.path.islink(place)
+            if not self._is_link[place]:
+                real = place
+                continue
+            if (links := links + 1) > _MAX_LINKS:
+                raise ValueError("too many links")
+            target = os.readlink(place)
+            real = "" if target.startswith("/") else real
+            steps += target.split("/")[::-1]
+        return real or "/"
 
 
 def texts_of(value: object) -> "Iterator[str]":
