@@ -1,15 +1,10 @@
 """CPU time of `provenance` on each of its hooks, with its state in a dict: typical, and from 1 KB to 10 MB."""
 
 import asyncio
-import time
-from pathlib import Path
 
-from benchmarks.validators import CALL, SIZES, filled
+from benchmarks.validators import CALL, SIZES, filled, handler, measure, show_heading, show_row
 from bus_middleware.hooks.catalog import HOOKS
 from bus_middleware.protocol.codec import pack
-from bus_middleware.validators.base import Protect, Site
-from bus_middleware.validators.provenance import Provenance
-from bus_middleware.validators.tools import ToolTable
 from bus_middleware.worker.context import Context
 
 OPTIONS = {"guard": {"send": ["to", "cc"]}, "vouch": {"contacts": ["email"]}, "allow": ["*@corp.example"]}
@@ -47,36 +42,28 @@ CASES = [
 ]
 
 
-def handler(hook):
-    return Provenance.model_validate(OPTIONS).handler(Site("v", hook, Path(), ToolTable(), Protect()))
+def handling(hook, event, state):
+    check, parsed = handler("provenance", OPTIONS, hook), HOOKS[hook].parse(event)
+    call = CALL | {"ctx": pack({"sessionKey": "s"})}
+
+    def handle():
+        ctx = Context(call, handler="v", hook=hook, ask=None)
+        ctx.state = state
+        return check(parsed, ctx)
+
+    return handle
 
 
-async def run(check, hook, event, state):
-    ctx = Context(CALL | {"ctx": pack({"sessionKey": "s"})}, handler="v", hook=hook, ask=None)
-    ctx.state = state
-    return await check(event, ctx) or {}
-
-
-async def measure(hook, event):
-    """The best of three short rounds, starred if the call was refused."""
-    check, event, state, rounds = handler(hook), HOOKS[hook].parse(event), State(), []
-    await run(handler("before_agent_run"), hook, HOOKS["before_agent_run"].parse({"prompt": PROMPT}), state)
-    for _ in range(3):
-        calls, start = 0, time.process_time()
-        while (spent := time.process_time() - start) < 0.015:
-            result = await run(check, hook, event, state)
-            calls += 1
-        rounds.append(spent / calls)
-    return f"{min(rounds) * 1e6:,.0f}{'*' if result.get('block') else ''}"
+async def after_a_prompt(hook, event):
+    state = State()
+    await handling("before_agent_run", {"prompt": PROMPT}, state)()
+    return await measure(handling(hook, event, state))
 
 
 async def main():
-    print("Microseconds of CPU an event. * marks a refusal at a stated limit.\n")
-    print("| Validator | What grows | Typical |", " | ".join(SIZES), "|")
-    print("|---|---|" + "--:|" * (1 + len(SIZES)))
+    show_heading()
     for grows, hook, sized in CASES:
-        cells = [await measure(hook, sized(size)) for size in (200, *SIZES.values())]
-        print(f"| `provenance` | {grows} |", " | ".join(cells), "|", flush=True)
+        show_row("provenance", grows, [await after_a_prompt(hook, sized(size)) for size in (200, *SIZES.values())])
 
 
 asyncio.run(main())

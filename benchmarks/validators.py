@@ -1,6 +1,7 @@
 """CPU time of each built-in validator's handler: on a typical call, and on calls from 1 KB to 10 MB."""
 
 import asyncio
+import random
 import time
 from datetime import UTC, datetime
 from pathlib import Path
@@ -57,6 +58,12 @@ def near_misses(size):
     return {"content": filled("4111 ", size)}
 
 
+def numbers(size):
+    """They all differ, since text that repeats itself keeps RE2 in a few states."""
+    chance = random.Random(1)
+    return {"content": ",".join(str(chance.uniform(-500, 500)) for _ in range(size // 19))}
+
+
 def columns(size):
     return {"query": f"SELECT {filled('sum(o.total_price) AS total_spent, ', size)}1"}
 
@@ -73,6 +80,7 @@ CASES = [
     ("secrets", "text", "write", content, content(200)),
     ("pii", "text", "write", content, content(200)),
     ("pii", "an e-mail", "send_email", email, email(200)),
+    ("pii", "a table of numbers", "write", numbers, numbers(200)),
     ("pii", "near misses", "write", near_misses, near_misses(20)),
     ("approval", "text", "write", content, content(200)),
     ("paths", "a path", "read", lambda size: {"path": filled("a", size)}, {"path": "src/app.py"}),
@@ -122,17 +130,18 @@ CASES = [
 ]
 
 
-async def measure(check, tool, params):
-    """The better of two short rounds, starred if the call was refused."""
-    event, rounds = ToolCall(toolName=tool, params=params), []
-    call = CALL | {"event": pack(event.wire())}
-    for _ in range(2):
+def handler(use, options, hook):
+    return built_in(use).model_validate(options).handler(Site("v", hook, Path(), ToolTable(), Protect()))
+
+
+async def measure(handle):
+    """The best of three short rounds of `handle()`, starred if the event was refused."""
+    rounds = []
+    for _ in range(3):
         calls, start = 0, time.process_time()
         while (spent := time.process_time() - start) < 0.015:
             try:
-                refused = (await check(event, Context(call, handler="v", hook="before_tool_call", ask=None)) or {}).get(
-                    "block"
-                )
+                refused = (await handle() or {}).get("block")
             except BusError:
                 refused = True
             calls += 1
@@ -140,18 +149,27 @@ async def measure(check, tool, params):
     return f"{min(rounds) * 1e6:,.0f}{'*' if refused else ''}"
 
 
-async def main():
-    print("Microseconds of CPU a call. * marks a refusal at a stated limit.\n")
+def show_heading():
+    print("Microseconds of CPU an event. * marks a refusal at a stated limit.\n")
     print("| Validator | What grows | Typical |", " | ".join(SIZES), "|")
     print("|---|---|" + "--:|" * (1 + len(SIZES)))
+
+
+def show_row(use, grows, cells):
+    print(f"| `{use}` | {grows} |", " | ".join(cells), "|", flush=True)
+
+
+def calling(check, tool, params):
+    event = ToolCall(toolName=tool, params=params)
+    call = CALL | {"event": pack(event.wire())}
+    return lambda: check(event, Context(call, handler="v", hook="before_tool_call", ask=None))
+
+
+async def main():
+    show_heading()
     for use, grows, tool, sized, typical in CASES:
-        check = (
-            built_in(use)
-            .model_validate(OPTIONS[use])
-            .handler(Site("v", "before_tool_call", Path(), ToolTable(), Protect()))
-        )
-        cells = [await measure(check, tool, params) for params in (typical, *map(sized, SIZES.values()))]
-        print(f"| `{use}` | {grows} |", " | ".join(cells), "|", flush=True)
+        check, calls = handler(use, OPTIONS[use], "before_tool_call"), (typical, *map(sized, SIZES.values()))
+        show_row(use, grows, [await measure(calling(check, tool, params)) for params in calls])
 
 
 if __name__ == "__main__":
