@@ -34,7 +34,7 @@ _LINK_END = re.compile(r"""["']?[<>]|\]\(""")
 _MAY_HOLD_A_LINK = re.compile(
     rf"""//
     | : (?i: [/\\] | (?<=[pso]:) )                          # the last letter of a scheme that needs no slashes
-    | \. (?i: (?<=www\.) | (?:{_COMMON_ENDINGS}) (?![^\W_]) | [\w-]++ [:/?\#] )
+    | \. (?=[\w-]) (?i: (?<=www\.) | (?:{_COMMON_ENDINGS}) (?![^\W_]) | [\w-]++ [:/?\#] )
     """,
     re.VERBOSE,
 )
