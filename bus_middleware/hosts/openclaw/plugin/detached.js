@@ -9,6 +9,8 @@ const PIPE = "detached.pipe";
 
 /** The twin of `is_gone` in runtime/presence.py. While it holds, the bus's last port may be another program's. */
 export function isGone(home) {
+  // Most buses have no pipe, and in Node an error takes many times as long as a look.
+  if (!existsSync(join(home, PIPE))) return existsSync(join(home, SETTINGS));
   try {
     closeSync(openSync(join(home, PIPE), constants.O_WRONLY | constants.O_NONBLOCK));
     return false;
