@@ -23,6 +23,9 @@ MAX_COUNT = 10_000
 MAX_SUMMED = 100_000
 """Events in one window of a sum."""
 MAX_WAIT_MS = 600_000
+MAX_BATCH = 256
+BATCHED_OPS = ("get", "count", "sum", "counted")
+"""Each gives the same reply when it is repeated."""
 
 Key = Annotated[str, Field(min_length=1, max_length=512)]
 Span = Annotated[int, Field(gt=0, le=KEEP_MS)]
@@ -103,6 +106,13 @@ class PeekCount(Request):
 
     key: Key
     windowMs: Span
+
+
+class RequestBatch(Envelope):
+    """Requests of BATCHED_OPS, each without `v`. The reply is {replies}, in order: null for one to send again alone."""
+
+    op: Literal["batch"]
+    requests: Annotated[list[Json], Field(max_length=MAX_BATCH)]
 
 
 class Occasion(TypedDict):

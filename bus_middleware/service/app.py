@@ -111,7 +111,7 @@ async def serving(
 
         for verb in ("state", f"state-{service_id}"):
             await link.respond(link.subjects.plugin("*", verb), answer_state)
-        await start(state, Loop(state_bucket.measure, MEASURE_S))
+        await start(state, Loop(state_bucket.check, MEASURE_S))
         await start(state.counts)
         log.listeners.append(uncount_refused)
 
@@ -171,7 +171,7 @@ async def serving(
         side_bus = SideBus(link.address, recorder)
         stack.push_async_callback(side_bus.close)
         hosts = HostRequests(bus, side_bus)
-        subscription = await link.respond(link.subjects.hook("*"), hosts.answer)
+        subscription = await link.respond_with_size(link.subjects.hook("*"), hosts.answer)
         stack.push_async_callback(hosts.drain)
         stack.push_async_callback(subscription.drain)
         yield Service(link, answerer, hosts, coordinator.view, status, store, tokens, notices, readings)

@@ -8,7 +8,6 @@ from bus_middleware.coordinator.bus import Bus
 from bus_middleware.hooks.model import Json
 from bus_middleware.hooks.verdict import Verdict
 from bus_middleware.protocol import wire
-from bus_middleware.protocol.codec import pack
 from bus_middleware.runtime.heavy import MAX_INLINE_BYTES
 from bus_middleware.service.side_bus import SideBus
 
@@ -20,9 +19,9 @@ class HostRequests:
         self._bus, self._side_bus = bus, side_bus
         self._deciding = 0
 
-    async def answer(self, subject: str, body: Json) -> Json:
+    async def answer(self, subject: str, body: Json, size: int) -> Json:
         """A request over NATS."""
-        return await self.decide(subject.rpartition(".")[2], body, None, len(pack(body)))
+        return await self.decide(subject.rpartition(".")[2], body, None, size)
 
     async def decide(self, hook: str, body: Json, verified_host: str | None, size: int) -> Json:
         """A host's event in, its verdict out. `verified_host` is its token's name; `size` is in bytes."""

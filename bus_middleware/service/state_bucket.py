@@ -1,12 +1,13 @@
 """The bucket that holds plugin state."""
 
+from collections.abc import Callable
 from typing import Any
 
 from bus_middleware.errors import RequestError
 from bus_middleware.protocol.state import KEEP_MS, MAX_TOTAL_BYTES
 from bus_middleware.protocol.status import PartReport, Problem, sentence
 from bus_middleware.service.roster.keeper import RosterKeeper
-from bus_middleware.storage.marks import MarkedBucket
+from bus_middleware.storage.copies import CopiedBucket
 from bus_middleware.transport.connection import NatsLink
 
 MEASURE_S = 1
@@ -21,7 +22,7 @@ _LOST = Problem(
 )
 
 
-class StateBucket(MarkedBucket):
+class StateBucket(CopiedBucket):
     """After a loss of writes, it cannot be read until the operator has accepted that."""
 
     def __init__(self, link: NatsLink, roster: RosterKeeper) -> None:
@@ -32,13 +33,12 @@ class StateBucket(MarkedBucket):
 
     async def get(self, key: str) -> tuple[Any, int]:
         found = await super().get(key)
-        if "state" in self._roster.stored.lost:
-            raise RequestError(sentence(_LOST))
+        self._require_no_loss()
         return found
 
-    async def measure(self) -> None:
-        await self.check()
-        self.held_bytes = await self.size()
+    async def update(self, key: str, change: Callable[[Any], Any]) -> tuple[Any, int]:
+        self._require_no_loss()  # a write over a copy reads nothing
+        return await super().update(key, change)
 
     async def report(self) -> PartReport:
         problems = [_LOST] if "state" in self._roster.stored.lost else []
@@ -48,3 +48,7 @@ class StateBucket(MarkedBucket):
                 Problem(kind="state-full", subject="state", text=text, remedy="reset or delete old sessions")
             )
         return {"stateBytes": self.held_bytes}, problems
+
+    def _require_no_loss(self) -> None:
+        if "state" in self._roster.stored.lost:
+            raise RequestError(sentence(_LOST))

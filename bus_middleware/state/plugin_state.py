@@ -3,6 +3,7 @@
 import asyncio
 import secrets
 from collections.abc import Callable
+from contextlib import suppress
 from decimal import Decimal
 from time import monotonic
 
@@ -14,7 +15,7 @@ from bus_middleware.protocol import state as shapes
 from bus_middleware.protocol.codec import check, pack
 from bus_middleware.protocol.roster import Overrides
 from bus_middleware.protocol.state import MAX_TOTAL_BYTES
-from bus_middleware.protocol.wire import Empty, validate
+from bus_middleware.protocol.wire import VERSION, Empty, validate
 from bus_middleware.runtime.clock import clock_ms
 from bus_middleware.state import injections
 from bus_middleware.state.counts import Counts
@@ -35,8 +36,21 @@ class PluginState:
         self.counts = Counts(store)
 
     async def answer(self, subject: str, body: Json) -> Json:
-        """A worker's request. The subject says whose state it is."""
-        plugin, request = subject.split(".")[-2], validate(shapes.Request, body)
+        """A worker's request, or a batch of them. The subject says whose state it is."""
+        plugin = subject.split(".")[-2]
+        if body.get("op") != "batch":
+            return await self._answer(plugin, body)
+        requests = validate(shapes.RequestBatch, body)["requests"]
+        return {"replies": await asyncio.gather(*(self._answer_in_batch(plugin, each) for each in requests))}
+
+    async def _answer_in_batch(self, plugin: str, body: Json) -> Json | None:
+        if body.get("op") in shapes.BATCHED_OPS and "waitMs" not in body:
+            with suppress(Exception):  # sent again alone, it gets its error
+                return await self._answer(plugin, {"v": VERSION, **body})
+        return None
+
+    async def _answer(self, plugin: str, body: Json) -> Json:
+        request = validate(shapes.Request, body)
         if request["op"] == "count":
             count = validate(shapes.Count, body)
             return await self._count(plugin, count, Window(count["most"], count["windowMs"], count.get("streak")))

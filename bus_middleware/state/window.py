@@ -20,6 +20,7 @@ Entry = list[Any]
 A summary is [chunk id, latest time, streak label, total amount, earliest time, number of hits].
 """
 _ID, _LAST, _LABEL, _AMOUNT, _FIRST, _HITS = range(6)
+_SUMMARY_SIZE = 6
 
 Unseal = Callable[[Entry], list[Entry]]
 """The hits of a summary's chunk."""
@@ -34,7 +35,10 @@ class Room(NamedTuple):
     retry_ms: int
     """0 if the event fits."""
     left: Decimal
-    """Without this event."""
+    """If it does not fit: what the window still takes."""
+
+
+_FITS = Room(0, Decimal(0))
 
 
 class Window(NamedTuple):
@@ -49,13 +53,14 @@ class Window(NamedTuple):
     ) -> tuple[list[Entry], Room]:
         """Hits expire by the earlier of `now` and `clock`, so that an event dated in the future erases none."""
         hit = [event_id, now, self.streak] + ([] if self.amount is None else [self.amount])
-        if any(hit == each for each in _around(entries, now, unseal)):
-            return entries, Room(0, Decimal(0))
         oldest = min(now, clock) - self.span_ms
-        others = [entry for entry in without(entries, {event_id}, now, unseal) if entry[_LAST] > oldest]
-        room = self.room(others, now, unseal)
+        rest = without(entries, {event_id}, now, unseal)
+        if rest is not entries and hit in _around(entries, now, unseal):
+            return entries, _FITS
+        others = [entry for entry in rest if entry[_LAST] > oldest]
+        room = _FITS if self._fits_with_all(others) else self.room(others, now, unseal)
         if room.retry_ms:
-            return without(entries, {event_id}, now, unseal), room
+            return rest, room
         return _latest_streaks([*others, hit]) if self.streak else [*others, hit], room
 
     def room(self, others: list[Entry], now: int, unseal: Unseal) -> Room:
@@ -67,7 +72,7 @@ class Window(NamedTuple):
             if lacking <= 0:
                 if self.amount is not None and _hits(inside) >= MAX_SUMMED:
                     raise LimitError(f"a sum takes up to {MAX_SUMMED:,} events in one window")
-                return Room(0, left)
+                return _FITS
             inside.sort(key=itemgetter(_LAST))
             if inside and _is_summary(inside[0]):
                 inside = sorted([*unseal(inside[0]), *inside[1:]], key=itemgetter(_LAST))
@@ -76,6 +81,11 @@ class Window(NamedTuple):
                 if lacking <= 0:
                     return Room(entry[_LAST] + self.span_ms - now, max(left, Decimal(0)))
         return Room(self.span_ms, max(left, Decimal(0)))
+
+    def _fits_with_all(self, others: list[Entry]) -> bool:
+        """Most counts are far from their limit, and it does not matter which of their hits are inside the window."""
+        with localcontext(_EXACT):
+            return _total(others) + Decimal(self.amount or 1) <= self.most and _hits(others) < MAX_SUMMED
 
     def _inside(self, entries: list[Entry], now: int, unseal: Unseal) -> Iterator[Entry]:
         start, end = now - self.span_ms, now + self.span_ms
@@ -89,6 +99,11 @@ class Window(NamedTuple):
 
 def without(entries: list[Entry], event_ids: Container[str], at: int, unseal: Unseal) -> list[Entry]:
     """Sealed hits are looked for only at the time `at`. The rest of a chunk that held one comes back unsealed."""
+    for entry in entries:
+        if entry[_ID] in event_ids or (len(entry) == _SUMMARY_SIZE and entry[_FIRST] <= at <= entry[_LAST]):
+            break
+    else:
+        return entries
     kept = []
     for entry in entries:
         if not _is_summary(entry):
@@ -102,14 +117,16 @@ def without(entries: list[Entry], event_ids: Container[str], at: int, unseal: Un
 
 
 def chunk_ids(entries: list[Entry]) -> set[str]:
-    return {entry[_ID] for entry in entries if _is_summary(entry)}
+    return {entry[_ID] for entry in entries if len(entry) == _SUMMARY_SIZE}
 
 
 def sealable(entries: list[Entry]) -> list[Entry]:
     """The first run of hits that is worth a chunk, if there is one."""
-    if len(entries) <= _SPARE:
-        return []
     older = entries[:-_SPARE]
+    sizes = list(map(len, older))
+    summaries = sizes.count(_SUMMARY_SIZE)
+    if len(older) - summaries < CHUNK and _SUMMARY_SIZE not in sizes[summaries:]:  # few hits, and none before a summary
+        return []
     for (is_summary, _), run in groupby(older, lambda entry: (_is_summary(entry), entry[_LABEL])):
         if not is_summary and len(hits := list(run)) > 1 and (len(hits) >= CHUNK or _ends_early(older, hits)):
             return hits[:CHUNK]
@@ -134,7 +151,7 @@ def _ends_early(older: list[Entry], hits: list[Entry]) -> bool:
 
 
 def _is_summary(entry: Entry) -> bool:
-    return len(entry) > _FIRST
+    return len(entry) == _SUMMARY_SIZE
 
 
 def _around(entries: list[Entry], at: int, unseal: Unseal) -> Iterator[Entry]:
@@ -156,4 +173,4 @@ def _total(entries: list[Entry]) -> Decimal:
 
 
 def _hits(entries: list[Entry]) -> int:
-    return sum(entry[_HITS] if _is_summary(entry) else 1 for entry in entries)
+    return sum(entry[_HITS] if len(entry) == _SUMMARY_SIZE else 1 for entry in entries)

@@ -3,14 +3,14 @@
 import asyncio
 import re
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from time import monotonic
 from typing import Any, TypeVar
 
 import nats.errors
 from nats.js import JetStreamContext
 from nats.js import errors as js_errors
-from nats.js.api import Header
+from nats.js.api import Header, StreamInfo
 from nats.js.kv import KV_DEL, KV_OP, KeyValue, _is_key_valid
 
 from bus_middleware.errors import LimitError, UnavailableError
@@ -20,10 +20,15 @@ from bus_middleware.transport.connection import NatsLink
 
 Created = TypeVar("Created")
 Answer = TypeVar("Answer")
+Packed = tuple[bytes, int]
+"""A value as it is stored, and its revision."""
+
+ABSENT: Packed = pack(None), 0
 
 PART_NAME = "[A-Za-z0-9-]+"
 """With no underscore, which a namespace may have: a backup tells by a name alone whose stream it is."""
 
+_EXPECTED_REVISION = Header.EXPECTED_LAST_SUBJECT_SEQUENCE.value
 _NOT_CLUSTERED = 10074
 _NO_LEADER = 10008
 _WRONG_REVISION = 10071
@@ -77,17 +82,11 @@ class Bucket(Store):
         self._name = stored_name(link, name)
         self._max_age_s = max_age_s
         self._opened: KeyValue | None = None
+        self._context = jetstream(link)
 
     async def get(self, key: str) -> tuple[Any, int]:
-        async def read() -> KeyValue.Entry:
-            return await (await self._open()).get(key)
-
-        with self._errors():
-            try:
-                entry = await self._once_led(read)
-            except js_errors.KeyNotFoundError:
-                return None, 0
-        return unpack(entry.value or b"\xc0"), entry.revision or 0
+        data, revision = await self._read(key)
+        return unpack(data), revision
 
     async def swap(self, key: str, value: Any, revision: int) -> int | None:
         data, limit = pack(value), self._link.max_payload - _HEADER_BYTES
@@ -108,20 +107,14 @@ class Bucket(Store):
         prefix = f"$KV.{self._name}."
         with self._errors():
             await self._open()
-            info = await jetstream(self._link).stream_info(f"KV_{self._name}", subjects_filter=f"{prefix}{group}.>")
+            info = await self._jetstream().stream_info(f"KV_{self._name}", subjects_filter=f"{prefix}{group}.>")
         return [subject.removeprefix(prefix) for subject in info.state.subjects or ()]
-
-    async def size(self) -> int:
-        """In bytes, on one replica."""
-        with store_errors(), suppress(js_errors.NotFoundError):
-            return (await jetstream(self._link).stream_info(f"KV_{self._name}")).state.bytes
-        return 0
 
     async def remove(self, key: str, revision: int | None = None) -> None:
         # Never purge by subject: a clustered 2.9 server that restarts replays that as a purge of the whole bucket.
         with self._errors():
             if not revision:
-                await (await self._open()).delete(key)
+                await self._publish(key, b"", None, removal=True)
                 return
             for wait_s in _IN_FLIGHT_WAITS_S:
                 try:
@@ -133,19 +126,38 @@ class Bucket(Store):
                 await asyncio.sleep(wait_s)  # no revision was compared, and the other write may yet fail
         raise UnavailableError("JetStream is not available (an earlier write to the key has not finished)")
 
-    async def _publish(self, key: str, data: bytes, revision: int, *, removal: bool = False) -> int | None:
+    async def _info(self) -> StreamInfo:
+        with self._errors():
+            await self._open()
+            return await self._jetstream().stream_info(f"KV_{self._name}")
+
+    async def _read(self, key: str) -> Packed:
+        async def read() -> KeyValue.Entry:
+            return await (await self._open()).get(key)
+
+        with self._errors():
+            try:
+                entry = await self._once_led(read)
+            except js_errors.KeyNotFoundError:
+                return ABSENT
+        return entry.value or ABSENT[0], entry.revision or 0
+
+    async def _publish(self, key: str, data: bytes, revision: int | None, *, removal: bool = False) -> int | None:
         """The new revision, or None if the key is not at `revision`. nats-py's `update` cannot send a message id."""
-        await self._once_led(self._open)
+        if self._opened is None:
+            await self._once_led(self._open)
         if not _is_key_valid(key):
             raise js_errors.InvalidKeyError(key)
-        headers = {Header.EXPECTED_LAST_SUBJECT_SEQUENCE.value: str(revision)} | ({KV_OP: KV_DEL} if removal else {})
+        headers = {KV_OP: KV_DEL} if removal else {}
+        if revision is not None:
+            headers[_EXPECTED_REVISION] = str(revision)
         if revision and self._is_in_old_cluster():
             # Before 2.9.21, a cluster compares revisions only before it replicates, so writes that are in flight
             # together would all win. It does drop a message whose id it has seen.
             headers[Header.MSG_ID.value] = f"{key}@{revision}"
         subject = f"$KV.{self._name}.{key}"
         try:
-            ack = await self._once_led(lambda: jetstream(self._link).publish(subject, data, headers=headers))
+            ack = await self._once_led(lambda: self._jetstream().publish(subject, data, headers=headers))
         except js_errors.APIError as error:
             if error.err_code != _WRONG_REVISION:
                 raise
@@ -167,6 +179,11 @@ class Bucket(Store):
                     raise
             await asyncio.sleep(0.1)
 
+    def _jetstream(self) -> JetStreamContext:
+        if self._context._nc is not self._link.for_store.client:  # connecting anew replaces the client
+            self._context = jetstream(self._link)
+        return self._context
+
     def _is_in_cluster(self) -> bool:
         return "cluster" in self._link.for_store.client._server_info
 
@@ -183,7 +200,7 @@ class Bucket(Store):
 
     async def _open(self) -> KeyValue:
         if self._opened is None:
-            js = jetstream(self._link)
+            js = self._jetstream()
             try:
                 self._opened = await js.key_value(self._name)
             except js_errors.BucketNotFoundError:

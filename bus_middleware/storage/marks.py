@@ -17,10 +17,13 @@ from bus_middleware.errors import UnavailableError
 from bus_middleware.protocol.digest import digest
 from bus_middleware.runtime.home import home_folder
 from bus_middleware.storage.buckets import Bucket
+from bus_middleware.storage.shared_work import SharedWork
 from bus_middleware.storage.store import Store
 from bus_middleware.transport.connection import NatsLink
 
 log = logging.getLogger(__name__)
+
+Repair = Callable[[Store], Awaitable[object]]
 
 CATCH_UP_S = 3
 """A cluster's new leader may take a moment to apply what it already holds."""
@@ -37,15 +40,11 @@ def _folder(link: NatsLink) -> Path:
     return home_folder() / "marks" / digest([store, link.subjects.namespace])[:16]
 
 
-async def _newest(bucket: KeyValue) -> int:
-    return (await bucket.status()).stream_info.state.last_seq
-
-
 class _Mark:
     """The newest acknowledged revision of one bucket. Writers that come together share one write to disk."""
 
     def __init__(self, path: Path) -> None:
-        self._saving = asyncio.Lock()
+        self._saving = SharedWork(self._write)
         self._file: int | None = None
         try:
             for folder in reversed(path.parents[:3]):
@@ -57,38 +56,35 @@ class _Mark:
 
     async def save(self, revision: int) -> None:
         self.revision = revision
-        async with self._saving:
-            if self._file and (newest := self.revision) != self._saved:
-                try:
-                    await asyncio.to_thread(os.pwrite, self._file, newest.to_bytes(8), 0)
-                except OSError as error:
-                    raise UnavailableError(f"the service cannot write to BUSMW_HOME ({error.strerror})") from None
-                self._saved = newest
+        await self._saving.add(None)
+
+    async def _write(self, _: str, writers: list[None]) -> list[None]:
+        if self._file and (newest := self.revision) != self._saved:
+            try:
+                await asyncio.to_thread(os.pwrite, self._file, newest.to_bytes(8), 0)
+            except OSError as error:
+                raise UnavailableError(f"the service cannot write to BUSMW_HOME ({error.strerror})") from None
+            self._saved = newest
+        return writers
 
 
 class MarkedBucket(Bucket):
     """Each time that it is opened, `repair` is given the plain bucket if writes are gone, before anything is read."""
 
-    def __init__(
-        self,
-        link: NatsLink,
-        name: str,
-        repair: Callable[[Store], Awaitable[object]],
-        *,
-        max_age_s: float | None = None,
-    ) -> None:
+    def __init__(self, link: NatsLink, name: str, repair: Repair, *, max_age_s: float | None = None) -> None:
         super().__init__(link, name, max_age_s=max_age_s)
         self._plain = Bucket(link, name, max_age_s=max_age_s)
         self._mark = _Mark(_folder(link) / name)
         self._repair = repair
         self._checking = asyncio.Lock()
+        self._is_replicated = False
         link.on_down.append(self._close)
 
     async def check(self) -> None:
-        """Also raises the mark to other services' writes, so that whichever comes back first notices their loss."""
-        with self._errors():
-            newest = await _newest(await self._open())
-        await self._mark.save(max(newest, self._mark.revision))
+        """Measures it, and raises the mark to other services' writes, so that the first one back notices their loss."""
+        state = (await self._info()).state
+        self.held_bytes = state.bytes
+        await self._mark.save(max(state.last_seq, self._mark.revision))
 
     async def swap(self, key: str, value: Any, revision: int) -> int | None:
         if written := await super().swap(key, value, revision):
@@ -108,14 +104,17 @@ class MarkedBucket(Bucket):
                         await self._repair(self._plain)
                         if is_restored:
                             await self._plain.remove(_RESTORED, revision)
-                        await self._mark.save(await _newest(bucket))
+                        await self._mark.save((await bucket.status()).stream_info.state.last_seq)
                     self._opened = bucket
         return self._opened
 
     async def _is_behind(self, bucket: KeyValue) -> bool:
         mark, end = self._mark.revision, asyncio.get_running_loop().time() + CATCH_UP_S
-        while (info := (await bucket.status()).stream_info).state.last_seq < mark:
-            if info.config.num_replicas == 1 or asyncio.get_running_loop().time() > end:
+        while True:
+            info = (await bucket.status()).stream_info
+            self._is_replicated = info.config.num_replicas != 1
+            if info.state.last_seq >= mark:
+                return False
+            if not self._is_replicated or asyncio.get_running_loop().time() > end:
                 return True
             await asyncio.sleep(0.1)
-        return False

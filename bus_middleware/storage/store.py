@@ -1,12 +1,12 @@
 """The interface of a key-value store, which is a JetStream bucket or is in memory."""
 
-import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from itertools import count
 from typing import Any, TypeVar
 
 from bus_middleware.errors import BusError
+from bus_middleware.storage.shared_work import SharedWork
 
 Result = TypeVar("Result")
 Change = Callable[[Any], tuple[Any, Any]]
@@ -18,8 +18,7 @@ class Store(ABC):
     def __init__(self) -> None:
         self.held_bytes = 0
         """Its size when it was last measured, if it is measured."""
-        self._changes: dict[str, list[tuple[Change, asyncio.Future[Any]]]] = {}
-        self._commits: set[asyncio.Task[None]] = set()
+        self._writes = SharedWork(self._write)
 
     @abstractmethod
     async def get(self, key: str) -> tuple[Any, int]:
@@ -51,24 +50,8 @@ class Store(ABC):
 
         `change` returns the new value and a result for the caller, or raises BusError to change nothing.
         """
-        result: asyncio.Future[Result] = asyncio.get_running_loop().create_future()
-        if key not in self._changes:
-            commit = asyncio.create_task(self._commit(key))
-            self._commits.add(commit)
-            commit.add_done_callback(self._commits.discard)
-        self._changes.setdefault(key, []).append((change, result))
-        return await result
-
-    async def _commit(self, key: str) -> None:
-        try:
-            while batch := self._changes[key]:
-                self._changes[key] = []
-                outcomes = await self._write(key, [change for change, _ in batch])
-                for (_, result), outcome in zip(batch, outcomes, strict=True):
-                    if not result.done():
-                        (result.set_exception if isinstance(outcome, Exception) else result.set_result)(outcome)
-        finally:
-            del self._changes[key]
+        result: Result = await self._writes.add(change, key)
+        return result
 
     async def _write(self, key: str, changes: list[Change]) -> list[Any]:
         outcomes: list[Any] = []
@@ -83,10 +66,7 @@ class Store(ABC):
                 outcomes.append(outcome)
             return value
 
-        try:
-            await self.update(key, apply_all)
-        except Exception as error:
-            return [error] * len(changes)
+        await self.update(key, apply_all)
         return outcomes
 
 

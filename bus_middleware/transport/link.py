@@ -41,6 +41,7 @@ class NoRespondersError(errors.UnavailableError):
 
 Responder = Callable[[str, Json], Awaitable[Mapping[str, Any] | None]]
 """Takes a request's subject and body. Returns the reply's body, or None to stay silent."""
+SizedResponder = Callable[[str, Json, int], Awaitable[Mapping[str, Any] | None]]
 
 _ERRORS: dict[str, type[errors.BusError]] = {
     "event": errors.EventError,
@@ -100,6 +101,10 @@ class Link(ABC):
 
     async def respond(self, subject: str, responder: Responder, queue: str = "service") -> Subscription:
         """Answers requests, each in a task of its own. With `queue=""`, every service hears each one."""
+        return await self.respond_with_size(subject, lambda asked_on, body, _: responder(asked_on, body), queue)
+
+    async def respond_with_size(self, subject: str, responder: SizedResponder, queue: str = "service") -> Subscription:
+        """As `respond`. The responder is also given the request's size in bytes."""
         running: set[asyncio.Task[None]] = set()
 
         def receive(message: Message) -> None:
@@ -133,12 +138,12 @@ class Link(ABC):
         if not task.cancelled() and task.exception():
             log.error("a background task failed", exc_info=task.exception())
 
-    async def _answer(self, message: Message, responder: Responder) -> None:
+    async def _answer(self, message: Message, responder: SizedResponder) -> None:
         try:
             body = unpack(message.data)
             if not isinstance(body, dict):
                 raise errors.ProtocolError("a request must be a map")
-            reply = await responder(message.subject, body)
+            reply = await responder(message.subject, body, len(message.data))
         except errors.BusError as error:
             reply = _fault(error)
         except Exception as error:

@@ -14,8 +14,8 @@ from bus_middleware.protocol.audit import CALLER_NAMES, Complaint
 from bus_middleware.protocol.codec import unpack
 from bus_middleware.protocol.state import Placement, session_of
 from bus_middleware.protocol.wire import Call
-from bus_middleware.runtime.retrying import first_reply
-from bus_middleware.worker.state import Ask, SessionState
+from bus_middleware.worker.requests import ServiceRequests
+from bus_middleware.worker.state import SessionState
 
 
 class Context:
@@ -30,7 +30,7 @@ class Context:
     note: str | None = None
     """Set it to tell the operator about a result, such as how to lift a refusal. The model does not see it."""
 
-    def __init__(self, call: Call, handler: str, ask: Ask, hook: str, in_shadow: bool = False) -> None:
+    def __init__(self, call: Call, handler: str, ask: ServiceRequests, hook: str, in_shadow: bool = False) -> None:
         self.in_shadow = in_shadow
         """Whether the host has its verdict already, and may have gone on to later events."""
         self._call = call
@@ -84,7 +84,7 @@ class Context:
         """For the script runner: gives the log a record of what this handler found wrong with a result."""
         names = {key: value for key, value in self.wire().items() if key in CALLER_NAMES}
         said = Complaint(eventId=self.event_id, handler=self._handler, toolName=tool_name, text=text, ctx=names)
-        await first_reply(lambda: self._ask("complaint", dict(said)), 0)
+        await self._ask.repeating("complaint", dict(said))
 
     def mask(self, said: Any, *, for_approver: bool = False) -> Any:
         """Text or JSON data without the secrets in it, and without any piece of a secret that the event holds.

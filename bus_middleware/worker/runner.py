@@ -17,7 +17,6 @@ from typing import Any
 
 from bus_middleware.errors import BusError, LimitError, ProtocolError
 from bus_middleware.hooks.catalog import HOOKS
-from bus_middleware.hooks.model import Json
 from bus_middleware.masking import shorten
 from bus_middleware.protocol import wire
 from bus_middleware.protocol.codec import check, pack, unpack
@@ -28,6 +27,7 @@ from bus_middleware.worker.context import Context
 from bus_middleware.worker.invoking import Invoker
 from bus_middleware.worker.job import Job, Outbox
 from bus_middleware.worker.plugin import Plugin
+from bus_middleware.worker.requests import ServiceRequests
 
 log = logging.getLogger(__name__)
 
@@ -49,6 +49,7 @@ class Runner:
         self._loop = asyncio.get_running_loop()
         self._outbox = Outbox(link, plugin.name, replica)
         self._invoker = Invoker()
+        self._ask = ServiceRequests(link, plugin.name)
         self._queue: deque[Job] = deque()
         self._ready: deque[tuple[Job, str]] = deque()
         self._answered: dict[str, Job] = {}
@@ -129,7 +130,11 @@ class Runner:
                 if task.cancelling() or contextvars.copy_context():
                     self._wake()
                     return
-            self._outbox.send()
+            if not self._started:
+                self._outbox.send()
+            elif not self._wake_scheduled:  # handlers that end their waits together share one message
+                self._wake_scheduled = True
+                self._loop.call_soon(self._wake)
             if self._idle_lane:
                 return
             self._idle_lane = self._loop.create_future()
@@ -267,10 +272,6 @@ class Runner:
         self._answered = {key: job for key, job in self._answered.items() if now - job.tier_since < REMEMBER_S}
         self._timer = self._loop.call_later(wire.WORKING_S, self._tick) if self.jobs or self._answered else None
         self._wake()
-
-    async def _ask(self, verb: str, body: Json) -> Json:
-        subject = self._link.subjects.plugin(self.plugin.name, verb)
-        return await self._link.request(subject, body, timeout=5 + body.get("waitMs", 0) / 1000)
 
 
 class Runners:

@@ -1,7 +1,7 @@
 """`ctx.state`: what a plugin keeps for a session, the same in all of its replicas."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Hashable
+from collections.abc import Callable, Hashable
 from contextlib import suppress
 from copy import deepcopy
 from datetime import timedelta
@@ -13,10 +13,7 @@ from weakref import WeakValueDictionary
 from bus_middleware.errors import UnavailableError
 from bus_middleware.hooks.model import Json
 from bus_middleware.protocol.codec import check
-from bus_middleware.runtime.retrying import first_reply
-
-Ask = Callable[[str, Json], Awaitable[Json]]
-"""Sends one request to the service, as this plugin: a verb and a body go in, the reply comes out."""
+from bus_middleware.worker.requests import ServiceRequests
 
 _MS = timedelta(milliseconds=1)
 _turns: WeakValueDictionary[Hashable, asyncio.Lock] = WeakValueDictionary()
@@ -26,7 +23,7 @@ _turns: WeakValueDictionary[Hashable, asyncio.Lock] = WeakValueDictionary()
 class SessionState:
     """Values are JSON data. Every method raises BusError if the service is away, or the event names no session."""
 
-    def __init__(self, ask: Ask, origin: Json, session: str | None) -> None:
+    def __init__(self, ask: ServiceRequests, origin: Json, session: str | None) -> None:
         self._ask = ask
         self._origin = origin
         self._session = {"session": session} if session else {}
@@ -48,7 +45,7 @@ class SessionState:
                 check(value)
                 swap = {"op": "swap", "key": key, "value": value, "revision": held["revision"]}
                 # It is not safe to repeat, so it goes to the service that has just answered.
-                held = await self._ask(_verb_for(held), self._origin | self._session | swap)
+                held = await self._ask.once(_verb_for(held), self._origin | self._session | swap)
             return held["value"]
 
     async def wait(self, key: str, until: Callable[[Any], object], timeout: timedelta) -> Any:
@@ -97,11 +94,11 @@ class SessionState:
         """The service that has just answered is asked first, since a frozen one's silence looks like waiting."""
         get = {"key": key, "revision": held["revision"], "waitMs": wait_ms}
         with suppress(UnavailableError):
-            return await self._ask(_verb_for(held), self._origin | self._session | {"op": "get"} | get)
+            return await self._ask.once(_verb_for(held), self._origin | self._session | {"op": "get"} | get)
         return await self.request("get", **get)
 
     async def _repeating(self, body: Json) -> Json:
-        return await first_reply(lambda: self._ask("state", body), body.get("waitMs", 0) / 1000)
+        return await self._ask.repeating("state", body)
 
 
 def _verb_for(reply: Json) -> str:
