@@ -9,6 +9,7 @@ POLICY = """
 validators:
   by-session: {use: limit, tools: [five_session], with: {calls: 10000, per: 1h}}
   by-agent: {use: limit, tools: [five_agent], with: {calls: 10000, per: 1h, by: [agent]}}
+  no-write: {use: limit, tools: [five_zero], with: {sum: "0", most: 1, per: 1h}}
 """
 
 
@@ -17,9 +18,10 @@ async def limits():
     contexts = [CTX | {"agentId": f"agent{number}", "sessionKey": f"session{number}"} for number in range(1000)]
     async with stage("five", policy=POLICY) as (_, bus):
         decide = emitter(bus, cycle(contexts))
-        names = {"five": "no limit", "five_session": "a limit by session", "five_agent": "a limit by agent"}
-        timings = await compare({name: (decide, workload(tool)) for tool, name in names.items()})
+        limited = {"five_session": "a limit by session", "five_agent": "a limit by agent"}
+        names = {"five": "no limit", "five_zero": "a limit with nothing to count"} | limited
+        timings = await compare({name: (decide, workload(tool)) for tool, name in names.items()}, seconds=0.5)
     show(timings)
-    base = timings.pop("no limit")
-    for name, timing in timings.items():
-        target(f"throughput with {name}, over that with none", timing.rate / base.rate, at_least=0.33)
+    for name in limited.values():
+        ratio = timings[name].rate / timings["no limit"].rate
+        target(f"throughput with {name}, over that with none", ratio, at_least=0.33)

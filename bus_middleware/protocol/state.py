@@ -112,7 +112,7 @@ class RequestBatch(Envelope):
     """Requests of BATCHED_OPS, each without `v`. The reply is {replies}, in order: null for one to send again alone."""
 
     op: Literal["batch"]
-    requests: Annotated[list[Json], Field(max_length=MAX_BATCH)]
+    requests: Annotated[list[Json], Field(min_length=1, max_length=MAX_BATCH)]
 
 
 class Occasion(TypedDict):

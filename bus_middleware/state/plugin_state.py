@@ -17,6 +17,7 @@ from bus_middleware.protocol.roster import Overrides
 from bus_middleware.protocol.state import MAX_TOTAL_BYTES
 from bus_middleware.protocol.wire import VERSION, Empty, validate
 from bus_middleware.runtime.clock import clock_ms
+from bus_middleware.runtime.retrying import SILENCE_S
 from bus_middleware.state import injections
 from bus_middleware.state.counts import Counts
 from bus_middleware.state.session import SessionRecords, key_for
@@ -25,6 +26,8 @@ from bus_middleware.storage.store import Store
 from bus_middleware.transport.answering import answers
 
 _POLL_S = 0.025
+_BATCH_S = 0.8 * SILENCE_S
+"""One slow key holds up the rest of its batch no longer than this, and does not get them repeated."""
 
 
 class PluginState:
@@ -41,7 +44,9 @@ class PluginState:
         if body.get("op") != "batch":
             return await self._answer(plugin, body)
         requests = validate(shapes.RequestBatch, body)["requests"]
-        return {"replies": await asyncio.gather(*(self._answer_in_batch(plugin, each) for each in requests))}
+        answers = [asyncio.create_task(self._answer_in_batch(plugin, each)) for each in requests]
+        await asyncio.wait(answers, timeout=_BATCH_S)
+        return {"replies": [answer.result() if answer.done() else None for answer in answers]}
 
     async def _answer_in_batch(self, plugin: str, body: Json) -> Json | None:
         if body.get("op") in shapes.BATCHED_OPS and "waitMs" not in body:

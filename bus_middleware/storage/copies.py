@@ -5,6 +5,8 @@ else has written, and its copies are right. Any other revision drops them all. A
 
 - A write is made over it, and the store compares the revision.
 - A read takes it once the store has named its newest revision. Reads that come together share that request.
+
+A replicated bucket keeps none: a new leader may give an old value for a moment, and a copy would make that last.
 """
 
 import asyncio
@@ -26,8 +28,14 @@ class _Copies:
 
     def __init__(self, newest: int = 0) -> None:
         self.newest = newest
+        self.oldest = 0
+        """Revisions before this have aged out, which takes no write."""
         self.by_key: dict[str, Packed] = {}
         self.size = 0
+
+    def get(self, key: str) -> Packed | None:
+        copy = self.by_key.get(key)
+        return None if copy and 0 < copy[1] < self.oldest else copy
 
     def keep(self, key: str, packed: Packed) -> None:
         old = self.by_key.get(key)
@@ -44,7 +52,7 @@ class CopiedBucket(MarkedBucket):
         self._write_ended = asyncio.Event()
 
     async def update(self, key: str, change: Callable[[Any], Any]) -> tuple[Any, int]:
-        if copy := self._copy_of(key):
+        if self._opened and (copy := self._copies.get(key)):  # opening it may show that writes are lost
             old = unpack(copy[0])
             if (new := change(old)) != old:
                 if written := await self.swap(key, new, copy[1]):
@@ -52,18 +60,14 @@ class CopiedBucket(MarkedBucket):
                 self._copies = _Copies()
         return await super().update(key, change)
 
-    def _copy_of(self, key: str) -> Packed | None:
-        """None with replicas: a new leader may give an old value for a moment, and a copy would make that last."""
-        return self._copies.by_key.get(key) if self._opened and not self._is_replicated else None
-
     async def _read(self, key: str) -> Packed:
-        if self._copy_of(key):
+        if self._copies.get(key):
             confirmed: _Copies = await self._confirming.add(None)
-            if copy := confirmed.by_key.get(key):
+            if copy := confirmed.get(key):
                 return copy
         copies = self._with_room()  # if these are dropped meanwhile, so is what is read
         packed = await super()._read(key)
-        if key not in copies.by_key:
+        if key not in copies.by_key and not self._is_replicated:
             copies.keep(key, packed)
         return packed
 
@@ -74,7 +78,7 @@ class CopiedBucket(MarkedBucket):
         finally:
             self._writes_in_flight -= 1
             self._write_ended.set()
-        if written:
+        if written and not self._is_replicated:
             if written != self._copies.newest + 1:
                 self._copies = _Copies()
             copies = self._with_room()
@@ -84,12 +88,14 @@ class CopiedBucket(MarkedBucket):
 
     async def _confirm(self, _: str, readers: list[None]) -> list[_Copies]:
         known = self._copies.newest
-        newest = (await self._info()).state.last_seq
+        state = (await self._info()).state
+        newest = state.last_seq
         while self._copies.newest < newest and self._writes_in_flight:  # the answer can overtake their acknowledgements
             self._write_ended.clear()
             await self._write_ended.wait()
         if not known <= newest <= self._copies.newest:
             self._copies = _Copies(newest)
+        self._copies.oldest = state.first_seq
         return [self._copies] * len(readers)
 
     def _with_room(self) -> _Copies:

@@ -1,0 +1,80 @@
+"""What one service has seen of the state is never taken for current after another has changed it."""
+
+import asyncio
+from itertools import count
+
+import pytest
+
+from bus_middleware.protocol.operations import RESET_SESSION, UNCOUNT
+from bus_middleware.runtime.clock import clock_ms
+from bus_middleware.transport.address import locate
+from bus_middleware.transport.connection import open_link
+from tests.support import eventually
+
+NUMBERS = count()
+
+
+def request(op, key="k", **fields):
+    origin = {"hook": "before_tool_call", "eventId": f"e{next(NUMBERS)}", "now": clock_ms(), "session": "s"}
+    return origin | {"op": op, "key": key, "windowMs": 3_600_000, **fields}
+
+
+@pytest.fixture
+async def link(machine):
+    machine.nats()
+    for _ in range(2):
+        machine.serve()
+    async with open_link(locate("service")) as link:
+        yield link
+
+
+@pytest.fixture
+async def services(link):
+    """For each, a function that sends it a request."""
+    names = set()
+    while len(names) < 2:
+        names.add((await link.request(link.subjects.plugin("p", "state"), request("get")))["service"])
+    subjects = (link.subjects.plugin("p", f"state-{name}") for name in names)
+    return [lambda body, subject=subject: link.request(subject, body, 30) for subject in subjects]
+
+
+async def test_each_sees_the_others_counts_values_and_take_backs(link, services):
+    one, other = services
+    assert not (await one(request("counted")))["counted"]
+    taken = request("count", most=1)
+    assert not (await other(taken))["retryMs"]
+    assert (await one(request("counted")))["counted"]
+    assert (await one(request("count", most=1)))["retryMs"]
+    link.announce(UNCOUNT, {"ids": [taken["eventId"]]})
+
+    async def has_room():
+        return not (await one(request("count", most=1)))["retryMs"]
+
+    await eventually(has_room)
+    assert (await other(request("count", most=1)))["retryMs"]
+
+    first = await one(request("swap", value=1, revision=0))
+    assert (await other(request("swap", value=2, revision=first["revision"])))["swapped"]
+    assert not (await one(request("swap", value=3, revision=first["revision"])))["swapped"]
+    assert (await one(request("get")))["value"] == 2
+
+
+async def test_after_a_reset_both_count_in_the_new_session(link, services):
+    for number in range(12):  # either may be given the reset, and either may count first
+        await link.call(RESET_SESSION, {"session": "s", "eventId": f"reset{number}", "now": clock_ms()})
+        one, other = services[:: 1 if number % 2 else -1]
+        replies = [await ask(request("count", f"k{number // 2}", most=2)) for ask in (one, other, one, other)]
+        assert [bool(reply["retryMs"]) for reply in replies] == [False, False, True, True]
+
+
+async def test_batches_that_race_for_one_count_fill_it_exactly(services):
+    async def admitted(ask):
+        total = 0
+        for _ in range(10):
+            requests = [request("count", most=250) for _ in range(10)]
+            replies = (await ask({"op": "batch", "requests": requests}))["replies"]
+            for body, reply in zip(requests, replies, strict=True):
+                total += not (reply or await ask(body))["retryMs"]
+        return total
+
+    assert sum(await asyncio.gather(*map(admitted, services * 2))) == 250
