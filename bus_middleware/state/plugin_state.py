@@ -3,6 +3,7 @@
 import asyncio
 import secrets
 from collections.abc import Callable
+from contextlib import suppress
 from decimal import Decimal
 from time import monotonic
 
@@ -14,8 +15,9 @@ from bus_middleware.protocol import state as shapes
 from bus_middleware.protocol.codec import check, pack
 from bus_middleware.protocol.roster import Overrides
 from bus_middleware.protocol.state import MAX_TOTAL_BYTES
-from bus_middleware.protocol.wire import Empty, validate
+from bus_middleware.protocol.wire import VERSION, Empty, validate
 from bus_middleware.runtime.clock import clock_ms
+from bus_middleware.runtime.retrying import SILENCE_S
 from bus_middleware.state import injections
 from bus_middleware.state.counts import Counts
 from bus_middleware.state.session import SessionRecords, key_for
@@ -24,6 +26,8 @@ from bus_middleware.storage.store import Store
 from bus_middleware.transport.answering import answers
 
 _POLL_S = 0.025
+_BATCH_S = 0.8 * SILENCE_S
+"""One slow key holds up the rest of its batch no longer than this, and does not get them repeated."""
 
 
 class PluginState:
@@ -35,8 +39,23 @@ class PluginState:
         self.counts = Counts(store)
 
     async def answer(self, subject: str, body: Json) -> Json:
-        """A worker's request. The subject says whose state it is."""
-        plugin, request = subject.split(".")[-2], validate(shapes.Request, body)
+        """A worker's request, or a batch of them. The subject says whose state it is."""
+        plugin = subject.split(".")[-2]
+        if body.get("op") != "batch":
+            return await self._answer(plugin, body)
+        requests = validate(shapes.RequestBatch, body)["requests"]
+        answers = [asyncio.create_task(self._answer_in_batch(plugin, each)) for each in requests]
+        await asyncio.wait(answers, timeout=_BATCH_S)
+        return {"replies": [answer.result() if answer.done() else None for answer in answers]}
+
+    async def _answer_in_batch(self, plugin: str, body: Json) -> Json | None:
+        if body.get("op") in shapes.BATCHED_OPS and "waitMs" not in body:
+            with suppress(Exception):  # sent again alone, it gets its error
+                return await self._answer(plugin, {"v": VERSION, **body})
+        return None
+
+    async def _answer(self, plugin: str, body: Json) -> Json:
+        request = validate(shapes.Request, body)
         if request["op"] == "count":
             count = validate(shapes.Count, body)
             return await self._count(plugin, count, Window(count["most"], count["windowMs"], count.get("streak")))
