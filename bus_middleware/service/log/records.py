@@ -47,10 +47,10 @@ def _json_type(depth: int) -> Any:
 
 @cache
 def _usual_entry() -> Callable[[bytes], Any]:
-    fields: Any = dict[str, _json_type(_USUAL_DEPTH)]  # type: ignore[misc,valid-type]
+    fields: Any = dict[str, _json_type(_USUAL_DEPTH)]  # type: ignore[misc]
     step = tuple[str, str, int, Status, float, float, str | None]
-    head = tuple[str, int, float, Outcome, str | None, fields, list[str], list[step], fields | None]  # type: ignore
-    return msgspec.msgpack.Decoder(tuple[head, fields, fields]).decode  # type: ignore[valid-type]
+    head = tuple[str, int, float, Outcome, str | None, fields, list[str], list[step], fields | None]
+    return msgspec.msgpack.Decoder(tuple[head, fields, fields]).decode
 
 
 def _unpack_entry(entry: bytes) -> Any:
