@@ -66,7 +66,7 @@ async def drive(decide, events, seconds, at_once=1):
     return latencies, len(latencies) / (clock() - start)
 
 
-async def compare(contenders, rounds=5, seconds=0.6, at_once=64):
+async def compare(contenders, rounds=5, seconds=0.6, at_once=64, rest_s=0.2):
     """Times each (decide, events) in turn, round after round, so that a noisy moment falls on all alike."""
     timings = {name: Timing() for name in contenders}
     for number in range(rounds):
@@ -76,7 +76,7 @@ async def compare(contenders, rounds=5, seconds=0.6, at_once=64):
             timings[name].latencies += (await drive(decide, events, seconds))[0]
             if at_once:
                 timings[name].rates.append((await drive(decide, events, 2 * seconds, at_once))[1])
-            await asyncio.sleep(0.2)  # work left over, such as the log's, must not fall on the next contender
+            await asyncio.sleep(rest_s)  # work left over, such as the log's, must not fall on the next contender
     return timings
 
 

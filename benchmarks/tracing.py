@@ -1,47 +1,63 @@
-"""What tracing costs. The settings take turns in one host, since two processes differ by more than tracing does."""
+"""What tracing costs. Three buses run side by side, and one host takes turns on them."""
 
+import asyncio
 import logging
+from collections import Counter
 
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
-from opentelemetry.sdk.trace.sampling import ParentBasedTraceIdRatio
 
 from benchmarks.stage import stage
 from benchmarks.timing import compare, emitter, show, target, workload
-from bus_middleware.coordinator import coordinator
-from bus_middleware.telemetry.spans import Tracer
-from bus_middleware.telemetry.tracing import tracer
+from bus_middleware.coordinator import traces
+from bus_middleware.telemetry.provider import Tracer
 from tests.telemetry.collector import collector
+
+SPANS = 8
+"""Of a decision: hook, tier, call and five handlers."""
+SELDOM = {"OTEL_TRACES_SAMPLER": "parentbased_traceidratio", "OTEL_TRACES_SAMPLER_ARG": "0.01"}
 
 
 async def tracing():
-    """Five checks, against a coordinator with its tracing taken out. "Off" is OpenTelemetry with no provider."""
-    logging.getLogger("opentelemetry").setLevel(logging.ERROR)  # at 100% its queue overflows, and it says so
-    with collector(keep=False) as otlp:
-        providers = {rate: TracerProvider(ParentBasedTraceIdRatio(rate)) for rate in (0.01, 1)}
-        for provider in providers.values():
-            exporter = OTLPSpanExporter(otlp.env["OTEL_EXPORTER_OTLP_ENDPOINT"] + "/v1/traces")
-            provider.add_span_processor(BatchSpanProcessor(exporter, schedule_delay_millis=100))
-        settings = {"taken out": lambda: None, "off": tracer}
-        settings |= {f"at {rate:.0%}": lambda ours=Tracer(p): ours for rate, p in providers.items()}  # noqa: B008
-        async with stage("five") as (_, bus):
+    """Five checks. The service and the worker have a collector, and the host has a tracer only where it says so."""
+    logging.getLogger("opentelemetry").setLevel(logging.ERROR)  # alone, the host's queue overflows, and it says so
+    decided, usual_tracer = Counter(), traces.tracer
+    with collector(keep=False) as otlp, collector(keep=False) as other:
+        provider = TracerProvider()
+        exporter = OTLPSpanExporter(other.env["OTEL_EXPORTER_OTLP_ENDPOINT"] + "/v1/traces")
+        provider.add_span_processor(BatchSpanProcessor(exporter, schedule_delay_millis=100))
+        own = Tracer(provider)
 
-            def under(setting, decide=emitter(bus)):  # noqa: B008
-                def traced(event):
-                    coordinator.tracer = setting
-                    return decide(event)
+        def through(bus, tracer=None):
+            decide = emitter(bus)
 
-                return traced, workload("five")
+            def traced(event):
+                traces.tracer = lambda: tracer
+                decided[bus, tracer] += 1
+                return decide(event)
 
-            timings = await compare(
-                {name: under(setting) for name, setting in settings.items()}, rounds=11, seconds=0.3
-            )
-        coordinator.tracer = tracer
-        for provider in providers.values():
-            provider.shutdown()
+            return traced, workload("five")
+
+        async with (
+            stage("five") as (_, plain),
+            stage("five", env=other.env | SELDOM) as (_, seldom),
+            stage("five", env=otlp.env) as (_, always),
+        ):
+            contenders = {
+                "off": through(plain),
+                "1%, and each refusal": through(seldom),
+                "every event": through(always),
+                "every event, the host has a tracer too": through(always, own),
+                "every event, only the host has a tracer": through(plain, own),
+            }
+            timings = await compare(contenders, rounds=7, seconds=0.3, rest_s=0.5)
+            await asyncio.sleep(1)
+        traces.tracer = usual_tracer
+        provider.shutdown()
     show(timings)
-    base = timings["taken out"]
-    for name, limit in (("off", 3), ("at 1%", 10)):
-        target(f"{name}, added to the median", (timings[name].p50 / base.p50 - 1) * 100, at_most=limit, unit="%")
-        target(f"{name}, lost from throughput", (1 - timings[name].rate / base.rate) * 100, at_most=limit, unit="%")
+    off, _, every, both, _ = timings.values()
+    target("throughput with every event traced, over that with none", every.rate / off.rate, at_least=0.5)
+    target("the same, if the host has a tracer too", both.rate / off.rate, at_least=0.5)
+    expected = decided[always, None] * SPANS + decided[always, own] * (SPANS - 1)
+    target("of the service's spans, the collector got", sum(otlp.counts) / expected * 100, at_least=99, unit="%")

@@ -55,10 +55,9 @@ class Approver:
                 outcome = self._give_up(held, f"it could not be stored ({reply})")
             elif not (outcome := reply)["resolution"] and mode == "wait":
                 expiry = time.monotonic() + asked.result["requireApproval"]["timeoutMs"] / 1000
-                with emission.trace.approval() if emission.trace else nullcontext() as span:
+                with emission.trace.approval() if emission.trace else nullcontext(dict[str, str]()) as attributes:
                     outcome = await self._wait(held, expiry, emission.deadline)
-                    if span:
-                        span.set_attribute("busmw.resolution", str(outcome["resolution"]))
+                    attributes["busmw.resolution"] = str(outcome["resolution"])
         except asyncio.CancelledError:
             emission.verdict = _conclude(asked, self._give_up(held, "the host gave up", outage=False, after=asking))
             raise

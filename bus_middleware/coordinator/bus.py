@@ -108,6 +108,7 @@ class Bus:
     async def close(self) -> None:
         await asyncio.gather(self._approver.close(), self._sessions.close())
         await self._records.close()
+        self.coordinator.traces.send()
 
 
 @asynccontextmanager

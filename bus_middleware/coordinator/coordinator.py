@@ -12,6 +12,7 @@ from pydantic import ValidationError
 from bus_middleware.coordinator.dispatch import RECONNECT_S, Dispatcher
 from bus_middleware.coordinator.emission import Delivery, Emission
 from bus_middleware.coordinator.shadows import Shadows
+from bus_middleware.coordinator.traces import Traces
 from bus_middleware.coordinator.view import LiveView, View
 from bus_middleware.engine import ruling
 from bus_middleware.engine.decision import Decision
@@ -22,10 +23,9 @@ from bus_middleware.hooks.events import HostContext
 from bus_middleware.hooks.model import Json
 from bus_middleware.hooks.outage import outage_reason
 from bus_middleware.masking import shorten
-from bus_middleware.protocol.codec import check, pack, unpack
+from bus_middleware.protocol.codec import check, pack
 from bus_middleware.protocol.roster import Roster
 from bus_middleware.runtime.clock import Clock, clock_ms, loop_clock
-from bus_middleware.telemetry.tracing import tracer
 from bus_middleware.transport.link import Link
 
 _EMPTY = pack({})
@@ -45,6 +45,7 @@ class Coordinator:
         self.view = View(roster) if roster else LiveView(link, self.id, lambda: len(self._underway()))
         self.dispatcher = Dispatcher(link, self.view, self.id, self.clock, restart=self.start, abort=self._abort)
         self.shadows = Shadows(link, self.view, self.id, self.clock)
+        self.traces = Traces(link, self.view)
         self._loop = asyncio.get_running_loop()
         self._numbers = count(1)
         self._closed = False
@@ -112,12 +113,7 @@ class Coordinator:
 
     async def decide(self, emission: Emission) -> None:
         """Finishes the emission, whatever breaks. Cancelling this cancels its running handlers."""
-        if traces := tracer():
-            emission.trace = traces.begin(
-                emission.hook.name, unpack(emission.ctx) if b"trace" in emission.ctx else None
-            )
-            if emission.trace:
-                emission.trace.describe(emission.id, emission.tool, unpack(emission.ctx))
+        emission.trace = self.traces.begin(emission.hook.name, emission.id, emission.tool, emission.ctx)
         emission.done = done = self._loop.create_future()
         try:
             if self.link.down_since is not None or self.view.fresh_until < emission.started:

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from itertools import count
 from math import inf
 from operator import attrgetter
+from time import time_ns
 
 from bus_middleware.coordinator.balance import Balance
 from bus_middleware.coordinator.emission import Emission
@@ -71,9 +72,6 @@ class Dispatcher:
         if ruling := emission.decision.ruling:
             emission.finish("decided", ruling, now)
             return
-        if trace := emission.trace:
-            leg = calls[0].leg
-            trace.tier([tier[0].tier for tier in leg.tiers], recheck=emission.decision.has_asked(leg.head))
         emission.call_ids = call_ids = []
         is_alone = not self.flights and len(calls) == 1
         for call in calls:
@@ -81,8 +79,10 @@ class Dispatcher:
             self.flights[flight.id] = flight
             call_ids.append(flight.id)
             head = call.leg.head
-            if trace:
-                flight.span = trace.call(self._subject(call.leg), head.plugin, flight.id)
+            if trace := emission.trace:
+                tiers = [tier[0].tier for tier in call.leg.tiers] if call is calls[0] else []
+                is_recheck = bool(tiers) and emission.decision.has_asked(head)
+                flight.timed = trace.call(self._subject(call.leg), head.plugin, flight.id, tiers, is_recheck=is_recheck)
             # Back to the replica that has answered, so that a frozen one costs the event one silence at most.
             replica = (emission.delivery and emission.delivery.replica) or emission.replicas.get(head.plugin)
             replica = replica or (self._balance.pick(head.revision, now) if self._balance.crowded else None)
@@ -95,12 +95,11 @@ class Dispatcher:
         """Ends its calls. One whose replica is not known yet is cancelled when that says "still working"."""
         for call_id in emission.call_ids:
             flight = self.flights.pop(call_id)
-            leg, answers = flight.call.leg, flight.call.answers
-            whole = flight.call.has_passed or len(answers) >= leg.size
-            if flight.replica and not whole:
-                self._cancel(leg.head.plugin, flight.replica, [flight.id])
-            if flight.span:
-                flight.span.end({n: a.kind for n, (a, *_) in answers.items() if isinstance(a, Failure)}, whole=whole)
+            call = flight.call
+            if flight.replica and not call.has_passed and len(call.answers) < call.leg.size:
+                self._cancel(call.leg.head.plugin, flight.replica, [flight.id])
+            if flight.timed:
+                flight.time_end()
         emission.call_ids = ()
 
     def fail_calls(self, emission: Emission, failure: Failure) -> None:
@@ -141,8 +140,8 @@ class Dispatcher:
             return
         flight.replica = emission.replicas[head.plugin] = replica
         flight.heard = now
-        if flight.span:
-            flight.span.answer(replica, answer)
+        if flight.timed:
+            flight.time_answer(replica, answer)
         decision, end_ms = emission.decision, (now - emission.started) * 1000
         assert decision
         tiers_asked = decision.tiers_asked
@@ -214,8 +213,8 @@ class Dispatcher:
     def _resend(self, flight: Flight, replica: str | None, now: float) -> None:
         flight.replica = None
         flight.resend_at = now + flight.patience()
-        if flight.span:
-            flight.span.resend(replica)
+        if flight.timed:
+            flight.timed.resends.append((time_ns(), replica or "any"))
         self._post(flight, replica, at_once=len(self.flights) == 1)
         self._wake_at(flight.resend_at)
 

@@ -3,8 +3,9 @@
 import asyncio
 from collections.abc import Sequence
 from math import inf
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
+from bus_middleware.coordinator.traces import Trace
 from bus_middleware.engine.decision import Decision
 from bus_middleware.engine.plan import Handler, Plan
 from bus_middleware.engine.ruling import Ruling
@@ -12,9 +13,6 @@ from bus_middleware.hooks.catalog import Hook
 from bus_middleware.hooks.model import Json
 from bus_middleware.hooks.results import Resolution
 from bus_middleware.hooks.verdict import FAILURES, Verdict
-
-if TYPE_CHECKING:
-    from bus_middleware.telemetry.spans import Trace
 
 Stage = Literal["accepted", "deciding", "decided", "unchecked"]
 """`accepted` leads to any other, and `deciding` to one of the last two, which are final.
@@ -83,8 +81,9 @@ class Emission:
         self.stage, self.askers, self.ms = stage, ruling.askers, (now - self.started) * 1000
         warnings, steps = (list(decision.warnings.values()), decision.steps) if decision else ([], [])
         self.verdict = Verdict(self.id, self.hook.name, ruling.outcome, ruling.reason, ruling.result, warnings, steps)
-        if self.trace:
-            failures = (step.status for step in steps if step.status in FAILURES)
-            self.trace.end(ruling.outcome, next(failures, "outage" if stage == "unchecked" else None))
         if self.done and not self.done.done():
             self.done.set_result(None)
+        if self.trace:
+            failures = (step.status for step in steps if step.status in FAILURES)
+            if not self.trace.end(ruling.outcome, next(failures, "outage" if stage == "unchecked" else None), self.ms):
+                self.trace = None

@@ -8,7 +8,7 @@ from bus_middleware.engine.plan import Plan
 from bus_middleware.errors import BusError
 from bus_middleware.protocol.operations import POLL_ROSTER
 from bus_middleware.protocol.roster import Roster
-from bus_middleware.protocol.wire import FRESH_S, POLL_S, Poll, PollReply
+from bus_middleware.protocol.wire import FRESH_S, POLL_S, Poll, PollReply, Sampling
 from bus_middleware.transport.link import Link, Message, NoRespondersError
 
 _ANSWER_S = 0.5
@@ -26,6 +26,8 @@ class View:
         self.fresh_until = float("inf")
         self.replicas: dict[str, list[str]] = {}
         """The live ones, by revision."""
+        self.sampling: Sampling | None = None
+        """Set while the service exports traces."""
         self.followers: list[Callable[[], Awaitable[None]]] = []
         """Each is awaited after a change, before the service is told that we have it."""
 
@@ -112,7 +114,7 @@ class LiveView(View):
                 if not self._notified or self._link.down_since is not None:
                     tries = 0 if isinstance(error, NoRespondersError) else tries - 1
                 continue
-            self.replicas = reply["replicas"]
+            self.replicas, self.sampling = reply["replicas"], reply.get("sampling")
             if changed := "roster" in reply:
                 self._adopt(reply)
             if self.plan:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any, Generic, Literal, TypeVar
 
 from bus_middleware.protocol import approvals, log, state, stats, status, tokens
-from bus_middleware.protocol.wire import Empty, Poll, PollReply
+from bus_middleware.protocol.wire import Empty, Poll, PollReply, Timelines
 
 Request = TypeVar("Request", bound=Mapping[str, Any])
 Reply = TypeVar("Reply", bound=Mapping[str, Any])
@@ -63,6 +63,7 @@ HOLD_COUNTS = Operation("asked", state.EventIds, Empty, "service",
                         "Store where events that wait for a person are counted", broadcast=True)
 
 STORE_RECORDS = Operation("records", log.Records, Empty, "coordinator", "Store a batch of records")
+DRAW_SPANS = Operation("spans", Timelines, Empty, "coordinator", "Make and export the spans of events")
 READ_LOG = Operation("log", log.Query, log.LogPage, "operator", "List decisions", "GET /v1/log")
 HASH_LOG = Operation("log-hashes", log.HashQuery, log.HashPage, "operator", "Hash the next batches of the log")
 

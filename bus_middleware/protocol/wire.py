@@ -93,6 +93,10 @@ class Answer(TypedDict):
     """How long the call waited in the worker before it started. Coordinators steer calls away from a queue."""
     traced: NotRequired[bool]
     """The worker makes the handlers' spans itself."""
+    startedNs: NotRequired[dict[str, Annotated[int, Field(ge=0, lt=2**63)]]]
+    """When each handler began, in nanoseconds since 1970, so that its span is drawn around its own spans."""
+    service: NotRequired[str]
+    """The worker's `service.name`, for those spans."""
 
 
 class Answers(Envelope):
@@ -133,11 +137,28 @@ class Poll(TypedDict):
     leaving: NotRequired[bool]
 
 
+class Sampling(TypedDict):
+    """How a service that exports traces wants events to be chosen."""
+
+    ratio: float
+    byParent: bool
+    """An event that comes with a trace context is sampled if that is."""
+    slowMs: NotRequired[float]
+    """If present, an event that took this long, was refused or failed is traced too."""
+
+
+class Timelines(TypedDict):
+    """Coordinator to service. Each is a `Timeline`, in msgpack of its own."""
+
+    timelines: list[bytes]
+
+
 class PollReply(TypedDict):
     replicas: dict[str, list[str]]
     """The live ones, by revision."""
     version: NotRequired[str]
     roster: NotRequired[Json]
+    sampling: NotRequired[Sampling]
 
 
 class Empty(TypedDict):

@@ -26,6 +26,7 @@ from bus_middleware.protocol.wire import POLL_S
 from bus_middleware.runtime.clock import clock_ms
 from bus_middleware.runtime.loops import Loop, running
 from bus_middleware.runtime.retrying import retry
+from bus_middleware.service import spans
 from bus_middleware.service.health.activity import SAVE_S, Activity
 from bus_middleware.service.health.certificates import Certificates
 from bus_middleware.service.health.metrics import read_metrics
@@ -52,6 +53,7 @@ from bus_middleware.storage.marks import MarkedBucket
 from bus_middleware.storage.snapshots import require_whole
 from bus_middleware.telemetry.export import exporters
 from bus_middleware.telemetry.metrics import Family, Metrics
+from bus_middleware.telemetry.tracing import tracer
 from bus_middleware.transport.answering import Answerer
 from bus_middleware.transport.connection import NatsLink, store_apart
 
@@ -115,9 +117,16 @@ async def serving(
         await start(state.counts)
         log.listeners.append(uncount_refused)
 
+        if traces := tracer():
+            export = spans.SpanExport(traces)
+            stack.push_async_callback(export.close)
+            await start(export, Loop(export.export, spans.EXPORT_S))
+            roster.sampling = spans.sampling()
+
         recorder = Recorder(link)
         bus = await stack.enter_async_context(open_bus(link, recorder))
         coordinator = bus.coordinator
+        coordinator.traces.leaves_all_to_service = spans.has_standard_sampler()
 
         grants = MarkedBucket(link, "grants", lapse_grants)
         bucket = MarkedBucket(link, "approvals", lapse_pending, max_age_s=KEEP_MS / 1000)

@@ -19,18 +19,21 @@ EXIT_S = 0.5
 
 
 def exporters(signal: Signal) -> list[Any]:
+    return [exporter for name in exporter_names(signal) if (exporter := _load(signal, name)) is not None]
+
+
+def exporter_names(signal: Signal) -> list[str]:
     """Those that the variables list, with commas; or OTLP's, if they name only an endpoint."""
     if os.environ.get("OTEL_SDK_DISABLED", "").strip().lower() == "true":
         return []
     listed = os.environ.get(f"OTEL_{signal.upper()}_EXPORTER", "").lower().replace(",", " ").split()
-    if not listed and _otlp_setting(signal, "ENDPOINT"):
+    if not listed and otlp_setting(signal, "ENDPOINT"):
         listed = ["otlp"]
-    otlp = "otlp_proto_grpc" if _otlp_setting(signal, "PROTOCOL").lower() == "grpc" else "otlp_proto_http"
-    names = dict.fromkeys(otlp if name == "otlp" else name for name in listed if name != "none")
-    return [exporter for name in names if (exporter := _load(signal, name)) is not None]
+    otlp = "otlp_proto_grpc" if otlp_setting(signal, "PROTOCOL").lower() == "grpc" else "otlp_proto_http"
+    return list(dict.fromkeys(otlp if name == "otlp" else name for name in listed if name != "none"))
 
 
-def _otlp_setting(signal: Signal, name: str) -> str:
+def otlp_setting(signal: Signal, name: str) -> str:
     own, shared = (os.environ.get(f"OTEL_EXPORTER_OTLP_{part}{name}", "") for part in (f"{signal.upper()}_", ""))
     return own.strip() or shared.strip()
 
@@ -61,6 +64,25 @@ def briefly(shutdown: Callable[[], object]) -> None:
     thread = threading.Thread(target=shutdown, daemon=True)
     thread.start()
     thread.join(EXIT_S)
+
+
+async def in_daemon_thread(work: Callable[[], None]) -> None:
+    """An executor's thread would hold up an exit for as long as a silent collector holds that."""
+    import asyncio
+    from concurrent.futures import Future
+
+    done: Future[None] = Future()
+    done.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            work()
+            done.set_result(None)
+        except Exception as error:
+            done.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    await asyncio.wrap_future(done)
 
 
 @contextmanager

@@ -4,7 +4,7 @@ import sys
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from bus_middleware.telemetry.spans import Tracer
+    from bus_middleware.telemetry.provider import Tracer
 
 _tracer: "Tracer | None" = None
 
@@ -14,7 +14,7 @@ def tracer() -> "Tracer | None":
     global _tracer
     # Not `get_tracer_provider`, which reads the environment each time that it finds none.
     if _tracer is None and (provider := getattr(sys.modules.get("opentelemetry.trace"), "_TRACER_PROVIDER", None)):
-        from bus_middleware.telemetry.spans import Tracer
+        from bus_middleware.telemetry.provider import Tracer
 
         _tracer = Tracer(provider)
     return _tracer

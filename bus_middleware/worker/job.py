@@ -36,6 +36,8 @@ class Job:
         self.errors: dict[str, str] = {}
         self.notes: dict[str, str] = {}
         self.ms: dict[str, float] = {}
+        self.started_ns: dict[str, int] = {}
+        """Of the handlers that may have made spans."""
 
     def answer(self) -> Answer:
         answer: Answer
@@ -49,8 +51,8 @@ class Job:
             answer["errors"] = self.errors
         if self.waits or "traceparent" in self.call:
             answer["queuedMs"] = (self.started - self.received) * 1000
-        if "traceparent" in self.call:
-            answer["traced"] = tracer() is not None
+        if self.started_ns and (traces := tracer()):
+            answer["startedNs"], answer["service"] = self.started_ns, traces.service
         return answer
 
     def answer_in_parts(self) -> Iterator[Answer]:

@@ -11,7 +11,7 @@ import logging
 from collections import deque
 from collections.abc import Awaitable
 from functools import partial
-from time import monotonic
+from time import monotonic, time_ns
 from traceback import format_exception
 from typing import Any
 
@@ -78,7 +78,7 @@ class Runner:
             raise ProtocolError("a call must name a handler in each tier")
         now = monotonic()
         names = [wanted["name"] for tier in message["tiers"] for wanted in tier]
-        answer_bytes = 100 + 2 * sum(map(len, names)) + 16 * len(names)
+        answer_bytes = 500 + 2 * sum(map(len, names)) + 16 * len(names)
         for call in message["calls"]:
             waits = len(self.jobs) >= self.plugin.concurrency
             if known := self.jobs.get(call["id"]) or self._answered.get(call["id"]):
@@ -183,8 +183,12 @@ class Runner:
             else:
                 running = self._invoker.call(handler, handler.function, event, ctx)
             if "traceparent" in call and (traces := tracer()):
-                with traces.handler(call["traceparent"], self.plugin.name, name, (job.started - job.received) * 1000):
+                job.started_ns[name], entered = time_ns(), traces.enter_handler(call["traceparent"], name)
+                job.answer_bytes += len(name) + 16
+                try:
                     result = await running
+                finally:
+                    traces.leave_handler(entered)
             else:
                 result = await running
             if result is not None:

@@ -12,8 +12,8 @@ def handler(answer, plugin="p", **spec):
     return {"plugin": plugin, "spec": spec, "answer": answer if callable(answer) else lambda event, rewrote: answer}
 
 
-def decide(hook, event, handlers, pick=lambda count: 0, overrides=None):
-    """Returns the finished decision, and the calls that it made."""
+def decide(hook, event, handlers, pick=lambda count: 0, overrides=None, in_brief=False):
+    """Returns the finished decision, and the calls that it made. `in_brief` is a worker that answers with `passed`."""
     specs = {}
     for index, h in enumerate(handlers):
         specs.setdefault(h["plugin"], []).append(HandlerSpec(hook=hook, name=f"h{index}", **h["spec"]))
@@ -26,18 +26,21 @@ def decide(hook, event, handlers, pick=lambda count: 0, overrides=None):
         """Does as a worker does: tier by tier, up to the first that has anything to say."""
         for call in calls:
             made.append(call)
+            own = []
             for tier in call.leg.tiers:
                 answers = [
                     handlers[int(h.name[1:])]["answer"](unpack(call.event), h.name in call.rewrote) for h in tier
                 ]
-                underway.extend((call, h.name, answer) for h, answer in zip(tier, answers, strict=True))
+                own.extend((call, h.name, answer) for h, answer in zip(tier, answers, strict=True))
                 if any(answer is not None for answer in answers):
                     break
+            has_passed = in_brief and all(answer is None for *_, answer in own)
+            underway.extend([(call, None, None)] if has_passed else own)
 
     work(decision.start())
     while not decision.ruling:
         assert underway, "the decision waits for an answer that nobody was asked for"
         assert len(made) < 1000, "the decision does not end"
         call, name, answer = underway.pop(pick(len(underway)))
-        work(decision.take(call, {name: answer}, {}, 0))
+        work(decision.take(call, {name: answer}, {}, 0) if name else decision.take_passes(call, [0] * call.leg.size, 0))
     return decision, made

@@ -82,10 +82,11 @@ def test_any_order_of_arrival_ends_as_the_model_does(handlers, a, b, random):
     event = {"toolName": "t", "params": {"a": a, "b": b}}
     in_order, _ = decide("before_tool_call", event, handlers)
     shuffled, _ = decide("before_tool_call", event, handlers, random.randrange)
+    brief, _ = decide("before_tool_call", event, handlers, random.randrange, in_brief=True)
     outcome, params = model(event["params"], handlers)
 
-    assert shuffled.ruling[:3] == in_order.ruling[:3]
-    assert shuffled.steps == in_order.steps
+    assert shuffled.ruling[:3] == in_order.ruling[:3] == brief.ruling[:3]
+    assert shuffled.steps == in_order.steps == brief.steps
     assert in_order.ruling.outcome == outcome
     if outcome != "block":
         assert in_order.ruling.result.get("params") == (None if params == event["params"] else params)

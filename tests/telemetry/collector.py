@@ -1,5 +1,6 @@
 """An OTLP/HTTP receiver of traces, on loopback."""
 
+import gzip
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -14,14 +15,17 @@ def _plain(attributes):
 
 @contextmanager
 def collector(keep=True):
-    """Yields an object with the `env` that points a process here, and the `spans` received."""
-    spans = []
+    """Yields an object with the `env` for a process, the `spans` received, their `counts` and the `requests`."""
+    spans, counts, requests = [], [], []
 
     class Receiver(BaseHTTPRequestHandler):
         def do_POST(self):
             body = self.rfile.read(int(self.headers["Content-Length"]))
-            wanted = keep and "traces" in self.path
-            for resource in ExportTraceServiceRequest.FromString(body if wanted else b"").resource_spans:
+            body = gzip.decompress(body) if self.headers["Content-Encoding"] == "gzip" else body
+            resources = ExportTraceServiceRequest.FromString(body if "traces" in self.path else b"").resource_spans
+            counts.extend(len(scope.spans) for resource in resources for scope in resource.scope_spans)
+            requests.append((self.path, self.headers))
+            for resource in resources if keep else ():
                 service = _plain(resource.resource.attributes)["service.name"]
                 spans.extend(
                     SimpleNamespace(
@@ -33,6 +37,9 @@ def collector(keep=True):
                         attributes=_plain(span.attributes),
                         events=[event.name for event in span.events],
                         failed=span.status.code == span.status.STATUS_CODE_ERROR,
+                        start=span.start_time_unix_nano,
+                        end=span.end_time_unix_nano,
+                        kind=span.kind,
                         text=str(span),
                     )
                     for scope in resource.scope_spans
@@ -48,5 +55,5 @@ def collector(keep=True):
     with ThreadingHTTPServer(("127.0.0.1", 0), Receiver) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         env = {"OTEL_EXPORTER_OTLP_ENDPOINT": f"http://127.0.0.1:{server.server_port}", "OTEL_BSP_SCHEDULE_DELAY": "50"}
-        yield SimpleNamespace(env=env, spans=spans)
+        yield SimpleNamespace(env=env, spans=spans, counts=counts, requests=requests)
         server.shutdown()

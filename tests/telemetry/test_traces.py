@@ -3,6 +3,7 @@ import sys
 
 import pytest
 
+from bus_middleware import connect
 from bus_middleware.transport.server import free_port
 from tests.support import Machine, tool_call, until
 from tests.telemetry.collector import collector
@@ -44,6 +45,41 @@ HOST = """
 
     asyncio.run(main())
 """
+UNUSUAL = """
+    import asyncio
+    from bus_middleware import Plugin
+    plugin = Plugin("unusual")
+
+    @plugin.on("before_tool_call")
+    async def check(event, ctx):
+        assert "fail" not in event.params
+        await asyncio.sleep(event.params.get("sleep", 0))
+        return {"block": True} if "block" in event.params else None
+"""
+IN_MEMORY = """
+    import asyncio, json
+    from opentelemetry import trace
+    from opentelemetry.sdk.trace import TracerProvider, export
+    from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
+    from bus_middleware import Plugin
+    from bus_middleware.testing import local_bus
+    provider, exporter, plugin = TracerProvider(), InMemorySpanExporter(), Plugin("mine")
+    provider.add_span_processor(export.SimpleSpanProcessor(exporter))
+    trace.set_tracer_provider(provider)
+
+    @plugin.on("before_tool_call")
+    def check(event, ctx):
+        trace.get_tracer("mine").start_span("own").end()
+
+    async def main():
+        async with local_bus(plugin) as bus:
+            await bus.emit("before_tool_call", {"toolName": "write"})
+            spans = {span.context.span_id: span for span in exporter.get_finished_spans()}
+        print(json.dumps({span.name: span.parent and spans[span.parent.span_id].name for span in spans.values()}))
+
+    asyncio.run(main())
+"""
+AWS_KEY = "AKIA" + "Q7RZ2WXJ4KLM6NPV"
 
 
 @pytest.fixture(scope="module")
@@ -112,3 +148,69 @@ def test_a_dead_collector_costs_no_verdict(traced):
     env = {"OTEL_EXPORTER_OTLP_ENDPOINT": f"http://127.0.0.1:{free_port()}", "OTEL_EXPORTER_OTLP_TIMEOUT": "600"}
     done = traced[0].run("check", input=json.dumps({"hook": "before_tool_call", "event": tool_call()}), env=env)
     assert done.returncode == 0 and "Traceback" not in done.stderr
+
+
+async def decided(machine, monkeypatch, ctx=None, **params):
+    """Through `connect()` in this process, which has no tracer. Returns the event's record."""
+    machine.use(monkeypatch)
+    async with connect() as bus:
+        verdict = await bus.emit("before_tool_call", tool_call(**params), ctx)
+    return machine.json("log", verdict.id)[0]
+
+
+def named(spans, record, *names):
+    def found():
+        by_name = {span.name: span for span in spans if span.trace == record["traceId"]}
+        return by_name.keys() >= {*names} and [by_name[name] for name in names]
+
+    return until(found, names)
+
+
+async def test_a_host_with_no_tracer_is_traced_and_a_handlers_span_lies_around_its_own(traced, monkeypatch):
+    machine, spans = traced
+    record = await decided(machine, monkeypatch, {"agentId": "ann", "sessionId": f"s {AWS_KEY}"})
+    hook, handler, own = named(spans, record, "hook before_tool_call", "process one_check", "one lookup")
+    assert (hook.parent, hook.attributes["gen_ai.agent.id"]) == ("", "ann")
+    assert hook.attributes["gen_ai.conversation.id"] == "s [REDACTED]"
+    assert own.parent == handler.id
+    assert hook.start < handler.start < own.start < own.end < hook.end
+
+
+async def test_the_spans_of_a_handler_that_timed_out_keep_their_parent(traced, monkeypatch):
+    machine, spans = traced
+    handler, own = named(spans, await decided(machine, monkeypatch, one="hang"), "process one_check", "one lookup")
+    assert (own.parent, handler.attributes["error.type"]) == (handler.id, "timeout")
+
+
+async def test_a_slow_refused_or_failed_event_is_traced_whatever_the_rate(machine, monkeypatch):
+    with collector() as otlp:
+        machine.env |= otlp.env | {
+            "OTEL_TRACES_SAMPLER": "traceidratio",
+            "OTEL_TRACES_SAMPLER_ARG": "0",
+            "OTEL_EXPORTER_OTLP_COMPRESSION": "gzip",
+            "OTEL_EXPORTER_OTLP_HEADERS": "x-team=risk%20desk",
+            "BUSMW_TRACE_SLOW_MS": "3000",
+        }
+        machine.up()
+        machine.worker(machine.write("worker.py", UNUSUAL))
+        assert "traceId" not in await decided(machine, monkeypatch)
+        for params, outcome in (({"block": True}, "block"), ({"fail": True}, "block"), ({"sleep": 3}, "allow")):
+            record = await decided(machine, monkeypatch, **params)
+            hook, _ = named(otlp.spans, record, "hook before_tool_call", "process check")
+            assert (hook.attributes["busmw.outcome"], hook.failed) == (outcome, "fail" in params)
+        assert len({span.trace for span in otlp.spans}) == 3
+        assert {headers["x-team"] for path, headers in otlp.requests if path == "/v1/traces"} == {"risk desk"}
+
+
+def test_with_no_service_that_exports_the_hosts_tracer_has_every_span_when_emit_returns(machine):
+    host = machine.spawn(sys.executable, machine.write("host.py", IN_MEMORY))
+    assert host.popen.wait() == 0, host.output
+    parents = json.loads(host.output)
+    send = "send busmw.call.before_tool_call.0.mine"
+    assert parents == {
+        "own": "process check",
+        "process check": send,
+        send: "tier 0",
+        "tier 0": "hook before_tool_call",
+        "hook before_tool_call": None,
+    }

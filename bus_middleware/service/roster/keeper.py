@@ -53,6 +53,8 @@ class RosterKeeper:
         """Those of an edit to this service's policy, which apply as soon as a worker has its validators."""
         self.live: dict[str, dict[str, LastHeartbeat]] = {}
         """By revision and replica."""
+        self.sampling: wire.Sampling | None = None
+        """For coordinators, if this service exports traces."""
         self.missing: list[str] = []
         self.store_problem: str | None = None
         self.followers: list[Callable[[], Awaitable[None]]] = []
@@ -249,6 +251,8 @@ class RosterKeeper:
             with suppress(BusError, TimeoutError):
                 await asyncio.wait_for(self._load(), 0.3)
         reply: wire.PollReply = {"replicas": {revision: list(replicas) for revision, replicas in self.live.items()}}
+        if self.sampling:
+            reply["sampling"] = self.sampling
         if poll["have"] != self.version and had <= self._number:
             reply |= {"version": self.version, "roster": self.stored.roster(self.live).wire()}
         return reply

@@ -67,6 +67,8 @@ export interface Answer {
   overloaded?: boolean;
   queuedMs?: number;
   traced?: boolean;
+  startedNs?: Record<string, number>;
+  service?: string;
 }
 
 /** Worker to coordinator. */
