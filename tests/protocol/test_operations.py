@@ -10,7 +10,7 @@ def test_no_two_operations_share_a_name_or_a_route():
 
 
 async def test_the_service_answers_every_operation_and_checks_its_request(machine):
-    machine.up()
+    machine.up(env={"OTEL_TRACES_EXPORTER": "console"})  # or it takes no spans
     async with open_link(locate("service")) as link:
         for operation in OPERATIONS:
             reply = unpack(await link.exchange(link.subjects.service(operation.name), pack({"v": 1}), 5))
