@@ -102,6 +102,7 @@ def trace_of(traced, number, **params):
     machine.run("check", input=json.dumps({"hook": "before_tool_call", "event": tool_call(**params), "ctx": ctx}))
     root = until(lambda: [span for span in spans if span.trace == trace_id and span.name.startswith("hook")])[0]
     assert root.parent == "00f067aa0ba902b7"
+    until(lambda: any(span.parent == root.id for span in spans), "the spans that the service exports")
     return root, [span for span in spans if span.trace == trace_id]
 
 
