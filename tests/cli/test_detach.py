@@ -100,7 +100,8 @@ def test_racing_adapters_start_one_bus_and_each_gets_its_verdict(laptop):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
 def test_the_bus_has_nothing_of_the_agent_that_started_it(laptop):
-    detach(laptop, "--env", "FOR_A_SCRIPT", env={"FOR_A_SCRIPT": "kept", "OTEL_SERVICE_NAME": "bus", "OTHER": "x"})
+    kept = {"FOR_A_SCRIPT": "kept", "OTEL_SERVICE_NAME": "bus", "BUSMW_TRACE_SLOW_MS": "200"}
+    detach(laptop, "--env", "FOR_A_SCRIPT", env=kept | {"OTHER": "x"})
     crash(laptop)
     with laptop.write("agent/open.txt", "").open() as file:
         env = laptop.env | {"OF_THE_AGENT": "1", "OTEL_SERVICE_NAME": "agent"}
@@ -108,7 +109,7 @@ def test_the_bus_has_nothing_of_the_agent_that_started_it(laptop):
     pid = running_pid(laptop.home)
     process = Path(f"/proc/{pid}")
     variables = dict(pair.split("=", 1) for pair in (process / "environ").read_text().split("\0") if pair)
-    assert (variables["FOR_A_SCRIPT"], variables["OTEL_SERVICE_NAME"]) == ("kept", "bus")
+    assert variables.items() >= kept.items()
     assert not variables.keys() & {"OF_THE_AGENT", "OTHER"}
     assert (process / "cwd").resolve() == laptop.folder
     assert "open.txt" not in [each.resolve().name for each in (process / "fd").iterdir()]
