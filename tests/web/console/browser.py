@@ -3,7 +3,7 @@
 import shutil
 from contextlib import contextmanager
 
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 FLAGS = [
     "--disable-background-networking",
@@ -47,7 +47,9 @@ class Console:
         return self
 
     def go(self, view):
-        self.page.get_by_role("navigation").get_by_role("link", name=view).click()
+        tab = self.page.get_by_role("navigation").get_by_role("link", name=view)
+        tab.click()
+        expect(tab).to_have_attribute("aria-current", "page")  # until then, the last view's cards are still there
         return self
 
     def open(self, verdict):
