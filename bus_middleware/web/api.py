@@ -27,7 +27,7 @@ class Api:
         self.stopping: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._wanted = wanted
 
-    async def emit(self, request: HttpRequest, body: Json) -> Json:
+    def emit(self, request: HttpRequest, body: Json) -> Awaitable[Json]:
         headers = request.headers
         if b"if-match" in headers and headers[b"if-match"] != self._wanted.etag.encode():
             raise HTTPException(412, "the wanted hooks have changed: GET /v1/hooks, then send the event again")
@@ -36,7 +36,7 @@ class Api:
         if (traceparent := headers.get(b"traceparent")) and isinstance(ctx := body.setdefault("ctx", {}), dict):
             ctx.setdefault("traceparent", traceparent.decode("latin-1"))
         assert request.bearer
-        return await self.service.hosts.decide(request.path_params["hook"], body, request.bearer.name, request.size)
+        return self.service.hosts.decide(request.path_params["hook"], body, request.bearer.name, request.size)
 
     async def hooks(self, request: HttpRequest, query: Json) -> Response:
         wanted, have = self._wanted, request.headers.get(b"if-none-match", b"").decode("latin-1")

@@ -14,6 +14,7 @@ from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from bus_middleware.errors import BusError, LimitError, RequestError, UnavailableError
+from bus_middleware.hooks.catalog import HOOKS
 from bus_middleware.hooks.model import Json
 from bus_middleware.masking import process_masker
 from bus_middleware.pieces import encode_in_pieces, encode_json
@@ -21,7 +22,7 @@ from bus_middleware.runtime.heavy import MAX_INLINE_BYTES, off_loop_if_large
 from bus_middleware.web.api import Api
 from bus_middleware.web.connection import BoundedProtocol
 from bus_middleware.web.endpoint import Endpoint
-from bus_middleware.web.endpoints import ENDPOINTS
+from bus_middleware.web.endpoints import EMIT, ENDPOINTS
 from bus_middleware.web.gate import Gate
 from bus_middleware.web.request import HttpRequest
 
@@ -96,12 +97,17 @@ def build_app(api: Api, gate: Gate) -> ASGIApp:
 
     routes = [Route(e.path, _Handler(e, api, gate), methods=[e.method]) for e in ENDPOINTS]
     router = Router(routes, redirect_slashes=False, default=console)
+    emit, emit_paths = _Handler(EMIT, api, gate), {EMIT.path.format(hook=name): {"hook": name} for name in HOOKS}
 
     async def app(scope: Scope, receive: Receive, send: Send) -> None:
         scope["app"] = app  # so that the router raises its errors, and they too are JSON
         headers = _JSON_HEADERS
         try:
-            await router(scope, receive, send)
+            if scope["method"] == EMIT.method and (params := emit_paths.get(scope["path"])):
+                scope["path_params"] = params
+                await emit(scope, receive, send)  # the router would find the same, and add a twentieth to its time
+            else:
+                await router(scope, receive, send)
             return
         except ClientDisconnect:
             return

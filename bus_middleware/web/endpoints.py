@@ -50,10 +50,12 @@ async def _document(*_: object) -> Json:
     return await asyncio.to_thread(describe, ENDPOINTS)
 
 
+EMIT = Endpoint(
+    "POST", "/v1/hooks/{hook}", _HOST, Api.emit, "Decide one event", body=Emit, reply=Verdict, max_bytes=MAX_EMIT_BYTES
+)
 # fmt: off
 ENDPOINTS = (
-    Endpoint("POST", "/v1/hooks/{hook}", _HOST, Api.emit, "Decide one event",
-             body=Emit, reply=Verdict, max_bytes=MAX_EMIT_BYTES),
+    EMIT,
     Endpoint("GET", "/v1/hooks", _HOST, Api.hooks, "List the hooks that the bus wants",
              query=HooksQuery, reply=HookList),
     *(_endpoint(operation, operation.route) for operation in OPERATIONS if operation.route),
