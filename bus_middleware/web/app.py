@@ -35,6 +35,7 @@ CONSOLE = Path(__file__).with_name("console")
 _STATUSES = {LimitError: 413, RequestError: 409, UnavailableError: 503}
 _API_HEADERS = {"cache-control": "no-store", "x-content-type-options": "nosniff"}
 _JSON_HEADERS = Headers(_API_HEADERS | {"content-type": "application/json"}).raw
+_JSON_HEAD = b"".join(b"%b: %b\r\n" % header for header in _JSON_HEADERS)
 _CONSOLE_HEADERS = _API_HEADERS | {
     "cache-control": "no-cache",
     "content-security-policy": (
@@ -76,9 +77,7 @@ class _Handler:
             await reply(scope, receive, send)
         elif request.size > MAX_INLINE_BYTES:  # a verdict can repeat its event
             await _send_json(send, await off_loop_if_large(request.size, lambda: encode_in_pieces(reply).encode()))
-        else:
-            encoded = _encode(reply)
-            connection.transport.joins_next = scope["method"] == "POST"  # the reply to HEAD has no body
+        elif not connection.reply_at_once(send, _JSON_HEAD, encoded := _encode(reply)):
             await _send_json(send, encoded)
 
 

@@ -5,7 +5,8 @@ from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
 
 from starlette.requests import ClientDisconnect
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+from starlette.types import Send
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResponseCycle
 
 from bus_middleware.errors import UnavailableError
 from bus_middleware.web.gate import Gate
@@ -17,31 +18,8 @@ UNKNOWN_S = 10
 """A connection that has shown no token is closed when it has sent no request for this long."""
 
 
-class _JoiningTransport:
-    """uvicorn sends a reply's head and its body apart, and each costs both ends a system call."""
-
-    def __init__(self, transport: asyncio.Transport) -> None:
-        self._transport = transport
-        self.is_closing, self.close, self.abort = transport.is_closing, transport.close, transport.abort
-        self.joins_next = False
-        """The next write waits for the one after it."""
-        self._head = b""
-
-    def write(self, data: bytes) -> None:
-        if self.joins_next:
-            self._head, self.joins_next = data, False
-        else:
-            head, self._head = self._head, b""
-            self._transport.write(head + data)
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._transport, name)
-
-
 class BoundedProtocol(HttpToolsProtocol):
     """Left alone, uvicorn keeps headers of any size, and a connection for any time, before a token is checked."""
-
-    transport: Any
 
     def __init__(self, gate: Gate, **options: Any) -> None:
         super().__init__(**options)
@@ -65,9 +43,23 @@ class BoundedProtocol(HttpToolsProtocol):
         finally:
             self._answering = None
 
+    def reply_at_once(self, send: Send, headers: bytes, body: bytes) -> bool:
+        """A 200 in one write, or False unless it is for a POST on a connection that stays open and has room.
+
+        uvicorn would check each header anew, and send the head and the body in a system call each.
+        """
+        cycle: RequestResponseCycle = send.__self__  # type: ignore[attr-defined]
+        if cycle.scope["method"] != "POST" or not cycle.keep_alive or self.flow.write_paused or self._is_lost:
+            return False
+        for header in cycle.default_headers:
+            headers += b"%b: %b\r\n" % header
+        self.transport.write(b"HTTP/1.1 200 OK\r\n%bcontent-length: %d\r\n\r\n%b" % (headers, len(body), body))
+        cycle.response_started = cycle.response_complete = True
+        self.on_response_complete()
+        return True
+
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
-        self.transport = _JoiningTransport(transport)
         self._unknown = self.loop.call_later(UNKNOWN_S, transport.abort)
 
     def connection_lost(self, exc: Exception | None) -> None:

@@ -1,3 +1,4 @@
+import http.client
 import json
 import socket
 from concurrent.futures import ThreadPoolExecutor
@@ -29,6 +30,25 @@ def test_an_event_gets_its_verdict(site):
     verdict = site.call("rm")
     assert (verdict["outcome"], verdict["reason"]) == ("block", "not today")
     assert [step["handler"] for step in verdict["steps"]] == ["judge"]
+
+
+def test_requests_sent_end_to_end_get_their_own_verdicts_in_order_until_one_says_close(site):
+    def request(tool, more=""):
+        body = json.dumps({"event": tool_call(tool)})
+        head = f"host: localhost\r\nauthorization: {site.host.headers['authorization']}\r\n{more}"
+        return f"POST {EMIT} HTTP/1.1\r\n{head}content-length: {len(body)}\r\n\r\n{body}"
+
+    url = httpx.URL(site.url)
+    with socket.create_connection((url.host, url.port), timeout=30) as connection, connection.makefile("rb") as replies:
+        connection.sendall((request("rm") + request("write") + request("rm", "connection: close\r\n")).encode())
+        names = []
+        for outcome in ("block", "allow", "block"):
+            assert replies.readline() == b"HTTP/1.1 200 OK\r\n"
+            headers = http.client.parse_headers(replies)
+            assert json.loads(replies.read(int(headers["content-length"])))["outcome"] == outcome
+            names.append(headers.keys())
+        assert replies.read() == b""
+    assert {*names[0], "connection"} == {*names[2]}
 
 
 def test_status_and_the_home_give_the_address(site):
