@@ -104,7 +104,7 @@ async def sizes():
         medians = {}
         for megabytes in (1, 8, 33):
             events, latencies = large(megabytes * 10**6), {emitter(bus): [], bare: []}
-            for _ in range(12 if megabytes == 1 else 4):
+            for _ in range(40 if megabytes == 1 else 6):
                 for decide, found in latencies.items():
                     found += (await drive(decide, events, 0.005))[0]
                     await asyncio.sleep(0.03 * megabytes)  # for the log to store it

@@ -39,11 +39,14 @@ _SPLITS, _SPLITS_PER_S = 64, 20
 _SMALL_BYTES = 64 * 1024
 _ARRAY_OF_3 = b"\x93"
 
+Entry = tuple[bytes, ...]
+"""The pieces of its msgpack. They are joined as it is sent, so that no host waits for a large event to be copied."""
+
 
 class _Batch:
     def __init__(self, number: int, hook: str, plan: Plan | None) -> None:
         self.number, self.hook, self.plan = number, hook, plan
-        self.entries: list[bytes] = []
+        self.entries: list[Entry] = []
         self.size = 0
         self.first_sent: float | None = None
         """Once sent, it never changes: the service knows a repeat by its number."""
@@ -75,14 +78,16 @@ class Recorder:
         v = emission.verdict
         more = _more(emission) if v.approval or emission.trace or emission.stage == "unchecked" else None
         head = (v.id, emission.now_ms, emission.ms, v.outcome, v.reason, v.result, v.warnings, v.steps, more)
-        entry = b"".join((_ARRAY_OF_3, pack_own(head), emission.event, emission.ctx))
-        size = len(entry)
+        packed = pack_own(head)
+        entry: Entry = (_ARRAY_OF_3, packed, emission.event, emission.ctx)
+        size = 1 + len(packed) + len(emission.event) + len(emission.ctx)
         if size > self._batch_bytes and size > self._link.max_event_bytes:
-            entry = _cut_entry(entry, self._link.max_event_bytes)
-        self.enqueue(emission, entry)
+            entry = (_cut_entry(b"".join(entry), self._link.max_event_bytes),)
+            size = len(entry[0])
+        self.enqueue(emission, entry, size)
 
-    def enqueue(self, emission: Emission, entry: bytes) -> None:
-        v, size = emission.verdict, len(entry)
+    def enqueue(self, emission: Emission, entry: Entry, size: int) -> None:
+        v = emission.verdict
         if self._queued_bytes + size > MAX_QUEUED_BYTES:
             self._drop(1, f"{MAX_QUEUED_BYTES >> 20} MiB of records are already waiting")
             return
@@ -165,7 +170,7 @@ class Recorder:
             "dropped": self.dropped,
             "hook": batch.hook,
             "revisions": batch.revisions,
-            "entries": batch.entries,
+            "entries": list(map(b"".join, batch.entries)),
         }
 
     async def _send(self, batch: _Batch) -> None:

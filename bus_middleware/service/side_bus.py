@@ -12,7 +12,7 @@ from typing import TypeVar
 
 from bus_middleware.coordinator.bus import Bus, open_bus
 from bus_middleware.coordinator.emission import Emission
-from bus_middleware.coordinator.recorder import Recorder
+from bus_middleware.coordinator.recorder import Entry, Recorder
 from bus_middleware.errors import UnavailableError
 from bus_middleware.protocol.codec import IN_PIECES
 from bus_middleware.transport.address import Address
@@ -29,8 +29,8 @@ class _HandingOver(Recorder):
         super().__init__(link)
         self._main, self._main_loop = main, main_loop
 
-    def enqueue(self, emission: Emission, entry: bytes) -> None:
-        self._main_loop.call_soon_threadsafe(self._main.enqueue, emission, entry, context=Context())
+    def enqueue(self, emission: Emission, entry: Entry, size: int) -> None:
+        self._main_loop.call_soon_threadsafe(self._main.enqueue, emission, entry, size, context=Context())
 
     def is_behind(self) -> bool:
         return self._main.is_behind()
