@@ -6,6 +6,7 @@ the host's tracer makes them all.
 """
 
 import asyncio
+import logging
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from random import Random
@@ -15,7 +16,7 @@ from typing import TYPE_CHECKING, Any
 from msgspec import msgpack
 
 from bus_middleware.coordinator.view import View
-from bus_middleware.masking import process_masker, shorten
+from bus_middleware.masking import process_masker
 from bus_middleware.protocol.codec import unpack
 from bus_middleware.protocol.operations import DRAW_SPANS
 from bus_middleware.protocol.wire import Sampling, Timelines
@@ -27,6 +28,8 @@ from bus_middleware.transport.link import BATCH_BYTES, Link
 if TYPE_CHECKING:
     from opentelemetry.trace import Span
 
+log = logging.getLogger(__name__)
+
 LINGER_S = 0.1
 _MAX_NAME = 256
 _FROM_CTX = {
@@ -35,6 +38,24 @@ _FROM_CTX = {
     "host": "busmw.host",
     "toolCallId": "gen_ai.tool.call.id",
 }
+
+
+class _ProviderFaults:
+    """An application's sampler or span processor that throws costs a span, and never a verdict or a record."""
+
+    _was_logged = False
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> bool:
+        if isinstance(error, Exception) and not self._was_logged:
+            self._was_logged = True
+            log.error("the tracer provider failed, so spans are lost; later failures are not logged", exc_info=error)
+        return isinstance(error, Exception)
+
+
+_PROVIDER_FAULTS = _ProviderFaults()
 
 
 class Traces:
@@ -54,7 +75,8 @@ class Traces:
             return None
         name, parent, span = f"hook {hook}", parent_in(unpack(ctx)) if b"trace" in ctx else None, None
         if own:
-            span, parent = own.begin(name, parent)
+            with _PROVIDER_FAULTS:
+                span, parent = own.begin(name, parent)
             if not (span or (sampling and "slowMs" in sampling)):
                 return None
         if span:
@@ -75,7 +97,8 @@ class Traces:
     def draw(self, timeline: Timeline, span: "Span | None") -> None:
         own = tracer()
         if own and span:
-            own.finish(span, timeline)
+            with _PROVIDER_FAULTS:
+                own.finish(span, timeline)
             timeline.is_drawn = True
         if self._view.sampling:
             self._unsent.append(packed := msgpack.encode(timeline))
@@ -85,7 +108,8 @@ class Traces:
             elif not self._timer:
                 self._timer = asyncio.get_running_loop().call_later(LINGER_S, self.send)
         elif own:
-            own.draw(timeline)
+            with _PROVIDER_FAULTS:
+                own.draw(timeline)
 
     def send(self) -> None:
         if self._timer:
@@ -129,6 +153,8 @@ class Trace:
         timeline = self._timeline
         timeline.end, timeline.failure = time_ns(), failure
         timeline.attributes = _attributes(*self._event) if self._event else {}
+        if process_masker().suspect("\n".join((timeline.state, *timeline.attributes.values())).encode()):
+            timeline.mask()
         timeline.attributes["busmw.outcome"] = outcome
         self._traces.draw(timeline, self._span)
         return True
@@ -162,7 +188,8 @@ def _attributes(hook: str, event_id: str, tool: str | None, packed_ctx: bytes) -
     names = {name: text for key, name in _FROM_CTX.items() if type(text := ctx.get(key)) is str}
     if tool:
         names["gen_ai.tool.name"] = tool.encode(errors="replace").decode()  # it may hold a lone surrogate
-    together = "\n".join(names.values())
-    if len(together) > _MAX_NAME or process_masker().suspect(together.encode()):
-        names = {name: shorten(text, _MAX_NAME) for name, text in names.items()}
-    return names | {"busmw.hook": hook, "busmw.event.id": event_id}
+    # A long one is left out: once cut, a secret in it that only the service knows could no longer be found.
+    return {name: text for name, text in names.items() if len(text) <= _MAX_NAME} | {
+        "busmw.hook": hook,
+        "busmw.event.id": event_id,
+    }

@@ -93,7 +93,7 @@ class Answer(TypedDict):
     """How long the call waited in the worker before it started. Coordinators steer calls away from a queue."""
     traced: NotRequired[bool]
     """The worker makes the handlers' spans itself."""
-    startedNs: NotRequired[dict[str, Annotated[int, Field(ge=0, lt=2**63)]]]
+    startedNs: NotRequired[dict[str, Annotated[float, Field(ge=0, lt=2**63)]]]
     """When each handler began, in nanoseconds since 1970, so that its span is drawn around its own spans."""
     service: NotRequired[str]
     """The worker's `service.name`, for those spans."""

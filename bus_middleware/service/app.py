@@ -26,7 +26,6 @@ from bus_middleware.protocol.wire import POLL_S
 from bus_middleware.runtime.clock import clock_ms
 from bus_middleware.runtime.loops import Loop, running
 from bus_middleware.runtime.retrying import retry
-from bus_middleware.service import spans
 from bus_middleware.service.health.activity import SAVE_S, Activity
 from bus_middleware.service.health.certificates import Certificates
 from bus_middleware.service.health.metrics import read_metrics
@@ -118,15 +117,17 @@ async def serving(
         log.listeners.append(uncount_refused)
 
         if traces := tracer():
+            from bus_middleware.service import spans
+
             export = spans.SpanExport(traces)
             stack.push_async_callback(export.close)
             await start(export, Loop(export.export, spans.EXPORT_S))
-            roster.sampling = spans.sampling()
+            roster.sampling = spans.sampling(traces)
 
         recorder = Recorder(link)
         bus = await stack.enter_async_context(open_bus(link, recorder))
         coordinator = bus.coordinator
-        coordinator.traces.leaves_all_to_service = spans.has_standard_sampler()
+        coordinator.traces.leaves_all_to_service = bool(traces and traces.standard_sampling())
 
         grants = MarkedBucket(link, "grants", lapse_grants)
         bucket = MarkedBucket(link, "approvals", lapse_pending, max_age_s=KEEP_MS / 1000)

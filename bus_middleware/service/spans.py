@@ -4,24 +4,21 @@ import asyncio
 import logging
 import os
 from collections import deque
-from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from time import monotonic
-from typing import TYPE_CHECKING
 
 import msgspec
 
 from bus_middleware.errors import BusError
+from bus_middleware.masking import process_masker
 from bus_middleware.protocol.operations import DRAW_SPANS
 from bus_middleware.protocol.wire import Empty, Sampling, Timelines
-from bus_middleware.runtime.retrying import retry
-from bus_middleware.telemetry.export import EXIT_S, exporter_names, in_daemon_thread
+from bus_middleware.telemetry import otlp
+from bus_middleware.telemetry.export import EXIT_S, in_daemon_thread
+from bus_middleware.telemetry.provider import Tracer
 from bus_middleware.telemetry.timeline import Timeline
 from bus_middleware.transport.answering import answers
-
-if TYPE_CHECKING:
-    from bus_middleware.telemetry.provider import Tracer
 
 log = logging.getLogger(__name__)
 
@@ -30,45 +27,27 @@ MAX_WAITING = 50_000
 _AT_ONCE = 25
 """Timelines that are drawn before the loop does anything else."""
 _REQUEST_BYTES = 1024 * 1024
-_PATIENCE_S = 10
 _read = msgspec.msgpack.Decoder(Timeline).decode
 
 
-def _sampler() -> str:
-    return (os.environ.get("OTEL_TRACES_SAMPLER") or "parentbased_always_on").strip().lower()
-
-
-def has_standard_sampler() -> bool:
-    return _sampler().removeprefix("parentbased_") in ("always_on", "always_off", "traceidratio")
-
-
-def sampling() -> Sampling:
-    """Under a sampler that is not one of the standard's, a host with no tracer samples nothing."""
-    name = _sampler()
-    ratio = float(name.endswith("always_on"))
-    if name.endswith("traceidratio"):
-        ratio = _number("OTEL_TRACES_SAMPLER_ARG", 1)
-    found = Sampling(ratio=ratio, byParent=name.startswith("parentbased"))
-    return found if name.endswith("always_off") else found | {"slowMs": _number("BUSMW_TRACE_SLOW_MS", 1000)}
-
-
-def _number(variable: str, default: float) -> float:
+def sampling(tracer: Tracer) -> Sampling:
+    """Under a custom sampler, a host with no tracer samples nothing."""
+    ratio, by_parent = tracer.standard_sampling() or (0.0, False)
+    found = Sampling(ratio=ratio, byParent=by_parent)
+    if os.environ.get("OTEL_TRACES_SAMPLER", "").strip().endswith("always_off"):
+        return found
     try:
-        return float(os.environ.get(variable) or default)
+        return found | {"slowMs": float(os.environ.get("BUSMW_TRACE_SLOW_MS") or 1000)}
     except ValueError:
-        raise BusError(f"{variable} must be a number, such as {default}") from None
+        raise BusError("BUSMW_TRACE_SLOW_MS must be a number of milliseconds, such as 1000") from None
 
 
 class SpanExport:
-    def __init__(self, tracer: "Tracer") -> None:
+    def __init__(self, tracer: Tracer) -> None:
         self._waiting: deque[bytes] = deque()
         self._quiet_until = 0.0
-        self._encode: Callable[[list[Timeline]], bytes] = partial(_through_provider, tracer)
-        self._post: Callable[[bytes], None] = lambda _: None
-        if exporter_names("traces") == ["otlp_proto_http"]:
-            from bus_middleware.telemetry import otlp
-
-            self._encode, self._post = partial(otlp.encode, resource=tracer.resource), otlp.Collector().post
+        self._tracer = tracer
+        self._send = otlp.sender()
 
     @answers(DRAW_SPANS)
     async def take(self, sent: Timelines) -> Empty:
@@ -84,14 +63,15 @@ class SpanExport:
             while self._waiting and len(request) < _REQUEST_BYTES:
                 some = [self._waiting.popleft() for _ in range(min(len(self._waiting), _AT_ONCE))]
                 try:
-                    request += self._encode([*map(_read, some)])
+                    request += self._encode(_read_masked(some))
                 except (ValueError, OverflowError, LookupError) as error:
                     self._complain(f"a coordinator's timeline cannot be read ({type(error).__name__})")
                 await asyncio.sleep(0)
-            try:
-                await retry(partial(in_daemon_thread, partial(self._post, bytes(request))), _PATIENCE_S)
-            except BusError as error:
-                self._complain(str(error))
+            if self._send and request:
+                try:
+                    await in_daemon_thread(partial(self._send, bytes(request)))
+                except Exception as error:  # the exporter itself logs the collector's faults
+                    self._complain(f"the exporter failed with {type(error).__name__}; check OTEL_EXPORTER_*")
 
     async def close(self) -> None:
         with suppress(TimeoutError):
@@ -102,8 +82,19 @@ class SpanExport:
             self._quiet_until = monotonic() + 60
             log.warning("dropping spans: %s", why)
 
+    def _encode(self, timelines: list[Timeline]) -> bytes:
+        """With no sender of our own, they go to the tracer instead."""
+        if self._send:
+            return otlp.encode(timelines, self._tracer.resource)
+        for timeline in timelines:
+            self._tracer.draw(timeline)
+        return b""
 
-def _through_provider(tracer: "Tracer", timelines: list[Timeline]) -> bytes:
-    for timeline in timelines:
-        tracer.draw(timeline)
-    return b""
+
+def _read_masked(packed: list[bytes]) -> list[Timeline]:
+    """A host masks only the named secrets that it has itself."""
+    timelines = [*map(_read, packed)]
+    if process_masker().suspect(b"".join(packed)):
+        for timeline in timelines:
+            timeline.mask()
+    return timelines

@@ -12,6 +12,8 @@ from uuid import uuid4
 if TYPE_CHECKING:
     from opentelemetry.sdk.resources import Resource
 
+log = logging.getLogger(__name__)
+
 Signal = Literal["traces", "metrics"]
 
 EXIT_S = 0.5
@@ -27,13 +29,13 @@ def exporter_names(signal: Signal) -> list[str]:
     if os.environ.get("OTEL_SDK_DISABLED", "").strip().lower() == "true":
         return []
     listed = os.environ.get(f"OTEL_{signal.upper()}_EXPORTER", "").lower().replace(",", " ").split()
-    if not listed and otlp_setting(signal, "ENDPOINT"):
+    if not listed and _otlp_setting(signal, "ENDPOINT"):
         listed = ["otlp"]
-    otlp = "otlp_proto_grpc" if otlp_setting(signal, "PROTOCOL").lower() == "grpc" else "otlp_proto_http"
+    otlp = "otlp_proto_grpc" if _otlp_setting(signal, "PROTOCOL").lower() == "grpc" else "otlp_proto_http"
     return list(dict.fromkeys(otlp if name == "otlp" else name for name in listed if name != "none"))
 
 
-def otlp_setting(signal: Signal, name: str) -> str:
+def _otlp_setting(signal: Signal, name: str) -> str:
     own, shared = (os.environ.get(f"OTEL_EXPORTER_OTLP_{part}{name}", "") for part in (f"{signal.upper()}_", ""))
     return own.strip() or shared.strip()
 
@@ -44,10 +46,14 @@ def _load(signal: Signal, name: str) -> Any:
     if (signal, name) == ("metrics", "prometheus"):  # it is pulled, and the service's /metrics is always there for that
         return None
     for entry in entry_points(group=f"opentelemetry_{signal}_exporter", name=name):
-        # Standard output carries verdicts, and MCP's messages.
-        return entry.load()(out=sys.stderr) if name == "console" else entry.load()()
+        try:
+            # Standard output carries verdicts, and MCP's messages.
+            return entry.load()(out=sys.stderr) if name == "console" else entry.load()()
+        except (ValueError, OSError) as error:
+            log.warning("%s are not exported to %s: check the OTEL_EXPORTER_* variables (%s)", signal, name, error)
+            return None
     package = f"opentelemetry-exporter-{name.replace('_', '-')}"
-    logging.getLogger(__name__).warning("%s are not exported to %s: install %s", signal, name, package)
+    log.warning("%s are not exported to %s: install %s", signal, name, package)
     return None
 
 
@@ -66,7 +72,7 @@ def briefly(shutdown: Callable[[], object]) -> None:
     thread.join(EXIT_S)
 
 
-async def in_daemon_thread(work: Callable[[], None]) -> None:
+async def in_daemon_thread(work: Callable[[], object]) -> None:
     """An executor's thread would hold up an exit for as long as a silent collector holds that."""
     import asyncio
     from concurrent.futures import Future

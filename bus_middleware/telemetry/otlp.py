@@ -1,27 +1,21 @@
-"""Spans straight to an OTLP/HTTP collector. The SDK's spans and its exporter take ten times as long for each."""
+"""Spans as OTLP, without the SDK's span objects and its encoder, which take ten times as long for each."""
 
-import gzip
 import os
-import ssl
-import zlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cache, lru_cache
+from types import FunctionType, SimpleNamespace
 from typing import Any
 
-import httpx
+from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status
 from opentelemetry.sdk.resources import Resource
-from opentelemetry.util.re import parse_env_headers
 
-from bus_middleware.errors import BusError, UnavailableError
-from bus_middleware.telemetry.export import otlp_setting
+from bus_middleware.telemetry.export import exporter_names, exporters
 from bus_middleware.telemetry.spans import Attributes, Look, spans_of
 from bus_middleware.telemetry.timeline import Timeline
 
 _VALUES = {str: "string_value", bool: "bool_value", int: "int_value", float: "double_value"}
-_COMPRESSORS = {"gzip": lambda data: gzip.compress(data, 1), "deflate": lambda data: zlib.compress(data, 1)}
-_WORTH_RETRYING = (429, 502, 503, 504)
 
 
 def encode(timelines: Iterable[Timeline], resource: Resource) -> bytes:
@@ -79,31 +73,13 @@ def _set(field: Any, value: Any) -> None:
             _set(field.array_value.values.add(), item)
 
 
-class Collector:
-    """As the OTEL_EXPORTER_OTLP_* variables describe it."""
-
-    def __init__(self) -> None:
-        self._url = otlp_setting("traces", "ENDPOINT") or "http://localhost:4318"
-        if not os.environ.get("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", "").strip():
-            self._url = f"{self._url.removesuffix('/')}/v1/traces"
-        compression = otlp_setting("traces", "COMPRESSION").lower()
-        self._compress = _COMPRESSORS.get(compression)
-        headers = {**parse_env_headers(otlp_setting("traces", "HEADERS"), liberal=True)}
-        headers |= {"content-type": "application/x-protobuf"} | (
-            {"content-encoding": compression} if self._compress else {}
-        )
-        authority = otlp_setting("traces", "CERTIFICATE")
-        tls = ssl.create_default_context(cafile=authority) if authority else httpx.create_ssl_context()
-        if own := otlp_setting("traces", "CLIENT_CERTIFICATE"):
-            tls.load_cert_chain(own, otlp_setting("traces", "CLIENT_KEY") or None)
-        timeout = float(otlp_setting("traces", "TIMEOUT") or 10)
-        self._client = httpx.Client(headers=headers, verify=tls, timeout=timeout, follow_redirects=True)
-
-    def post(self, request: bytes) -> None:
-        """It blocks. Raises UnavailableError if it is worth trying again, and otherwise BusError."""
-        try:
-            status = self._client.post(self._url, content=(self._compress or bytes)(request)).status_code
-        except (httpx.HTTPError, httpx.InvalidURL) as error:
-            raise UnavailableError(f"cannot reach the collector ({type(error).__name__})") from None
-        if status >= 300:
-            raise (UnavailableError if status in _WORTH_RETRYING else BusError)(f"the collector answered {status}")
+def sender() -> Callable[[bytes], object] | None:
+    """Posts a request, and blocks until that is over. None if the variables ask for what only the SDK does."""
+    export = OTLPSpanExporter.export
+    has_limits = any(name.startswith("OTEL_") and name.endswith("_LIMIT") for name in os.environ)
+    if has_limits or exporter_names("traces") != ["otlp_proto_http"] or "encode_spans" not in export.__code__.co_names:
+        return None
+    [exporter] = exporters("traces")
+    # The exporter's own method, with its settings and its retries, reading our request in place of its encoder's.
+    send = FunctionType(export.__code__, export.__globals__ | {"encode_spans": lambda requests: requests[0]})
+    return lambda request: send(exporter, [SimpleNamespace(SerializePartialToString=lambda: request)])

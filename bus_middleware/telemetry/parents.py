@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 _TRACEPARENT = re.compile(r"\s*(?!ff)[0-9a-f]{2}-(?!0{32})([0-9a-f]{32})-(?!0{16})([0-9a-f]{16})-([0-9a-f]{2})\b")
-_MAX_STATE = 512
+_MEMBER = r"[ \t]*+(?:[a-z0-9][a-z0-9_*/@-]*+=[^\x00-\x1f,=\x7f-\U0010ffff]++)?"
+_TRACESTATE = re.compile(rf"(?=.{{,512}}\Z){_MEMBER}(?:,{_MEMBER})*+")
 
 
 class Parent(NamedTuple):
@@ -27,4 +28,4 @@ def parent_in(ctx: Mapping[str, Any]) -> Parent | None:
         if not isinstance(given, dict):
             return None
         header = f"00-{given.get('traceId')}-{given.get('spanId')}-{given.get('traceFlags') or '01'}"
-    return read_traceparent(header, state if isinstance(state, str) and len(state) <= _MAX_STATE else "")
+    return read_traceparent(header, state if isinstance(state, str) and _TRACESTATE.fullmatch(state) else "")

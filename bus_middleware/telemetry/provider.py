@@ -3,12 +3,13 @@
 import copy
 import threading
 from functools import cached_property
+from typing import Any
 
 from opentelemetry import context, trace
 from opentelemetry.sdk import trace as sdk
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace.id_generator import IdGenerator
-from opentelemetry.sdk.trace.sampling import ALWAYS_ON
+from opentelemetry.sdk.trace.sampling import ALWAYS_OFF, ALWAYS_ON, ParentBased, TraceIdRatioBased
 from opentelemetry.trace import NonRecordingSpan, Span, SpanContext, SpanKind, StatusCode, TraceFlags, TraceState
 
 from bus_middleware.telemetry.parents import Parent, read_traceparent
@@ -54,6 +55,13 @@ class Tracer:
             self._sampled.id_generator = self._always.id_generator = self._ids
             self._always.sampler = ALWAYS_ON
 
+    def standard_sampling(self) -> tuple[float, bool] | None:
+        """The share of events that its sampler takes, and whether that follows a parent. None for a custom sampler."""
+        sampler: Any = getattr(self._sampled, "sampler", None)
+        root: Any = sampler._root if isinstance(sampler, ParentBased) else sampler
+        ratio = root.rate if isinstance(root, TraceIdRatioBased) else {ALWAYS_ON: 1.0, ALWAYS_OFF: 0.0}.get(root)
+        return None if ratio is None else (ratio, root is not sampler)
+
     def begin(self, name: str, given: Parent | None) -> tuple[Span | None, Parent | None]:
         """An event's span, if it is sampled, and its parent, which is `given` or else the current span."""
         parent = _under(given) if given else context.get_current()
@@ -61,7 +69,7 @@ class Tracer:
         found = given or (Parent(above.trace_id, above.span_id, False, "") if above.is_valid else None)
         if isinstance(tracer := self._sampled, sdk.Tracer):  # asking the sampler costs a fifth of starting a span
             self._ids.trace_id = above.trace_id or self._real_ids.generate_trace_id()
-            if not tracer.sampler.should_sample(parent, self._ids.trace_id, name).decision.is_recording():
+            if not tracer.sampler.should_sample(parent, self._ids.trace_id, name).decision.is_sampled():
                 return None, found
             self._ids.span_id = self._real_ids.generate_span_id()
         span = tracer.start_span(name, parent)

@@ -77,7 +77,7 @@ def _handler_spans(call: TimedCall, service: str) -> Iterator[SpanData]:
             if name not in drawn:
                 drawn.add(name)
                 length = int(ms * 1e6)
-                start = answer.started.get(name) or answer.at - length
+                start = int(answer.started.get(name, 0)) or answer.at - length
                 look, span_id = _process(call.plugin, name), handler_span_id(parent_id, name)
                 yield SpanData(service, look, span_id, parent_id, start, start + length, (), failures.get(name))
     for name in (*failures, *call.stopped):

@@ -10,6 +10,8 @@ from zlib import crc32
 
 from msgspec import Meta, Struct
 
+from bus_middleware.masking import process_masker
+
 SpanId = Annotated[int, Meta(ge=0)]
 Nanoseconds = Annotated[int, Meta(ge=0)]
 
@@ -23,7 +25,7 @@ class TimedAnswer(Struct, array_like=True, gc=False):
     at: Nanoseconds
     ms: dict[str, float]
     """By handler."""
-    started: dict[str, int]
+    started: dict[str, float]
     """By the worker's clock, if it has reported them."""
 
 
@@ -75,3 +77,10 @@ class Timeline(Struct, array_like=True):
     service: str = ""
     """The host's name in traces, if it has a tracer."""
     calls: list[TimedCall] = []
+
+    def mask(self) -> None:
+        """Masks all that a host has chosen. A `state` that holds a secret is dropped: a mask may break its form."""
+        masker = process_masker()
+        self.attributes = {name: masker.text(text) for name, text in self.attributes.items()}
+        if self.state and masker.find(self.state):
+            self.state = ""

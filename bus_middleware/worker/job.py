@@ -36,7 +36,7 @@ class Job:
         self.errors: dict[str, str] = {}
         self.notes: dict[str, str] = {}
         self.ms: dict[str, float] = {}
-        self.started_ns: dict[str, int] = {}
+        self.started_ns: dict[str, float] = {}
         """Of the handlers that may have made spans."""
 
     def answer(self) -> Answer:

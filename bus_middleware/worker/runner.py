@@ -183,7 +183,8 @@ class Runner:
             else:
                 running = self._invoker.call(handler, handler.function, event, ctx)
             if "traceparent" in call and (traces := tracer()):
-                job.started_ns[name], entered = time_ns(), traces.enter_handler(call["traceparent"], name)
+                job.started_ns[name] = time_ns() - (monotonic() - start) * 1e9
+                entered = traces.enter_handler(call["traceparent"], name)
                 job.answer_bytes += len(name) + 16
                 try:
                     result = await running

@@ -43,6 +43,10 @@ def test_it_encodes_what_the_sdk_and_its_exporter_would():
     [
         ({"traceparent": f"00-{TRACE}-{SPAN}-01", "tracestate": "a=b"}, (True, "a=b")),
         ({"traceparent": f" 01-{TRACE}-{SPAN}-02-later"}, (False, "")),
+        ({"traceparent": f"00-{TRACE}-{SPAN}-01", "tracestate": "a=b c, ,x@y=z"}, (True, "a=b c, ,x@y=z")),
+        ({"traceparent": f"00-{TRACE}-{SPAN}-01", "tracestate": "a=b,private words"}, (True, "")),
+        ({"traceparent": f"00-{TRACE}-{SPAN}-01", "tracestate": "a=b\nc"}, (True, "")),
+        ({"traceparent": f"00-{TRACE}-{SPAN}-01", "tracestate": "a=" + "b" * 511}, (True, "")),
         ({"trace": {"traceId": TRACE, "spanId": SPAN}}, (True, "")),
         ({"traceparent": f"00-{'0' * 32}-{SPAN}-01"}, None),
         ({"traceparent": f"ff-{TRACE}-{SPAN}-01"}, None),

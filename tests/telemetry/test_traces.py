@@ -79,6 +79,43 @@ IN_MEMORY = """
 
     asyncio.run(main())
 """
+FAULTY = """
+    import asyncio, json, sys
+    from opentelemetry import trace
+    from opentelemetry.sdk.trace import SpanProcessor, TracerProvider, sampling
+    from bus_middleware import Plugin
+    from bus_middleware.testing import local_bus
+    fault, ended, plugin = sys.argv[1], [], Plugin("mine")
+
+    class Sampler(sampling.StaticSampler):
+        def should_sample(self, *arguments, **options):
+            assert fault != "sampler"
+            return super().should_sample(*arguments, **options)
+
+    class Processor(SpanProcessor):
+        def on_start(self, span, parent_context=None):
+            assert fault != "start"
+
+        def on_end(self, span):
+            assert fault != "end"
+            ended.append(span.name)
+
+    decision = sampling.Decision.RECORD_ONLY if fault == "unsampled" else sampling.Decision.RECORD_AND_SAMPLE
+    provider = TracerProvider(Sampler(decision))
+    provider.add_span_processor(Processor())
+    trace.set_tracer_provider(provider)
+
+    @plugin.on("before_tool_call")
+    async def check(event, ctx):
+        return {"block": True} if event.tool_name == "rm" else None
+
+    async def main():
+        async with local_bus(plugin) as bus:
+            verdicts = [await bus.emit("before_tool_call", {"toolName": tool}) for tool in ("ls", "rm")]
+        print("\\n" + json.dumps([[verdict.outcome for verdict in verdicts], ended]))
+
+    asyncio.run(main())
+"""
 AWS_KEY = "AKIA" + "Q7RZ2WXJ4KLM6NPV"
 
 
@@ -215,3 +252,45 @@ def test_with_no_service_that_exports_the_hosts_tracer_has_every_span_when_emit_
         "tier 0": "hook before_tool_call",
         "hook before_tool_call": None,
     }
+
+
+@pytest.mark.parametrize("fault", ["sampler", "start", "end", "unsampled"])
+def test_a_provider_that_throws_or_only_records_changes_no_verdict_and_leaves_no_stray_span(machine, fault):
+    host = machine.spawn(sys.executable, machine.write("host.py", FAULTY), fault)
+    assert host.popen.wait() == 0, host.output
+    outcomes, ended = json.loads(host.output.splitlines()[-1])
+    assert outcomes == ["allow", "block"]
+    assert fault == "start" or not ended  # some releases of the SDK go on after a processor has thrown
+
+
+async def test_a_secret_that_only_the_service_knows_is_in_no_span(machine, monkeypatch):
+    secret = "correct-horse-battery-staple"
+    with collector() as otlp:
+        machine.up("validators: {keys: {use: secrets, with: {env: [PASSWORD]}}}", otlp.env | {"PASSWORD": secret})
+        parent = {"traceparent": f"00-{1:032x}-{1:016x}-01", "tracestate": f"a={secret}"}
+        record = await decided(machine, monkeypatch, parent | {"sessionId": secret, "agentId": "x" * 240 + secret})
+        [hook] = named(otlp.spans, record, "hook before_tool_call")
+    assert hook.attributes["gen_ai.conversation.id"] == "[REDACTED]"
+    assert not any(secret[:12] in span.text for span in otlp.spans)
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        {"NO_PROXY": "127.0.0.1,fd00::/8", "OTEL_EXPORTER_OTLP_HEADERS": "x-place=caf%C3%A9"},
+        {"OTEL_TRACES_SAMPLER": "traceidratio", "OTEL_TRACES_SAMPLER_ARG": "1%"},
+        {"OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT": "4"},
+    ],
+)
+async def test_the_variables_mean_what_they_do_to_the_sdk(machine, monkeypatch, setting):
+    with collector() as otlp:
+        machine.up("validators: {keys: {use: secrets}}", otlp.env | setting)
+        [hook] = named(otlp.spans, await decided(machine, monkeypatch), "hook before_tool_call")
+    assert hook.attributes["busmw.outcome"] == "allow"[: int(setting.get("OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT", 99))]
+
+
+async def test_an_exporter_that_cannot_work_costs_no_verdict(machine, monkeypatch):
+    broken = {"OTEL_EXPORTER_OTLP_TIMEOUT": "10s", "OTEL_EXPORTER_OTLP_CERTIFICATE": str(machine.folder / "none.pem")}
+    with collector() as otlp:
+        machine.up("validators: {keys: {use: secrets}}", otlp.env | broken)
+        assert (await decided(machine, monkeypatch))["outcome"] == "allow"
