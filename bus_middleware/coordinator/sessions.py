@@ -13,8 +13,8 @@ from bus_middleware.hooks.model import Json
 from bus_middleware.protocol.codec import pack, unpack
 from bus_middleware.protocol.digest import digest
 from bus_middleware.protocol.operations import COUNT_RETRY, DRAIN, RESET_SESSION
-from bus_middleware.protocol.state import Candidate, Injection, Occasion, Retries, session_of
-from bus_middleware.runtime.retrying import retry
+from bus_middleware.protocol.state import AFTER_RESET, Candidate, Injection, Occasion, Retries, session_of
+from bus_middleware.runtime.retrying import first_reply, retry
 from bus_middleware.transport.link import Link
 
 MAX_UNSENT = 10_000
@@ -74,6 +74,8 @@ class Sessions:
                 self._resending = self._link.spawn(self._resend_resets())
         if unsent := {session for session in sessions if isinstance(session, str) and session in self.unsent}:
             await asyncio.gather(*map(self._send_reset, unsent))
+            if (reset := self.unsent.get(session_of(ctx) or "")) and reset["eventId"] != emission.id:
+                emission.id += AFTER_RESET + reset["eventId"]
         if not hook.drains_injections or emission.finished or not isinstance(sessions[0], str):
             return []
         occasion = _occasion(emission, sessions[0])
@@ -110,8 +112,9 @@ class Sessions:
         if reset := self.unsent.get(session):
             try:
                 with suppress(LimitError):  # a name too long to send has no state either
-                    await self._link.call(RESET_SESSION, reset, ANSWER_S)
-            except BusError:
+                    async with asyncio.timeout(ANSWER_S):
+                        await first_reply(lambda: self._link.call(RESET_SESSION, reset, ANSWER_S), patience_s=0)
+            except (BusError, TimeoutError):
                 return False
             if self.unsent.get(session) is reset:
                 del self.unsent[session]

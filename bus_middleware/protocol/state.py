@@ -33,6 +33,12 @@ AMOUNT = r"[0-9]{1,30}(\.[0-9]{1,30})?"
 Amount = Annotated[str, Field(pattern=f"^{AMOUNT}$")]
 Placement = Literal["prepend_context", "append_context"]
 
+AFTER_RESET = "-after-"
+"""Joins an event's id to that of a reset which came before it, but may not be stored yet. Its state waits for that.
+
+It is in the id since workers in every language send that with each request.
+"""
+
 NO_SESSION = "state belongs to a session, and this event's ctx has no sessionKey or sessionId"
 """The error's text. A handler that fails with it, in any language, gives a refusal that says what to send."""
 

@@ -28,7 +28,7 @@ async def retry(request: Callable[[], Awaitable[Reply]], patience_s: float = 1) 
             await asyncio.sleep(0.1)
 
 
-async def first_reply(request: Callable[[], Awaitable[Reply]], usual_s: float = 0) -> Reply:
+async def first_reply(request: Callable[[], Awaitable[Reply]], usual_s: float = 0, patience_s: float = 1) -> Reply:
     """Repeats a request that meets silence, and takes the first reply. Only for one that is safe to repeat.
 
     A service that is frozen, or behind a cut route, keeps its share of the requests, while another could answer them.
@@ -57,4 +57,4 @@ async def first_reply(request: Callable[[], Awaitable[Reply]], usual_s: float = 
             for attempt in attempts:
                 attempt.cancel()
 
-    return await retry(race)
+    return await retry(race, patience_s)

@@ -7,7 +7,7 @@ from contextlib import suppress
 from decimal import Decimal
 from time import monotonic
 
-from bus_middleware.errors import LimitError, RequestError
+from bus_middleware.errors import LimitError, RequestError, UnavailableError
 from bus_middleware.hooks.model import Json
 from bus_middleware.masking import MASK, process_masker
 from bus_middleware.protocol import operations
@@ -20,7 +20,7 @@ from bus_middleware.runtime.clock import clock_ms
 from bus_middleware.runtime.retrying import SILENCE_S
 from bus_middleware.state import injections
 from bus_middleware.state.counts import Counts
-from bus_middleware.state.session import SessionRecords, key_for
+from bus_middleware.state.session import COUNT, SessionRecords, key_for
 from bus_middleware.state.window import Window
 from bus_middleware.storage.store import Store
 from bus_middleware.transport.answering import answers
@@ -56,6 +56,8 @@ class PluginState:
 
     async def _answer(self, plugin: str, body: Json) -> Json:
         request = validate(shapes.Request, body)
+        if shapes.AFTER_RESET in request["eventId"] and "session" in request:
+            await self._check_reset(request, request["session"])
         if request["op"] == "count":
             count = validate(shapes.Count, body)
             return await self._count(plugin, count, Window(count["most"], count["windowMs"], count.get("streak")))
@@ -75,6 +77,10 @@ class PluginState:
 
     async def _session(self, session: str | None) -> SessionRecords:
         return await SessionRecords.open(self._store, session)
+
+    async def _check_reset(self, request: shapes.Request, session: str) -> None:
+        if (await self._session(session)).lacks_reset(request):
+            raise UnavailableError("the session's reset has not been stored yet")
 
     async def _get(self, plugin: str, get: shapes.Get) -> Json:
         end = monotonic() + (get.get("waitMs", 0) / 1000 if self._waits else 0)
@@ -163,7 +169,7 @@ class PluginState:
 
 
 def _count_name(plugin: str, key: str) -> str:
-    return f"count.{key_for([plugin, key])}"
+    return COUNT + key_for([plugin, key])
 
 
 def _names(key: str) -> tuple[str, str]:

@@ -103,7 +103,8 @@ async def test_an_outage_allows_nothing_and_loses_no_reset(machine, parts, ctx):
         )
         finalized = await bus.emit("before_agent_finalize", {}, ctx)
         assert (finalized.result, len(finalized.warnings)) == ({"action": "continue"}, 1)
-        await bus.emit("before_reset", {}, ctx)
+        reset = await bus.emit("before_reset", {}, ctx)
+        assert (await bus.emit("before_tool_call", tool_call("ls"), ctx)).id.endswith(f"-after-{reset.id}")
 
         await asyncio.to_thread(machine.serve, "busmw.yaml")
         for verdict in [*refused, await bus.wait_for_approval(second)]:

@@ -5,6 +5,7 @@ from itertools import count
 
 import pytest
 
+from bus_middleware.errors import UnavailableError
 from bus_middleware.protocol.operations import RESET_SESSION, UNCOUNT
 from bus_middleware.runtime.clock import clock_ms
 from bus_middleware.transport.address import locate
@@ -78,3 +79,36 @@ async def test_batches_that_race_for_one_count_fill_it_exactly(services):
         return total
 
     assert sum(await asyncio.gather(*map(admitted, services * 2))) == 250
+
+
+async def reset(link, event_id, now):
+    await link.call(RESET_SESSION, {"session": "s", "eventId": event_id, "now": now})
+
+
+async def test_a_late_reset_takes_away_only_the_counts_of_earlier_events(link, services):
+    ask, then = services[0], clock_ms() - 1000
+    for now in (then - 1, then + 1):
+        assert not (await ask(request("count", most=2, now=now)))["retryMs"]
+    await reset(link, "late", then)
+    assert [bool((await ask(request("count", most=2)))["retryMs"]) for _ in range(2)] == [False, True]
+
+
+async def test_a_coordinators_earlier_reset_changes_nothing_after_its_later_one_whatever_its_clock(link, services):
+    ask, coordinator = services[0], "0123456789ab"
+    await reset(link, f"{coordinator}10", clock_ms() - 1000)
+    await ask(request("swap", value="tainted", revision=0))
+    await reset(link, f"{coordinator}f", clock_ms())
+    assert (await ask(request("get")))["value"] == "tainted"
+    await reset(link, "another", clock_ms() - 5000)
+    assert (await ask(request("get")))["value"] is None
+
+
+async def test_an_event_gets_no_state_until_the_reset_before_it_is_stored(link, services):
+    ask, coordinator = services[0], "0123456789ab"
+    await reset(link, f"{coordinator}1", clock_ms())
+    await ask(request("swap", value="tested", revision=0))
+    later = request("get", eventId=f"{coordinator}3-after-{coordinator}2")
+    with pytest.raises(UnavailableError, match="reset"):
+        await ask(later)
+    await reset(link, f"{coordinator}2", clock_ms())
+    assert (await ask(later))["value"] is None
