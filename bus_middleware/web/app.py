@@ -20,7 +20,7 @@ from bus_middleware.masking import process_masker
 from bus_middleware.pieces import encode_in_pieces, encode_json
 from bus_middleware.runtime.heavy import MAX_INLINE_BYTES, off_loop_if_large
 from bus_middleware.web.api import Api
-from bus_middleware.web.connection import BoundedProtocol
+from bus_middleware.web.connection import BoundedProtocol, leave_unanswered
 from bus_middleware.web.endpoint import Endpoint
 from bus_middleware.web.endpoints import EMIT, ENDPOINTS
 from bus_middleware.web.gate import Gate
@@ -109,6 +109,7 @@ def build_app(api: Api, gate: Gate) -> ASGIApp:
                 await router(scope, receive, send)
             return
         except ClientDisconnect:
+            leave_unanswered(send)
             return
         except HTTPException as error:
             text, status, headers = error.detail, error.status_code, headers + Headers(error.headers).raw

@@ -18,6 +18,15 @@ UNKNOWN_S = 10
 """A connection that has shown no token is closed when it has sent no request for this long."""
 
 
+def _cycle_of(send: Send) -> RequestResponseCycle:
+    return send.__self__  # type: ignore[attr-defined, no-any-return]
+
+
+def leave_unanswered(send: Send) -> None:
+    """After a hang-up. Of several requests sent end to end, uvicorn takes only the last for one that needs no reply."""
+    _cycle_of(send).disconnected = True
+
+
 class BoundedProtocol(HttpToolsProtocol):
     """Left alone, uvicorn keeps headers of any size, and a connection for any time, before a token is checked."""
 
@@ -48,7 +57,7 @@ class BoundedProtocol(HttpToolsProtocol):
 
         uvicorn would check each header anew, and send the head and the body in a system call each.
         """
-        cycle: RequestResponseCycle = send.__self__  # type: ignore[attr-defined]
+        cycle = _cycle_of(send)
         if cycle.scope["method"] != "POST" or not cycle.keep_alive or self.flow.write_paused or self._is_lost:
             return False
         for header in cycle.default_headers:

@@ -32,6 +32,8 @@ class HttpRequest:
             size, more = size + len(message["body"]), message["more_body"]
         if declared > limit or size > limit:
             raise LimitError(f"the body is past the limit of {limit:,} bytes; send less at a time")
+        if not size and b"upgrade" in self.headers and (declared or b"transfer-encoding" in self.headers):
+            raise EventError("the body of a request with an Upgrade header is not read; set your client to HTTP/1.1")
         self.size = size
         if size > MAX_INLINE_BYTES:
             body = await off_loop_if_large(size, lambda: read_json(b"".join(chunks)))

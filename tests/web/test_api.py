@@ -32,6 +32,14 @@ def test_an_event_gets_its_verdict(site):
     assert [step["handler"] for step in verdict["steps"]] == ["judge"]
 
 
+def test_a_client_that_asks_for_http_2_is_told_what_to_set(site):
+    body, upgrade = json.dumps({"event": tool_call()}), "connection: Upgrade\r\nupgrade: h2c\r\n"
+    with send(site, f"{upgrade}content-length: {len(body)}\r\n\r\n", body.encode()) as connection:
+        reply = http.client.HTTPResponse(connection)
+        reply.begin()
+        assert reply.status == 400 and b"set your client to HTTP/1.1" in reply.read()
+
+
 def test_requests_sent_end_to_end_get_their_own_verdicts_in_order_until_one_says_close(site):
     def request(tool, more=""):
         body = json.dumps({"event": tool_call(tool)})
