@@ -2,7 +2,7 @@ from matplotlib.figure import Figure
 
 
 def plot(timings, path):
-    figure = Figure(figsize=(9, 2.6), layout="constrained")
+    figure = Figure(figsize=(9, 0.6 + 0.38 * len(timings)), layout="constrained")
     names = list(timings)[::-1]
     colours = ["#2563eb" if name.startswith("bus") else "#9ca3af" for name in names]
     panels = [("Decisions a second, 64 at once", "rate", "{:,.0f}"), ("Median ms, one at a time", "p50", "{:.2f}")]

@@ -1,5 +1,5 @@
 .PHONY: bench
-# Linux only, on a quiet machine; takes about ten minutes. OPA comes from conda-forge unless it is installed.
+# Linux only, on a quiet machine; takes about twelve minutes. OPA comes from conda-forge unless it is installed.
 bench: setup node-sdk go-sdk agents frameworks bench-ai
 	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --target .tools/bench --group bench
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --target .tools/agentdojo agentdojo==0.1.35
