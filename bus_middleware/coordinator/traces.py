@@ -43,7 +43,7 @@ _FROM_CTX = {
 class _ProviderFaults:
     """An application's sampler or span processor that throws costs a span, and never a verdict or a record."""
 
-    _was_logged = False
+    _was_logged: bool = False
 
     def __enter__(self) -> None:
         pass

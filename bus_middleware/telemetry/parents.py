@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 _TRACEPARENT = re.compile(r"\s*(?!ff)[0-9a-f]{2}-(?!0{32})([0-9a-f]{32})-(?!0{16})([0-9a-f]{16})-([0-9a-f]{2})\b")
 _MEMBER = r"[ \t]*+(?:[a-z0-9][a-z0-9_*/@-]*+=[^\x00-\x1f,=\x7f-\U0010ffff]++)?"
-_TRACESTATE = re.compile(rf"(?=.{{,512}}\Z){_MEMBER}(?:,{_MEMBER})*+")
+_TRACESTATE = re.compile(rf"(?=.{{,512}}\Z){_MEMBER}(?:,{_MEMBER})*")
 
 
 class Parent(NamedTuple):

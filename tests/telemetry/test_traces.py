@@ -264,7 +264,7 @@ def test_a_provider_that_throws_or_only_records_changes_no_verdict_and_leaves_no
 
 
 async def test_a_secret_that_only_the_service_knows_is_in_no_span(machine, monkeypatch):
-    secret = "correct-horse-battery-staple"
+    secret = "known-to-the-service-alone"
     with collector() as otlp:
         machine.up("validators: {keys: {use: secrets, with: {env: [PASSWORD]}}}", otlp.env | {"PASSWORD": secret})
         parent = {"traceparent": f"00-{1:032x}-{1:016x}-01", "tracestate": f"a={secret}"}
