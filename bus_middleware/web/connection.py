@@ -16,6 +16,7 @@ Result = TypeVar("Result")
 MAX_HEAD_BYTES = 64 * 1024
 UNKNOWN_S = 10
 """A connection that has shown no token is closed when it has sent no request for this long."""
+_CLOSE = (b"connection", b"close")
 
 
 def _cycle_of(send: Send) -> RequestResponseCycle:
@@ -58,7 +59,8 @@ class BoundedProtocol(HttpToolsProtocol):
         uvicorn would check each header anew, and send the head and the body in a system call each.
         """
         cycle = _cycle_of(send)
-        if cycle.scope["method"] != "POST" or not cycle.keep_alive or self.flow.write_paused or self._is_lost:
+        stays_open = cycle.keep_alive and _CLOSE not in cycle.scope["headers"]  # older uvicorn looks only as it sends
+        if cycle.scope["method"] != "POST" or not stays_open or self.flow.write_paused or self._is_lost:
             return False
         for header in cycle.default_headers:
             headers += b"%b: %b\r\n" % header
