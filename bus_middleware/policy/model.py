@@ -12,7 +12,7 @@ from bus_middleware.hooks.model import Budget, Closed, Json, Model, Token
 from bus_middleware.protocol.roster import OnError, OnFailure, PluginEntry
 from bus_middleware.validators.base import Protect
 from bus_middleware.validators.tools import ToolFields
-from bus_middleware.validators.units import Duration, Size, Text, Texts, listed
+from bus_middleware.validators.units import Duration, Size, Text, Texts, ToolGlob, Tools, listed
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -39,7 +39,7 @@ class Settings(Closed):
 
 class ValidatorEntry(Settings):
     use: Text = Field(description="A built-in, or the path of a .js, .cjs, .mjs or .py script.")
-    tools: Texts | None = Field(None, description="Globs over tool names, in any letter case.")
+    tools: Tools | None = Field(None, description="Globs over tool names, in any letter case.")
     hooks: Texts | None = None
     options: Json | None = Field(None, alias="with")
 
@@ -112,9 +112,9 @@ class PolicyFile(Closed):
         BeforeValidator(listed),
     ] = Field([], description="Files that add checks.")
     validators: dict[Annotated[str, Field(min_length=1, max_length=128)], ValidatorEntry] = Field({})
-    tool_validation_hooks: dict[Text, ToolHooks] = Field({})
+    tool_validation_hooks: dict[ToolGlob, ToolHooks] = Field({})
     plugins: Plugins = Field(default_factory=Plugins)
-    tools: dict[Text, ToolFields] = Field({})
+    tools: dict[ToolGlob, ToolFields] = Field({})
     protect: Protect = Field(default_factory=Protect)
     approvals: ApprovalSettings = Field(default_factory=ApprovalSettings)
     log: LogSettings = Field(default_factory=LogSettings)

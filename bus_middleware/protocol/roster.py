@@ -12,6 +12,7 @@ from bus_middleware.hooks.catalog import HOOKS, Permission, find_hook
 from bus_middleware.hooks.model import Budget, Closed, Json, Model, Token
 from bus_middleware.masking import PersonalRule, name_personal_data, name_secret_variables
 from bus_middleware.protocol.trials import MARK, is_trial
+from bus_middleware.tools.globs import check_glob
 
 POLICY_PLUGIN = "policy"
 MAX_HANDLERS = 2_000  # in one plugin
@@ -152,6 +153,11 @@ class Overrides(Masked):
                 raise PluginError(f"{where}: a name with {MARK} is a trial's, whose handlers must have onError: log")
             if denial := self.denial(manifest.name, handler):
                 raise PluginError(f"{where}: {denial}" + (" (--trial-id fixes a trial's name)" if trial else ""))
+            try:
+                for glob in handler.tools or ():
+                    check_glob(glob)
+            except ValueError as error:
+                raise PluginError(f"{where}: tools: {error}") from None
 
     def budget_ms(self, plugin: str, handler: HandlerSpec) -> int:
         settings = self.entry(plugin).hooks

@@ -8,6 +8,17 @@ from functools import lru_cache
 from bus_middleware.tools.names import spellings, without_punctuation
 
 _spellings = lru_cache(1024)(spellings)
+_OF_ANOTHER_SYNTAX = re.compile(r"""[,;|{}()^$\\"'`\u2018-\u201f\u3001\uff0c\uff1b]|^[\s!]|\s$|(?<![^_])\.[*+]""")
+"""Marks of a list, a regular expression, a quotation or an exception. As a glob it would match no real tool."""
+
+
+def check_glob(glob: str) -> str:
+    if found := _OF_ANOTHER_SYNTAX.search(glob):
+        raise ValueError(
+            f"{glob!r:.80} would match no tool because of {found[0]!r}; list each name apart, "
+            "with * for any text and ? for any one character, as in [deploy, publish_*]"
+        )
+    return glob
 
 
 class ToolGlobs:

@@ -14,7 +14,7 @@ from bus_middleware.tools.globs import ToolGlobs
 from bus_middleware.tools.outcomes import has_failed, reports_failure
 from bus_middleware.validators.base import Check, Site, Validator
 from bus_middleware.validators.refusals import shown
-from bus_middleware.validators.units import Duration, Text, Texts
+from bus_middleware.validators.units import Duration, Text, Tools
 from bus_middleware.worker.context import Context
 
 ON_ITS_WAY = timedelta(seconds=1)
@@ -33,13 +33,13 @@ class Sequence(Validator):
     default_priority: ClassVar[int] = -900
     """Late, so that a call which another validator refuses is neither waited for nor counted."""
 
-    first: Texts | None = Field(None, description="Globs over tool names. One of these tools must have succeeded.")
-    then: Texts | None = Field(None, description="Globs over the names of the tools that are refused until then.")
+    first: Tools | None = Field(None, description="Globs over tool names. One of these tools must have succeeded.")
+    then: Tools | None = Field(None, description="Globs over the names of the tools that are refused until then.")
     wait: Annotated[Duration, Field(le=timedelta(minutes=10))] = Field(
         timedelta(seconds=5), description="How long to wait for a result that is due. Keep it below timeoutMs."
     )
-    after: Texts | None = Field(None, description="Globs over tool names. Each must have matched an allowed call.")
-    never: Texts | None = Field(None, description="Globs over the names of the tools that are refused from then on.")
+    after: Tools | None = Field(None, description="Globs over tool names. Each must have matched an allowed call.")
+    never: Tools | None = Field(None, description="Globs over the names of the tools that are refused from then on.")
     message: Text | None = Field(None, description="Added to a refusal.")
 
     @model_validator(mode="after")

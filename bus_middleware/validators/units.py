@@ -7,6 +7,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema
 
+from bus_middleware.tools.globs import check_glob
 from bus_middleware.tools.paths import MAX_PATH
 
 _SECONDS = {"y": 365 * 86_400, "w": 7 * 86_400, "d": 86_400, "h": 3_600, "ms": 0.001, "m": 60, "s": 1}
@@ -50,6 +51,17 @@ def listed(value: object) -> object:
     return [value] if isinstance(value, str) else value
 
 
+def listed_names(value: object, separator: str = r"\s*[,;\u3001\uff0c\uff1b]\s*") -> object:
+    """As `listed`, but turns down a list that lacks its brackets: taken as one name, it would check nothing."""
+    if isinstance(value, str) and len(names := re.split(separator, value.strip())) > 1:
+        raise ValueError(f"{quoted(value)} needs brackets: [{', '.join(names):.60}] if several, or [{quoted(value)}]")
+    return listed(value)
+
+
+def _listed_tools(value: object) -> object:
+    return listed_names(value, r"(?<=[\w*]),?\s+")
+
+
 def _without_empty_steps(paths: list[str]) -> list[str]:
     if any("" in path.split(".") for path in paths):
         raise ValueError("a path has an empty step; write it like records.*.date")
@@ -63,5 +75,11 @@ Size = Annotated[int, Field(gt=0), BeforeValidator(parse_size), WithJsonSchema({
 Text = Annotated[str, Field(min_length=1)]
 Place = Annotated[str, Field(min_length=1, max_length=MAX_PATH)]
 """A path or a glob."""
-Texts = Annotated[list[Text], Field(min_length=1), BeforeValidator(listed, json_schema_input_type=Text | list[Text])]
+Texts = Annotated[
+    list[Text], Field(min_length=1), BeforeValidator(listed_names, json_schema_input_type=Text | list[Text])
+]
+ToolGlob = Annotated[Text, AfterValidator(check_glob)]
+Tools = Annotated[
+    list[ToolGlob], Field(min_length=1), BeforeValidator(_listed_tools, json_schema_input_type=Text | list[Text])
+]
 DottedPaths = Annotated[Texts, AfterValidator(_without_empty_steps)]

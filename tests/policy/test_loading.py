@@ -1,12 +1,16 @@
+import json
 import shutil
 import sys
 from datetime import timedelta
 
 import pytest
 
-from bus_middleware.errors import PolicyError
+from bus_middleware import Plugin
+from bus_middleware.errors import PluginError, PolicyError
 from bus_middleware.policy import load_policy
+from bus_middleware.testing import local_bus
 from tests.policy.support import call, judge, policy_bus, write
+from tests.support import tool_call
 
 DATES = "validators:\n  dates:\n    use: timestamp\n    with: {fields: [日期], past: 30d}\n"
 BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for n in range(1, 40))
@@ -27,6 +31,14 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for 
         (DATES + "    onEror: log", "validators.dates.onEror: unknown key (did you mean onError?)"),
         (DATES + "    onError: ignore", "validators.dates.onError: must be 'reject', 'warn' or 'log'"),
         (DATES + "    tools: []", "validators.dates.tools: must not be empty"),
+        (DATES + "    tools: deploy, publish", '"deploy, publish" needs brackets: [deploy, publish] if several'),
+        (DATES + "    tools:\n      deploy\n      publish", 'validators.dates.tools: "deploy publish" needs brackets'),
+        (DATES.replace("[日期]", '"due, 日期"'), 'with.fields: "due, 日期" needs brackets: [due, 日期]'),
+        ("validators: {a: {use: sequence, with: {after: a, never: 'b, c'}}}", 'never: "b, c" needs brackets'),
+        ("validators: {a: {use: provenance, with: {guard: {send: 'to,cc'}}}}", '"to,cc" needs brackets: [to, cc]'),
+        ("validators: {a: {use: provenance, with: {guard: {a|b: to}}}}", "'a|b' would match no tool because of '|'"),
+        ("toolValidationHooks: {Bash|Edit: {before: a.js}}", "would match no tool"),
+        (DATES + "tools: {'a,b': {command: [run]}}", "would match no tool"),
         (DATES + "    tools:", "validators.dates.tools: has no value"),
         (DATES + "    tools: [*]", "not YAML: line 5"),
         (DATES + "    hooks: [before_tool_cal]", "did you mean before_tool_call?"),
@@ -130,3 +142,40 @@ def test_without_the_cel_library_a_condition_is_an_error_that_says_why(tmp_path,
     monkeypatch.setitem(sys.modules, "cel_expr_python", None)
     with pytest.raises(PolicyError, match="need the package cel-expr-python"):
         load_policy(write(tmp_path, {"validators": {"v": {"use": "approval", "when": "true"}}}))
+
+
+@pytest.mark.parametrize(
+    "glob",
+    [
+        "{drop,truncate}_table",
+        "deploy,publish",
+        "deploy\uff0cpublish",
+        "[deploy, publish]",
+        "\u201cdeploy\u201d",
+        "deploy ",
+        "!read",
+        "Bash|Edit",
+        "Bash(git push:*)",
+        "mcp__bank__.*",
+        ".*",
+        "^deploy$",
+    ],
+)
+async def test_a_tool_glob_in_another_syntax_is_turned_down_in_a_policy_and_a_plugin(tmp_path, glob):
+    with pytest.raises(PolicyError, match=r"validators.dates.tools.0: .* would match no tool"):
+        load_policy(write(tmp_path, DATES + f"    tools: [{json.dumps(glob)}]", "busmw.yaml"))
+    plugin = Plugin("checks")
+    plugin.on("before_tool_call", tools=[glob], name="guard")(lambda event, ctx: None)
+    with pytest.raises(PluginError, match=r"handler guard: tools: .* would match no tool"):
+        async with local_bus(plugin):
+            pass
+
+
+@pytest.mark.parametrize(
+    ("tools", "name"),
+    [("[Search the web]", "Search the web"), ("github.*", "github.push"), ("[pay?eur?]", "pay(EUR)"), ("支払", "支払")],
+)
+async def test_a_tool_with_an_odd_name_can_be_guarded(tmp_path, tools, name):
+    policy = load_policy(write(tmp_path, f"validators:\n  a:\n    use: approval\n    tools: {tools}", "busmw.yaml"))
+    async with policy.running() as plugin, local_bus(plugin) as bus:
+        assert (await bus.emit("before_tool_call", tool_call(name))).outcome == "ask"

@@ -22,13 +22,13 @@ from bus_middleware.validators.provenance.known import Known, remember
 from bus_middleware.validators.provenance.prompts import is_plain_word, typed_by_user, values_in_prompt
 from bus_middleware.validators.provenance.results import values_in_result
 from bus_middleware.validators.refusals import shown
-from bus_middleware.validators.units import Text, listed
+from bus_middleware.validators.units import Text, ToolGlob, listed_names
 from bus_middleware.worker.context import Context
 
 MAX_SHOWN = 5
 
 FieldName = Annotated[Text, AfterValidator(check_field)]
-FieldNames = Annotated[list[FieldName], BeforeValidator(listed, json_schema_input_type=Text | list[Text])]
+FieldNames = Annotated[list[FieldName], BeforeValidator(listed_names, json_schema_input_type=Text | list[Text])]
 
 
 class Provenance(Approval):
@@ -42,15 +42,15 @@ class Provenance(Approval):
     default_priority: ClassVar[int] = -900
     """Late, so that a prompt or a result which another validator refuses vouches for nothing."""
 
-    guard: dict[Text, FieldNames] = Field(
+    guard: dict[ToolGlob, FieldNames] = Field(
         min_length=1, description="By tool, the params that hold destinations. Links in any param are checked too."
     )
-    vouch: dict[Text, Annotated[FieldNames, Field(min_length=1)]] = Field(
+    vouch: dict[ToolGlob, Annotated[FieldNames, Field(min_length=1)]] = Field(
         {}, description="By tool, as the host spells it, the fields of its result that no outsider writes."
     )
     allow: Annotated[
         list[Annotated[Text, AfterValidator(check_entry)]],
-        BeforeValidator(listed, json_schema_input_type=Text | list[Text]),
+        BeforeValidator(listed_names, json_schema_input_type=Text | list[Text]),
     ] = Field([], description="Destinations that always pass, such as *@corp.example or docs.corp.example/*.")
 
     def handler(self, site: Site) -> Check:
