@@ -183,3 +183,35 @@ async def test_provenance_knows_parallel_results_at_once_across_replicas(live, c
 
     assert all(await asyncio.gather(*(look_up_and_write(f"{number}@b.example") for number in range(12))))
     assert "needs approval" in (await pay(live, ctx, "nobody", "letter", to="eve@evil.example")).reason
+
+
+async def test_an_edit_keeps_what_a_session_did_and_judges_it_by_the_new_lists(machine):
+    def policy(after, first, marker):
+        rules = {
+            "tainted": {"use": "sequence", "with": {"after": after, "never": "send"}},
+            "tested": {"use": "sequence", "with": {"first": first, "then": "deploy", "wait": "200ms"}},
+            "marker": {"use": "rule", "tools": marker, "with": {"deny": "true"}},
+        }
+        return json.dumps({"validators": rules})
+
+    async def edit(after, first, marker):
+        async def is_in_force():
+            return (await call(bus, {"sessionKey": "probe"}, marker)).outcome == "block"
+
+        machine.write("busmw.yaml", policy(after, first, marker))
+        await eventually(is_in_force)
+
+    machine.up(policy("fetch_page", "run_tests", "one"))
+    ctx = {"sessionKey": "edited"}
+    async with connect() as bus:
+        assert await call(bus, ctx, "fetch_page")
+        await finish(bus, ctx, result="ok")
+        await eventually(lambda: call(bus, ctx, "deploy"))
+
+        await edit("fetch_*", "run_*", "two")
+        assert "has used fetch_*" in (await call(bus, ctx, "send")).reason
+        assert await call(bus, ctx, "deploy")
+
+        await edit("lookup", "run_audit", "three")
+        assert await call(bus, ctx, "send")
+        assert (await call(bus, ctx, "deploy")).reason.endswith("Call that first.")
