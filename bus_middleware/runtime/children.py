@@ -13,6 +13,8 @@ log = logging.getLogger(__name__)
 
 # Reading ends when the parent's end of the pipe closes, however that comes about.
 _WATCHDOG = 'read -r _ || kill -KILL "$0" 2>/dev/null'
+_UNREADY_STOP_S = 1
+"""A child that is still starting has no work to finish, and may be stuck where no signal is handled."""
 
 
 class ChildError(BusError):
@@ -105,7 +107,7 @@ class Child:
             with suppress(ProcessLookupError):
                 process.terminate()
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(process.wait(), self._stop_s)
+                    await asyncio.wait_for(process.wait(), self._stop_s if self.is_serving else _UNREADY_STOP_S)
                 process.kill()
             await process.wait()
             await watchdog.communicate(b"\n")

@@ -1,5 +1,6 @@
 import asyncio
 import json
+import re
 
 import pytest
 
@@ -70,8 +71,8 @@ async def test_up_runs_the_plugin_through_edits_and_refuses_no_good_call(machine
         async def status():
             return await asyncio.to_thread(machine.status)
 
-        async def reports_the_broken_file():
-            return any("fraud.py" in problem and "kept" in problem for problem in (await status())["problems"])
+        async def reports(pattern):
+            return any(re.search(pattern, problem) for problem in (await status())["problems"])
 
         async def has_only_the_policy():
             now = await status()
@@ -81,7 +82,10 @@ async def test_up_runs_the_plugin_through_edits_and_refuses_no_good_call(machine
         machine.write("busmw.yaml", LOADING)
         await eventually(lambda: refuses(101))
         machine.write("fraud.py", FRAUD + "(")
-        await eventually(reports_the_broken_file)
+        await eventually(lambda: reports("kept.*fraud.py"))
+        assert await refuses(101)
+        machine.write("fraud.py", FRAUD + "import time; time.sleep(600)")
+        await eventually(lambda: reports("is in force until fraud has started"))
         assert await refuses(101)
         machine.write("fraud.py", FRAUD.replace("100", "50"))
         await eventually(lambda: refuses(51))

@@ -77,6 +77,9 @@ class HeldPolicy:
     async def _start_plugins(self, loaded: LoadedPlugins, edit: Policy) -> bool:
         """They start with their permissions before the edit makes them required, so that no good call is refused."""
         await loaded.keep_only(self.current)
+        if names := loaded.to_start(edit):
+            text = f"no part of the last edit of {edit.path} is in force until {', '.join(names)} has started"
+            self._note(text, "if this lasts, look in its file for what hangs on import")
         try:
             await self._store(lambda stored: stored.expect(edit.overrides))
             await loaded.start(edit)
@@ -85,6 +88,7 @@ class HeldPolicy:
             await self._store(self.apply)
             self._note(f"kept the last good policy, since the edit is broken: {error}", "mend the file")
             return False
+        self.problem = None
         return True
 
     def _without_unloaded(self, stored: StoredRoster, were_loaded: list[str]) -> StoredRoster:

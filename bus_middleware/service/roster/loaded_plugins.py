@@ -17,6 +17,9 @@ class LoadedPlugins:
         self._worker = worker
         self._running: dict[Version, AsyncExitStack] = {}
 
+    def to_start(self, policy: Policy) -> list[str]:
+        return sorted(name for name, *_ in _versions(policy) - self._running.keys())
+
     async def start(self, policy: Policy) -> None:
         """Beside those that run. Returns once all have registered, and raises BusError if one cannot."""
         children = []
