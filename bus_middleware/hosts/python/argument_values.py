@@ -4,6 +4,7 @@ import copy
 import dataclasses
 import io
 from contextlib import suppress
+from decimal import Decimal
 from functools import lru_cache
 from typing import Any, get_type_hints
 
@@ -63,6 +64,8 @@ class ArgumentCopier(Copier):
         return self.copy(item)
 
     def other(self, value: Any) -> Any:
+        if isinstance(value, Decimal):
+            return _number(value)
         if isinstance(value, io.StringIO | io.BytesIO):
             return self.copy(value.getvalue())
         if isinstance(value, COPYABLE_ITERATORS):
@@ -73,6 +76,13 @@ class ArgumentCopier(Copier):
                 "the tool must take a plain value, or name the parameter in skip"
             )
         return super().other(value)
+
+
+def _number(value: Decimal) -> int | float | str:
+    """As the model sent it. One that JSON's numbers would round goes as its digits."""
+    if not value.is_finite() or Decimal(repr(number := float(value))) != value:
+        return str(value)
+    return int(value) if number.is_integer() and abs(number) < 2**63 else number
 
 
 @lru_cache(maxsize=1024)

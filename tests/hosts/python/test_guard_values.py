@@ -7,6 +7,7 @@ import os
 from collections import deque
 from collections.abc import Iterable
 from dataclasses import dataclass
+from decimal import Decimal
 from subprocess import CalledProcessError, CompletedProcess
 from types import SimpleNamespace
 from typing import Annotated
@@ -233,3 +234,18 @@ def test_a_generators_items_tell_whether_it_succeeded(policy, items, succeeded):
 
 def test_a_generator_that_is_closed_early_has_not_succeeded(policy):
     assert not may_deploy(lambda: iter(["one passed", "two failed"]), lambda items: (next(items), items.close()))
+
+
+@pytest.mark.parametrize(
+    ("digits", "sent"),
+    [
+        ("12.50", 12.5),
+        ("100.00", 100),
+        ("1e30", 1e30),
+        ("0.1234567890123456789", "0.1234567890123456789"),
+    ],
+)
+def test_a_decimal_goes_as_a_number_unless_that_would_round_it(digits, sent):
+    given, kept = rewritten(create_model("Refund", amount=Decimal, state=str)(amount=digits, state="draft"))
+    assert (given["amount"], type(given["amount"])) == (sent, type(sent))
+    assert (kept.amount, kept.state) == (Decimal(digits), "final")
