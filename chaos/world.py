@@ -135,7 +135,7 @@ class World:
         return "; ".join(status["problems"]) or None
 
     def status(self) -> BusStatus:
-        return ask_service(STATUS, StatusQuery(), timeout=3)
+        return ask_service(STATUS, StatusQuery())
 
     def memory(self) -> dict[str, float]:
         """Resident MiB, by process."""
