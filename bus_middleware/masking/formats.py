@@ -10,6 +10,7 @@ from bus_middleware.masking.lookalikes import (
     is_random,
     not_filler,
     not_in_base64,
+    not_placeholder,
     not_words,
 )
 
@@ -82,6 +83,7 @@ _TELEGRAM = r"\d{8,12}:AA[\w-]{32,}"
 _DISCORD = rf"[MNO]{_ALNUM}{{23,27}}\.[\w-]{{6}}\.[\w-]{{27,38}}"
 _OLD_VAULT = rf"s\.{_ALNUM}{{24}}"
 _ENCODED_WEB_TOKEN = "ZXlK(?:aGJHY2lP|MGVYQWlP|cmFXUWlP|NE5[XY])"  # its header starts with alg, typ, kid or x5…
+_GITLAB_PREFIX = "gl(?:pat|ptt|rt|dt|ft|cbt|ffct|imt|agent|oas|soat)-"
 _GITLAB_ROUTE = r"(?:\.(?:[0-9a-z]{2}\.)?[0-9a-z]{9})?"
 
 AWS_KEY_ID = _whole("an AWS access key", f"(?:AKIA|ASIA|ABIA|ACCA|A3T{_UPPER}){_UPPER}{{16}}")
@@ -129,14 +131,12 @@ FORMATS = (
     Format("a Facebook token", r"\d{15,16}[|%][\w-]{27,40}", r"\d{15}[|%][\w-]{8}", not_words),
     _exactly("a Firecrawl key", "fc-", "[a-f0-9]", 32),
     _at_least("a Flutterwave key", "FLWSECK(?:_TEST)?-", _ALNUM, 12, "(?:-X)?"),
-    _exactly("a Fly.io token", "fo1_", _URLSAFE, 43, confirm=not_words),
+    _exactly("a Fly.io token", "fo1_", _URLSAFE, 43, confirm=not_placeholder),
     _at_least("a Fly.io token", "fm(?:1a|1r|2)_", _BASE64, 100, _PADDING),
     _exactly("a Frame.io token", "fio-u-", _PADDED, 64),
     _at_least("a GitHub token", "gh[opsur]_", _ALNUM, 30),
     _at_least("a GitHub token", "github_pat_", r"\w", 40),
-    _at_least(
-        "a GitLab token", "gl(?:pat|ptt|rt|dt|ft|cbt|ffct|imt|agent|oas|soat)-", _URLSAFE, 20, _GITLAB_ROUTE, not_words
-    ),
+    _at_least("a GitLab token", _GITLAB_PREFIX, _URLSAFE, 20, _GITLAB_ROUTE, not_placeholder),
     _at_least("a GitLab token", "GR1348941", _URLSAFE, 20),
     _exactly("a Google key", "AIza", _URLSAFE, 35),
     _exactly("a Google key", "GOCSPX-", _URLSAFE, 28),
@@ -160,11 +160,11 @@ FORMATS = (
     _at_least("a New Relic key", "NR(?:AK|II)-", _URLSAFE, 27),
     _at_least("a Notion token", "ntn_", _ALNUM, 40),
     _at_least("an npm token", "npm_", _ALNUM, 36),
-    _at_least("an NVIDIA key", "nvapi-", _URLSAFE, 60, confirm=not_words),
+    _at_least("an NVIDIA key", "nvapi-", _URLSAFE, 60, confirm=not_placeholder),
     _exactly("an Octopus Deploy key", "API-", _UPPER, 26),
     _exactly("an OpenShift token", "sha256~", _URLSAFE, 43),
     _at_least("a Perplexity key", "pplx-", _ALNUM, 40),
-    _at_least("a PlanetScale token", "pscale_(?:tkn|oauth|pw)_", _DOTTED, 32, confirm=not_words),
+    _at_least("a PlanetScale token", "pscale_(?:tkn|oauth|pw)_", _DOTTED, 32, confirm=not_placeholder),
     _exactly("a Postman key", "PMAK-", _HEX, 24, f"-{_HEX}{{34}}"),
     _exactly("a Prefect key", "pn[ub]_", _ALNUM, 36),
     _exactly("a Pulumi token", "pul-", _HEX, 40),

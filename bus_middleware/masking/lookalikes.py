@@ -37,6 +37,12 @@ def not_words(key: bytes, match: Any) -> bool:
     return not_filler(key, match) and bool(_UNBROKEN.search(key) or is_scrambled)
 
 
+def not_placeholder(key: bytes, match: Any) -> bool:
+    """For prefixes that no ordinary name has. One short random key in a hundred reads as words."""
+    is_mixed = has_both_cases(key) and not _PLACEHOLDER_WORD.search(key)
+    return not_filler(key, match) if is_mixed else not_words(key, match)
+
+
 def is_random(key: bytes, match: Any) -> bool:
     has_many_digits = 6 <= sum(map(key.count, b"0123456789")) < len(key)
     return not_filler(key, match) and (_has_short_words(key) or has_many_digits)

@@ -1,3 +1,5 @@
+import random
+import string
 from base64 import b64encode
 
 import msgpack
@@ -44,6 +46,13 @@ def test_a_key_is_named_and_masked_whole(kind, key):
         assert MASKER.text(before + key + after) == before + MASK + after
 
 
+@pytest.mark.parametrize(("prefix", "length"), [("glpat-", 20), ("glsoat-", 20), ("pscale_pw_", 32)])
+def test_a_random_key_that_happens_to_read_as_words_is_found(prefix, length):
+    rng, alphabet = random.Random(0), string.ascii_letters + string.digits + "-_"
+    keys = [prefix + "".join(rng.choices(alphabet, k=length)) for _ in range(3000)]
+    assert [key for key in keys if not MASKER.find(key)] == []
+
+
 @pytest.mark.parametrize("length", [ord("A"), ord("z"), 0x141, 0x10041])
 def test_a_key_is_suspected_after_a_msgpack_length_that_ends_in_a_letter(length):
     for _, key in KEYS:
@@ -65,6 +74,7 @@ def test_whatever_a_format_matches_is_suspected(form, data):
         "Service tokens start with hvs. and Databricks ones with dapi.",
         "s.getBoundingClientRectOf2(); hvs.some_long_attribute_name_in_code",
         "glpat-your-personal-access-token",
+        "glpat-YOUR_PERSONAL_ACCESS_TOKEN and glrt-runner-for-the-staging-cluster",
         "data:;base64,Qk2/EA" + "AA" + noise(40) + "+Zm9v",
         "AK" + "IAIOSFODNN7EXAMPLE and AS" + "IAI44QH8DHBEXAMPLE",
     ],
