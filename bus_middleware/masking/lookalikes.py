@@ -16,6 +16,8 @@ _PLACEHOLDER_WORD = re.compile(
 _LONGEST_PLACEHOLDER = 80  # in a longer value, a short word may turn up by chance
 _LONG_KEY = re.compile(rb"(?=.*[a-z])(?=.*[A-Z0-9])[A-Za-z0-9+/]{32,}=*")
 
+_RARE_IN_WORDS = re.compile(rb"(?i)[jz]|q[^ul]|(?<!e)x|[0-9][a-z]|[b-df-hj-np-tv-xz]{5}")
+
 
 def not_filler(key: bytes, match: Any) -> bool:
     """Manuals fill a key with `x`, and AWS's have EXAMPLE in them."""
@@ -65,11 +67,16 @@ def is_discord_token(key: bytes, match: Any) -> bool:
     return b64decode(key[:20]).isdigit()
 
 
+def _is_not_spelt_as_a_name(value: bytes) -> bool:
+    """For a random value with long runs of one case, which `is_random` takes for words."""
+    return b"." not in value and len(_RARE_IN_WORDS.findall(value)) >= 2
+
+
 def is_literal(value: bytes, match: Any) -> bool:
     """Whether what follows a secret's name is the secret, and not a variable, a path or a placeholder."""
     if not not_filler(value, match) or (len(value) <= _LONGEST_PLACEHOLDER and _PLACEHOLDER_WORD.search(value)):
         return False
-    return bool(_LONG_KEY.fullmatch(value)) or is_random(value, match)
+    return bool(_LONG_KEY.fullmatch(value)) or is_random(value, match) or _is_not_spelt_as_a_name(value)
 
 
 _NO_PASSWORD = re.compile(

@@ -1,4 +1,6 @@
 import json
+import random
+import string
 import time
 
 import msgpack
@@ -68,6 +70,15 @@ def test_the_value_of_a_well_known_name_is_masked(template):
 def test_a_reference_or_placeholder_is_no_secret(value):
     assert MASKER.find(f"aws_secret_access_key = {value}") == []
     assert MASKER.value({"SecretAccessKey": value}) == {"SecretAccessKey": value}
+
+
+@pytest.mark.parametrize(
+    ("alphabet", "length"), [(string.ascii_letters, 20), (string.ascii_letters, 24), (string.ascii_lowercase, 30)]
+)
+def test_at_most_one_random_value_in_five_hundred_is_taken_for_a_name(alphabet, length):
+    rng = random.Random(0)
+    values = ["".join(rng.choices(alphabet + string.digits, k=length)) for _ in range(3000)]
+    assert sum(not MASKER.find(f"client_secret={value}") for value in values) <= 6
 
 
 @pytest.mark.parametrize("name", ["token", "page_token", "sessionToken", "accountKey"])
