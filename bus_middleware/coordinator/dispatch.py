@@ -135,7 +135,8 @@ class Dispatcher:
             self._bounced.pop(head.revision, None)
         if answer.get("overloaded"):
             flight.tried |= {replica}
-            if flight.replica in (None, replica) and not self._try_another(flight, now):
+            is_elsewhere = {flight.replica, flight.target} - {None, replica}  # as when this one spoke after a stall
+            if not is_elsewhere and not self._try_another(flight, now):
                 self._fail(flight, _OVERLOADED, now)
             return
         flight.replica = emission.replicas[head.plugin] = replica

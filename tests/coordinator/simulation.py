@@ -2,6 +2,7 @@
 
 import heapq
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import count
 from types import SimpleNamespace
 
@@ -22,7 +23,7 @@ class Replica:
     """Its kind says what it does with a call.
 
     healthy: answers after `work_s`. hung: is still working for ever. dying: is still working once, and then frozen.
-    frozen: says nothing. overloaded: says so. gone: does not listen.
+    frozen: says nothing. overloaded: says so after `work_s`. gone: does not listen.
     """
 
     kind: str
@@ -85,7 +86,7 @@ class Simulation(MemoryLink):
         replica.cancelled += body.get("cancel", ())
         for call in body.get("calls", ()):
             if replica.kind == "overloaded":
-                self._answer(name, call["id"], overloaded=True)
+                self.after(replica.work_s, partial(self._answer, name, call["id"], overloaded=True))
             elif call["id"] not in replica.started:
                 replica.started.append(call["id"])
                 self._work(name, call["id"], self.now)

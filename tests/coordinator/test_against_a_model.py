@@ -71,6 +71,27 @@ async def test_one_healthy_replica_is_enough(kinds, answer, work_s, pauses, rand
 
 
 @quick
+@given(st.lists(st.floats(0, 1), min_size=1, max_size=3), work, starts, randoms)
+async def test_a_late_overloaded_does_not_end_a_call_that_another_replica_has(thaws_s, work_s, pauses, random):
+    simulation = Simulation(random)
+    thawing = [Replica("overloaded", None, thaw_s) for thaw_s in thaws_s]
+    simulation.deploy("1", random.sample([*thawing, Replica("healthy", None, work_s)], len(thawing) + 1), LONG_MS)
+    emissions = emit_all(simulation, pauses)
+    settle(simulation)
+    assert {emission.verdict.outcome for emission in emissions} == {"allow"}
+
+
+@quick
+@given(st.lists(st.floats(0, 1), min_size=1, max_size=3), randoms)
+async def test_replicas_that_all_say_overloaded_late_still_end_the_call(thaws_s, random):
+    simulation = Simulation(random)
+    simulation.deploy("1", [Replica("overloaded", None, thaw_s) for thaw_s in thaws_s], LONG_MS)
+    emission = simulation.emit()
+    settle(simulation)
+    assert emission.verdict.steps[0].status == "overloaded"
+
+
+@quick
 @given(st.integers(1, 4), st.floats(0, 10), starts, randoms)
 async def test_a_slow_call_on_healthy_replicas_runs_once(number, work_s, pauses, random):
     simulation, replicas = Simulation(random), [Replica("healthy", None, work_s) for _ in range(number)]
