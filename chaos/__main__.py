@@ -12,7 +12,6 @@ from time import monotonic, sleep
 
 from bus_middleware.cli.common import run
 from chaos import audit, disk, promises
-from chaos.approver import Approver
 from chaos.faults import FAULTS, Fault, deal
 from chaos.promises import Episode, Evidence, Promise
 from chaos.world import HOSTS, World
@@ -67,8 +66,6 @@ def play(world: World, options: argparse.Namespace) -> list[Promise]:
     start, seen, rng = monotonic(), Evidence(), Random(options.seed)
     end = start + options.minutes * 60
     world.open(options.rate, options.seed)
-    approver = Approver(options.seed)
-    approver.start()
     print(f"    {monotonic() - start:4.0f} s  started", flush=True)
     for number, fault in enumerate(list(islice(deal(options.only, rng), options.faults)), 1):
         seen.episodes.append(episode := endure(world, fault, Random(f"{options.seed}-{number}")))
@@ -78,6 +75,7 @@ def play(world: World, options: argparse.Namespace) -> list[Promise]:
     while world.decided() < options.decisions and monotonic() < end and not seen.episodes[-1].trouble:
         sleep(0.2)
 
+    approver = world.approver
     approver.stopping = world.limited.stopping = True
     for host in HOSTS:
         assert world.parts[host].stop() == 0, f"the {host} host did not stop cleanly"

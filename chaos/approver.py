@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from random import Random
 from threading import Thread
+from time import monotonic
 
 from bus_middleware.cli.common import run
 from bus_middleware.errors import BusError, UnavailableError
@@ -20,6 +21,7 @@ _CALL = {"event": {"toolName": "wire", "params": {"target": "bank"}}}
 class _Asked:
     id: str
     token: str
+    at: float
     sent: str | None = None
     acknowledged: bool = False
 
@@ -33,6 +35,9 @@ class Approver(Thread):
         """None until the last look has been taken."""
         self.stopping = False
         self._rng = Random(seed)
+
+    def is_served(self, since: float) -> bool:
+        return any(asked.at > since for asked in self.asked[-1:])
 
     def run(self) -> None:
         run(self._run())
@@ -50,7 +55,7 @@ class Approver(Thread):
         if verdict["outcome"] == "allow":
             self.wrong.append(f"{verdict['id']} allowed a call that needs approval")
         elif verdict["outcome"] == "ask":
-            asked = _Asked(verdict["approval"]["id"], verdict["approval"]["token"])
+            asked = _Asked(verdict["approval"]["id"], verdict["approval"]["token"], monotonic())
             self.asked.append(asked)
             asked.sent = self._rng.choice(["allow-once", "allow-once", "deny", "deny", None])
             if asked.sent:

@@ -11,6 +11,7 @@ from bus_middleware.cli.common import ask_service
 from bus_middleware.errors import BusError
 from bus_middleware.protocol.operations import STATUS
 from bus_middleware.protocol.status import BusStatus, StatusQuery
+from chaos.approver import Approver
 from chaos.cluster import NODES, WiredCluster, fetch, free_ports
 from chaos.disk import Disk
 from chaos.host import Json, Note
@@ -42,6 +43,7 @@ class World:
         os.environ.pop("BUSMW_NAMESPACE", None)
         os.environ.update(self.cluster.env("operator"), BUSMW_CREDS=str(self.cluster.roles))
         self.limited = LimitedHost(POLICY, seed)
+        self.approver = Approver(seed)
         self.wrong: list[str] = []
         """The wrong allows among the calls that faults make themselves."""
         self.wires = {name: Wire(self.cluster.ports) for name in WIRED}
@@ -57,6 +59,7 @@ class World:
             arguments = [kind, rate if name == "main" else SIDE_RATE, f"{seed}-{name}", self.verdicts_file(name)]
             self._spawn(name, user, sys.executable, "-m", "chaos.host", *arguments)
         self.limited.start()
+        self.approver.start()
         trouble = self.settle()
         assert not trouble, f"before any fault, {trouble}"
 
@@ -122,6 +125,8 @@ class World:
                 return f"the {host} host is allowed nothing"
         if not self.limited.is_served(since):
             return "calls under a limit are refused or kept waiting"
+        if not self.approver.is_served(since):
+            return "no approval can be asked for"
         if not self.cluster.healthy():
             return "NATS is not healthy"
         if any(fetch(port, "/readyz")[0] != 200 for port in self._http.values()):
