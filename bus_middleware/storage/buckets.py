@@ -151,18 +151,24 @@ class Bucket(Store):
         headers = {KV_OP: KV_DEL} if removal else {}
         if revision is not None:
             headers[_EXPECTED_REVISION] = str(revision)
-        if revision and self._is_in_old_cluster():
+        if revision and self._link.for_store.is_in_old_cluster:
             # Before 2.9.21, a cluster compares revisions only before it replicates, so writes that are in flight
             # together would all win. It does drop a message whose id it has seen.
             headers[Header.MSG_ID.value] = f"{key}@{revision}"
         subject = f"$KV.{self._name}.{key}"
-        try:
-            ack = await self._once_led(lambda: self._jetstream().publish(subject, data, headers=headers))
-        except js_errors.APIError as error:
-            if error.err_code != _WRONG_REVISION:
-                raise
-            return None
-        return None if ack.duplicate else ack.seq
+        while True:
+            try:
+                ack = await self._once_led(lambda: self._jetstream().publish(subject, data, headers=headers))
+            except js_errors.APIError as error:
+                if error.err_code != _WRONG_REVISION:
+                    raise
+                return None
+            if not ack.duplicate:
+                return ack.seq
+            if not 0 < ack.seq <= (revision or 0):
+                return None
+            # No rival has the id, but an earlier write, made under a leader that numbered the revisions differently.
+            headers[Header.MSG_ID.value] += f"@{ack.seq}"
 
     async def _once_led(self, request: Callable[[], Awaitable[Answer]]) -> Answer:
         """A cluster that is electing a leader may turn a request down at once, having done nothing.
@@ -174,7 +180,8 @@ class Bucket(Store):
             try:
                 return await request()
             except (js_errors.ServiceUnavailableError, js_errors.NoStreamResponseError) as error:
-                is_electing = self._is_in_cluster() and getattr(error, "err_code", None) in (_NO_LEADER, None)
+                code = getattr(error, "err_code", None)
+                is_electing = self._link.for_store.is_in_cluster and code in (_NO_LEADER, None)
                 if not is_electing or monotonic() > end:
                     raise
             await asyncio.sleep(0.1)
@@ -183,12 +190,6 @@ class Bucket(Store):
         if self._context._nc is not self._link.for_store.client:  # connecting anew replaces the client
             self._context = jetstream(self._link)
         return self._context
-
-    def _is_in_cluster(self) -> bool:
-        return "cluster" in self._link.for_store.client._server_info
-
-    def _is_in_old_cluster(self) -> bool:
-        return self._is_in_cluster() and self._link.for_store.client._server_info.get("version", "").startswith("2.9.")
 
     async def _removal_revision(self, key: str) -> int | None:
         """A removed key keeps a marker, which the next write must replace."""

@@ -73,6 +73,14 @@ class NatsLink(Link):
         is_asked_for = "tls" in self.address.options or str(self.address).startswith("tls:")
         return is_asked_for or bool(self.client._server_info.get("tls_required"))
 
+    @property
+    def is_in_cluster(self) -> bool:
+        return "cluster" in self.client._server_info
+
+    @property
+    def is_in_old_cluster(self) -> bool:
+        return self.is_in_cluster and self.client._server_info.get("version", "").startswith("2.9.")
+
     async def close(self) -> None:
         self._closing = True
         with suppress(*_FAULTS):

@@ -8,10 +8,12 @@ from nats.js import JetStreamContext
 from nats.js.errors import BadRequestError, NoStreamResponseError, ServiceUnavailableError
 
 from bus_middleware.errors import UnavailableError
+from bus_middleware.protocol.codec import pack
 from bus_middleware.runtime.retrying import retry
-from bus_middleware.storage.buckets import Bucket
+from bus_middleware.storage.buckets import Bucket, jetstream
+from bus_middleware.storage.streams import MESSAGE_ID
 from bus_middleware.transport.address import locate
-from bus_middleware.transport.connection import open_link
+from bus_middleware.transport.connection import NatsLink, open_link
 from chaos.cluster import NODES, Cluster
 from tests.support import PATIENCE_S, eventually, until
 
@@ -97,6 +99,17 @@ async def test_races_in_a_real_cluster_have_one_winner_and_no_error(cluster):
             await race(key, 0)
 
 
+async def test_a_race_has_one_winner_on_a_node_that_has_seen_its_revision_before(cluster):
+    """A killed node of a 2.9 cluster can number its writes ahead of the others, and then lead for a while."""
+    async with open_link(locate("service")) as link:
+        bucket = Bucket(link, "scratch")
+        revision = await bucket.swap("group.key", 0, 0) + 2
+        for name in (f"group.key@{revision}", f"group.key@{revision}@{revision - 1}"):
+            await jetstream(link).publish("$KV.busmw_scratch.group.key", pack(0), headers={MESSAGE_ID: name})
+        written = await asyncio.gather(*(bucket.swap("group.key", number, revision) for number in range(6)))
+        assert list(filter(None, written)) == [revision + 1]
+
+
 @pytest.mark.parametrize(
     ("step", "error"),
     [
@@ -107,7 +120,7 @@ async def test_races_in_a_real_cluster_have_one_winner_and_no_error(cluster):
     ],
 )
 async def test_a_cluster_that_is_electing_a_leader_is_asked_again(bucket, monkeypatch, step, error):
-    monkeypatch.setattr(Bucket, "_is_in_cluster", lambda _: True)
+    monkeypatch.setattr(NatsLink, "is_in_cluster", True)
     real, errors = getattr(JetStreamContext, step), [error, error]
 
     async def electing(*arguments, **options):
