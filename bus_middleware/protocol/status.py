@@ -90,6 +90,8 @@ class Figures(TypedDict, total=False):
     log: LogSize
     observerLag: dict[str, int]
     hosts: list[HostStatus]
+    oldCluster: bool
+    """Whether NATS is a cluster of version 2.9, whose nodes can come to hold different values."""
 
 
 PartReport = tuple[Figures, list[Problem]]

@@ -28,6 +28,7 @@ from bus_middleware.runtime.loops import Loop, running
 from bus_middleware.runtime.retrying import retry
 from bus_middleware.service.health.activity import SAVE_S, Activity
 from bus_middleware.service.health.certificates import Certificates
+from bus_middleware.service.health.cluster import report_cluster
 from bus_middleware.service.health.metrics import read_metrics
 from bus_middleware.service.health.policy_problems import report_empty_groups
 from bus_middleware.service.health.stats import Statistics
@@ -160,7 +161,7 @@ async def serving(
 
         reports = [log.report, state_bucket.report, approvals.report, observers.report, activity.report]
         reports += [statistics.report_failing, notices.report, partial(report_empty_groups, policy, tokens)]
-        reports.append(Certificates(link).report)
+        reports += [Certificates(link).report, partial(report_cluster, link)]
         store = StoreHealth(watchdog.StoreProbe(link), roster, log)
         await start(store.probe, Loop(store.probe.check, watchdog.CHECK_S))
         status = StatusReporter(str(link.address), roster, policy, store, reports)
