@@ -78,6 +78,7 @@ class MarkedBucket(Bucket):
         self._repair = repair
         self._checking = asyncio.Lock()
         self._is_replicated = False
+        self._has_gone_back = False
         link.on_down.append(self._close)
 
     async def check(self) -> None:
@@ -87,7 +88,12 @@ class MarkedBucket(Bucket):
         await self._mark.save(max(state.last_seq, self._mark.revision))
 
     async def swap(self, key: str, value: Any, revision: int) -> int | None:
+        mark = self._mark.revision
         if written := await super().swap(key, value, revision):
+            if written <= min(mark, self._mark.revision):  # a repair meanwhile lowers the mark
+                self._has_gone_back = True
+                self._close()
+                raise UnavailableError("JetStream has lost writes that it had acknowledged")
             await self._mark.save(max(written, self._mark.revision))
         return written
 
@@ -97,7 +103,7 @@ class MarkedBucket(Bucket):
                 if self._opened is None:
                     self._plain._close()
                     bucket = await self._plain._open()
-                    if is_behind := await self._is_behind(bucket):
+                    if is_behind := await self._is_behind(bucket) or self._has_gone_back:
                         log.warning("the bucket %s has lost writes that NATS had acknowledged", self._name)
                     is_restored, revision = await self._plain.get(_RESTORED)
                     if is_behind or is_restored:
@@ -105,6 +111,7 @@ class MarkedBucket(Bucket):
                         if is_restored:
                             await self._plain.remove(_RESTORED, revision)
                         await self._mark.save((await bucket.status()).stream_info.state.last_seq)
+                        self._has_gone_back = False
                     self._opened = bucket
         return self._opened
 

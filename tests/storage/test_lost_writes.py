@@ -3,11 +3,17 @@
 import asyncio
 import os
 import shutil
+from unittest.mock import AsyncMock
 
 import pytest
 
 from bus_middleware import connect
 from bus_middleware.cli.common import user_name
+from bus_middleware.errors import UnavailableError
+from bus_middleware.storage.buckets import Bucket, jetstream
+from bus_middleware.storage.marks import MarkedBucket
+from bus_middleware.transport.address import locate
+from bus_middleware.transport.connection import open_link
 from tests.stateful.support import operator_link, pay
 from tests.support import eventually
 
@@ -129,3 +135,19 @@ async def test_a_service_notices_the_loss_of_another_services_writes(machine):
     machine.serve(policy, env={"BUSMW_HOME": str(other_home)})
     lost = [problem["subject"] for problem in machine.status()["problemDetails"] if problem["kind"] == "writes-lost"]
     assert "state" in lost
+
+
+async def test_a_write_that_shows_the_store_to_be_behind_does_not_count_even_if_others_catch_it_up(machine):
+    """As when a node that lacks some writes becomes the leader, and no connection or request fails."""
+    machine.nats()
+    repair = AsyncMock()
+    async with open_link(locate("service")) as link:
+        bucket, other = MarkedBucket(link, "scratch", repair), Bucket(link, "scratch")
+        await bucket.swap("group.first", 1, 0)
+        await jetstream(link).delete_key_value("busmw_scratch")
+        await other.get("group.first")
+        with pytest.raises(UnavailableError, match="lost writes"):
+            await bucket.swap("group.first", 1, 0)
+        await other.swap("group.second", 1, 0)
+        assert await bucket.swap("group.third", 1, 0)
+    repair.assert_awaited_once()
