@@ -91,7 +91,7 @@ class Figures(TypedDict, total=False):
     observerLag: dict[str, int]
     hosts: list[HostStatus]
     oldCluster: bool
-    """Whether NATS is a cluster of version 2.9, whose nodes can come to hold different values."""
+    """Whether NATS is a cluster of version 2.9 or 2.10, whose nodes can come to hold different values."""
 
 
 PartReport = tuple[Figures, list[Problem]]

@@ -151,7 +151,7 @@ class Bucket(Store):
         headers = {KV_OP: KV_DEL} if removal else {}
         if revision is not None:
             headers[_EXPECTED_REVISION] = str(revision)
-        if revision and self._link.for_store.is_in_old_cluster:
+        if revision and self._link.for_store.cluster_version.startswith("2.9."):
             # Before 2.9.21, a cluster compares revisions only before it replicates, so writes that are in flight
             # together would all win. It does drop a message whose id it has seen.
             headers[Header.MSG_ID.value] = f"{key}@{revision}"
@@ -181,7 +181,7 @@ class Bucket(Store):
                 return await request()
             except (js_errors.ServiceUnavailableError, js_errors.NoStreamResponseError) as error:
                 code = getattr(error, "err_code", None)
-                is_electing = self._link.for_store.is_in_cluster and code in (_NO_LEADER, None)
+                is_electing = self._link.for_store.cluster_version and code in (_NO_LEADER, None)
                 if not is_electing or monotonic() > end:
                     raise
             await asyncio.sleep(0.1)

@@ -74,12 +74,10 @@ class NatsLink(Link):
         return is_asked_for or bool(self.client._server_info.get("tls_required"))
 
     @property
-    def is_in_cluster(self) -> bool:
-        return "cluster" in self.client._server_info
-
-    @property
-    def is_in_old_cluster(self) -> bool:
-        return self.is_in_cluster and self.client._server_info.get("version", "").startswith("2.9.")
+    def cluster_version(self) -> str:
+        """Of the node that it is connected to; empty if that is in no cluster."""
+        info = self.client._server_info
+        return str(info["version"]) if "cluster" in info else ""
 
     async def close(self) -> None:
         self._closing = True

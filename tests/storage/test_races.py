@@ -120,7 +120,7 @@ async def test_a_race_has_one_winner_on_a_node_that_has_seen_its_revision_before
     ],
 )
 async def test_a_cluster_that_is_electing_a_leader_is_asked_again(bucket, monkeypatch, step, error):
-    monkeypatch.setattr(NatsLink, "is_in_cluster", True)
+    monkeypatch.setattr(NatsLink, "cluster_version", "2.11.0")
     real, errors = getattr(JetStreamContext, step), [error, error]
 
     async def electing(*arguments, **options):

@@ -64,8 +64,8 @@ def test_a_cluster_keeps_every_stream_and_bucket_on_three_nodes(machine):
     assert {name.startswith("KV_") for name in streams} == {True, False}
     assert {(s["config"]["num_replicas"], len(s["cluster"]["replicas"])) for s in streams.values()} == {(3, 2)}
 
-    is_old = "Version:  2.9." in cluster.nodes[0].output
-    assert ("2.9 cluster" in machine.run("doctor", env=cluster.env("operator")).stdout) == is_old
+    is_old = any(f"Version:  2.{minor}." in cluster.nodes[0].output for minor in (9, 10))
+    assert ("an old cluster" in machine.run("doctor", env=cluster.env("operator")).stdout) == is_old
 
 
 async def test_removing_a_key_takes_no_other_with_it_when_the_cluster_restarts(machine, monkeypatch):

@@ -44,8 +44,8 @@ def _examine_bus(status: BusStatus, examined: set[str]) -> Iterator[Diagnosis]:
         elif kind != "host-settings" or problem["subject"] not in examined:
             yield Diagnosis("bus", problem["text"], remedy)
     if status.get("oldCluster"):
-        text = "NATS is a 2.9 cluster, where a node that was killed can lose counts of a limit or answers to approvals"
-        yield Diagnosis("bus", text, "upgrade its nodes to nats-server 2.10 or later", optional=True)
+        text = "NATS is an old cluster, where a node that has failed can lose counts of a limit or answers to approvals"
+        yield Diagnosis("bus", text, "upgrade its nodes to nats-server 2.15 or later", optional=True)
     if gaps := status["starterGaps"]:
         remedy = "run `busmw init` in an empty folder, and copy those parts of the new starter into yours"
         yield Diagnosis("policy", f"{status['policy']} is an older starter: {'; '.join(gaps)}", remedy, optional=True)

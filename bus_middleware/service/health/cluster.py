@@ -5,4 +5,4 @@ from bus_middleware.transport.connection import NatsLink
 
 
 async def report_cluster(link: NatsLink) -> PartReport:
-    return {"oldCluster": link.is_in_old_cluster}, []
+    return {"oldCluster": link.cluster_version.startswith(("2.9.", "2.10."))}, []
