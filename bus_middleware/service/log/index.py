@@ -120,6 +120,8 @@ class Index:
         self.gaps: list[Damage] = []
         self.damaged_at_ms = 0
         """When this service last found batches missing or lost from the end."""
+        self.is_cut_short = False
+        """Whether the log now ends before a known batch. A leader may only be behind; the next batch shows a loss."""
         self.resolutions: dict[str, int] = {}
         """The message that has each approval's."""
         self._by_rule: dict[int, str] = {}
@@ -146,8 +148,7 @@ class Index:
                     self._add(message)
                 if reader.missing or any(map(chain.is_after_cut, messages)):
                     self.damaged_at_ms = clock_ms()
-            if known > state.last:
-                self.damaged_at_ms = clock_ms()
+            self.is_cut_short = known > state.last
             return state
 
     def search(

@@ -143,7 +143,7 @@ class Log:
             text = f"{dropped['total']:,} records were dropped before they reached the log"
             remedy = "keep a service running, and give the store room"
             problems.append(Problem(kind="records-dropped", subject="", text=text, remedy=remedy))
-        if clock_ms() - self._index.damaged_at_ms < LOSS_SHOWN_MS:
+        if self._index.is_cut_short or clock_ms() - self._index.damaged_at_ms < LOSS_SHOWN_MS:
             text, remedy = "the log has lost records that it had stored", "`busmw log --verify` says which"
             problems.append(Problem(kind="log-damaged", subject="", text=text, remedy=remedy))
         size = LogSize(bytes=state.bytes, maxBytes=state.limits.max_bytes, maxAgeMs=int(state.limits.max_age_s * 1e3))

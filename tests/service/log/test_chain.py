@@ -9,6 +9,7 @@ from bus_middleware.policy.model import LogSettings
 from bus_middleware.protocol.codec import pack
 from bus_middleware.service.log import chain
 from bus_middleware.service.log.records import audit_record
+from bus_middleware.storage.streams import Stream
 
 
 def damage(found):
@@ -77,9 +78,23 @@ async def test_a_log_that_was_wiped_is_damaged_and_a_problem(logs, five):
     await logs.js.delete_stream("busmw_log")
     await (log := logs.start()).refresh()
     assert damage(await logs.verify(log)) == [("cut", 1, 5)]
+    assert [problem["kind"] for problem in (await log.report())[1]] == ["log-damaged"]
     await logs.write(log)
     await (log := logs.start()).refresh()
     assert [problem["kind"] for problem in (await log.report())[1]] == ["log-damaged"]
+
+
+async def test_a_leader_that_is_behind_for_a_moment_leaves_no_problem(logs, five, monkeypatch):
+    state = Stream.state
+
+    async def behind(stream):
+        return (await state(stream))._replace(last=3)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Stream, "state", behind)
+        await five.refresh()
+    await five.refresh()
+    assert (await five.report())[1] == []
 
 
 async def test_what_expired_under_a_limit_that_is_gone_is_no_damage(logs, five):
