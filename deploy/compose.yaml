@@ -59,7 +59,7 @@ x-nats-environment: &nats-environment
 x-roles: &roles ./roles:/etc/nats/roles:ro
 
 x-nats: &nats
-  image: nats:2.11-alpine
+  image: nats:2.15-alpine
   command: [nats-server, --config, /etc/nats/cluster.conf]
   restart: unless-stopped
   secrets:

@@ -41,7 +41,7 @@ spec:
             matchLabels: {app: nats}
       containers:
         - name: nats
-          image: nats:2.11-alpine
+          image: nats:2.15-alpine
           command: [nats-server, --config, /etc/nats/cluster.conf]
           env:
             - name: NATS_NAME
